@@ -1,0 +1,25 @@
+"""The errors that a user can act on. Anything else that is raised is a bug."""
+
+from pydantic import ValidationError
+
+
+class InputError(ValueError):
+    """A file, a flag or an argument is wrong; the message names the place and the remedy."""
+
+
+class RunError(RuntimeError):
+    """A run cannot go on, although its input was good."""
+
+
+def explain(error: ValidationError, place: object) -> InputError:
+    """Turn pydantic's findings into one message that starts with where they were made."""
+    findings = []
+    for finding in error.errors():
+        key = ".".join(map(str, finding["loc"]))
+        problem = finding["msg"].removeprefix("Value error, ")
+        if finding["type"] == "extra_forbidden":
+            problem = "unknown key"
+        elif finding["type"] not in ("missing", "value_error"):
+            problem += f", got {finding['input']!r}"
+        findings.append(f"{key}: {problem}" if key else problem)
+    return InputError(f"{place}: {'; '.join(findings)}")

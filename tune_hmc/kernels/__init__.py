@@ -1,0 +1,21 @@
+"""Box scoring that never builds a rows × labels × width tensor. `reference` has the formulas."""
+
+from torch import Tensor
+
+from tune_hmc.kernels import cpu, reference
+from tune_hmc.kernels.dispatch import backend_for
+
+
+def mbm_log_probability(points: Tensor, centre: Tensor, half_width: Tensor, temperature: float) -> Tensor:
+    """[rows, width], [labels, width], [labels, width] -> log P(label | row), [rows, labels]."""
+    return backend_for(points.device).mbm_log_probability(points, centre, half_width, temperature)
+
+
+def boxe_squared_distance(points: Tensor, centre: Tensor, width: Tensor) -> Tensor:
+    """[rows, width], [labels, width], [labels, width] -> [rows, labels]."""
+    return backend_for(points.device).boxe_squared_distance(points, centre, width)
+
+
+def mbm_containment(centre: Tensor, half_width: Tensor, pairs: Tensor, temperature: float) -> Tensor:
+    """log P(a | b) and log P(b | a) for label pairs (a, b): [2, pairs] -> [2, pairs]."""
+    return (cpu if centre.is_cpu else reference).mbm_containment(centre, half_width, pairs, temperature)

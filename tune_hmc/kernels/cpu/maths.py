@@ -1,0 +1,93 @@
+"""Scalar float32 functions without branches or library calls, so that loops over them vectorise."""
+
+from typing import Any
+
+import numpy as np
+
+from tune_hmc.jit import inline
+from tune_hmc.kernels import constants
+
+Real = Any  # a float32 under Numba, where one Python float would widen the whole loop to float64
+
+ZERO, HALF, ONE, TWO = (np.float32(value) for value in (0, 0.5, 1, 2))
+BETA, PER_BETA = np.float32(constants.BETA), np.float32(1 / constants.BETA)
+DELTA, GUMBEL_SHRINKAGE = np.float32(constants.DELTA), np.float32(constants.GUMBEL_SHRINKAGE)
+SOFTPLUS_TAIL = tuple(map(np.float32, constants.SOFTPLUS_TAIL))
+SIGMOID_TAIL = tuple(map(np.float32, constants.SIGMOID_TAIL))
+SLOPE_TAIL = tuple(map(np.float32, constants.SLOPE_TAIL))
+LOSS_NUMERATOR = tuple(map(np.float32, constants.LOSS_NUMERATOR))
+LOSS_DENOMINATOR = tuple(map(np.float32, constants.LOSS_DENOMINATOR))
+GAIN_NUMERATOR = tuple(map(np.float32, constants.GAIN_NUMERATOR))
+GAIN_DENOMINATOR = tuple(map(np.float32, constants.GAIN_DENOMINATOR))
+_LOG_2 = np.float32(np.log(2))
+_ATANH = tuple(np.float32(2 / power) for power in (9, 7, 5, 3, 1))
+
+
+@inline
+def polynomial(coefficients: tuple[Real, ...], t: Real) -> Real:
+    value = coefficients[0]
+    for index in range(1, len(coefficients)):
+        value = value * t + coefficients[index]
+    return value
+
+
+@inline
+def tail(coefficients: tuple[Real, ...], t: Real) -> Real:
+    root = polynomial(coefficients, t)
+    square = root * root
+    return ONE / (square * square)
+
+
+@inline
+def positive_part(x: Real) -> Real:
+    return x if x > ZERO else ZERO
+
+
+@inline
+def soft_ramp(x: Real) -> Real:
+    """β · softplus(x / β): the Gumbel form of max(x, 0)."""
+    return positive_part(x) + BETA * tail(SOFTPLUS_TAIL, abs(x) * PER_BETA)
+
+
+@inline
+def soft_step(x: Real) -> Real:
+    """The derivative of `soft_ramp`."""
+    below = tail(SIGMOID_TAIL, abs(x) * PER_BETA)
+    return ONE - below if x > ZERO else below
+
+
+@inline
+def volume_loss(t: Real) -> Real:
+    """log softplus(0) − log softplus(−t), for t ≥ 0."""
+    return t - t * (polynomial(LOSS_NUMERATOR, t) / polynomial(LOSS_DENOMINATOR, t))
+
+
+@inline
+def volume_loss_slope(t: Real) -> Real:
+    return ONE - tail(SLOPE_TAIL, t)
+
+
+@inline
+def _log1p(x: Real) -> Real:
+    """Split 1 + x into 2ᵉ · (1 + m) with a small m, then log(1 + m) = 2 atanh(m / (2 + m))."""
+    bits = np.float32(ONE + x).view(np.int32)
+    exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)  # the constant is √½
+    m = np.int32(bits - (exponent << 23)).view(np.float32) - ONE if exponent else x
+    s = m / (TWO + m)
+    return np.float32(exponent) * _LOG_2 + s * polynomial(_ATANH, s * s)
+
+
+@inline
+def log_softplus(u: Real) -> Real:
+    """log softplus(u) − log softplus(0). The shift keeps small values precise, and cancels in a ratio."""
+    t = abs(u)
+    above = _log1p(t * (polynomial(GAIN_NUMERATOR, t) / polynomial(GAIN_DENOMINATOR, t)))
+    below = -volume_loss(t)
+    return above if u > ZERO else below
+
+
+@inline
+def log_softplus_slope(u: Real) -> Real:
+    t = abs(u)
+    above, below = (ONE - tail(SIGMOID_TAIL, t)) / (t + tail(SOFTPLUS_TAIL, t)), volume_loss_slope(t)
+    return above if u > ZERO else below

@@ -1,0 +1,71 @@
+"""Average precision by row, by label and over all cells. Tied scores share a threshold, as in scikit-learn.
+
+Average precision is the mean, over the true cells, of the precision at that cell's score. So it needs only
+two counts per true cell: of the true cells, and of all cells, that score at least as high.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tune_hmc.metrics.counting import count_in_groups, count_in_rows, count_overall
+
+Chunks = Iterable[tuple[Tensor, Tensor]]
+"""Scores and boolean truth, a few rows at a time. It must be possible to iterate more than once."""
+
+
+def _group_means(values: Tensor, groups: Tensor, n_groups: int) -> Tensor:
+    return values.new_zeros(n_groups).index_add_(0, groups, values) / groups.bincount(minlength=n_groups)
+
+
+def row_average_precision(scores: Tensor, truth: Tensor) -> Tensor:
+    """[rows, labels] -> [rows]. A row without a true label has 0, as in the paper."""
+    rows, labels = truth.nonzero(as_tuple=True)
+    true_scores = scores[rows, labels]
+    precision = count_in_groups(true_scores, rows).double() / count_in_rows(scores, rows, true_scores)
+    return _group_means(precision, rows, len(scores)).nan_to_num()
+
+
+def mean_average_precision(chunks: Chunks) -> float:
+    """MAP, in percent."""
+    return 100 * torch.cat([row_average_precision(*chunk) for chunk in chunks]).mean().item()
+
+
+def label_average_precision(chunks: Chunks) -> Tensor:
+    """[labels]: how well each label ranks the rows; NaN for a label without a true row."""
+    found = [(scores[truth], truth.nonzero()[:, 1], truth.shape[1]) for scores, truth in chunks]
+    labels, order = torch.cat([labels for _, labels, _ in found]).sort()
+    true_scores = torch.cat([scores for scores, _, _ in found])[order]
+    reached = sum(count_in_rows(scores.T, labels, true_scores) for scores, _ in chunks)
+    return _group_means(count_in_groups(true_scores, labels).double() / reached, labels, found[0][2])
+
+
+@dataclass(frozen=True)
+class PrecisionRecall:
+    """The curve over all (row, label) cells together, with a point at each true cell's score."""
+
+    thresholds: Tensor
+    hits: Tensor
+    predicted: Tensor
+
+    @classmethod
+    def of(cls, chunks: Chunks) -> "PrecisionRecall":
+        thresholds = torch.cat([scores[truth] for scores, truth in chunks]).sort().values
+        predicted = torch.zeros_like(thresholds, dtype=torch.float64)
+        for scores, _ in chunks:
+            predicted += count_overall(scores, thresholds)
+        return cls(thresholds, count_overall(thresholds, thresholds), predicted)
+
+    @property
+    def area(self) -> float:
+        """AU(PRC), in percent."""
+        return 100 * (self.hits / self.predicted).mean().nan_to_num().item()
+
+    @property
+    def best_threshold(self) -> float | None:
+        """The score from which on predicting a label gives the highest micro-averaged F1."""
+        if not len(self.thresholds):
+            return None
+        return self.thresholds[(self.hits / (self.predicted + len(self.thresholds))).argmax()].item()

@@ -1,0 +1,85 @@
+"""What the trainer asks of a model."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.spaces.hyperparameters import Hyperparameters
+
+Link = Literal["logit", "log", "none"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a model may know of its training data."""
+
+    n_features: int
+    taxonomy: Taxonomy
+    label_frequencies: Tensor
+    """[labels]: the share of training rows with each label, smoothed away from 0 and 1."""
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.taxonomy)
+
+
+class Model(nn.Module):
+    """Subclass this, build the layers in `__init__`, and write `forward`. The rest has defaults."""
+
+    Hyper: ClassVar[type[Hyperparameters]] = Hyperparameters
+    space: ClassVar[dict[str, Any]] = {}
+    """Parameters as in a space file. They replace the space's shared ones."""
+    link: ClassVar[Link] = "logit"
+    """Whether scores are logits, log-probabilities, or no probabilities at all."""
+    needs_taxonomy: ClassVar[bool] = False
+    trains: ClassVar[bool] = True
+    """A model that does not train has nothing to tune either."""
+    graph_safe: ClassVar[bool] = False
+    """Whether `loss` has fixed shapes and never waits for the GPU, so that a CUDA graph can replay it."""
+    scoring_cost: ClassVar[float] = 1.0
+    """CPU time per (row, label, dimension), relative to a matrix product. It only orders and estimates."""
+
+    def __init__(self, task: Task, hyper: Hyperparameters) -> None:
+        super().__init__()
+
+    def forward(self, features: Tensor) -> Tensor:
+        """[rows, features] -> [rows, labels]. A higher score means a likelier label."""
+        raise NotImplementedError
+
+    def loss(self, features: Tensor, truth: Tensor) -> Tensor:
+        """A scalar, for boolean `truth` of [rows, labels]."""
+        return self.log_loss(self(features), truth).mean()
+
+    def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
+        """For AdamW. A group without `lr` or `weight_decay` takes the hyperparameter."""
+        return [{"params": list(self.parameters())}]
+
+    def log_loss(self, scores: Tensor, truth: Tensor) -> Tensor:
+        """Binary negative log-likelihood of each score."""
+        if self.link == "logit":
+            return functional.binary_cross_entropy_with_logits(scores, truth.to(scores.dtype), reduction="none")
+        return -torch.where(truth, scores, log1mexp(scores))
+
+    def log_probabilities(self, scores: Tensor) -> Tensor:
+        return functional.logsigmoid(scores) if self.link == "logit" else scores
+
+
+class EmbeddingModel(Model):
+    """A model whose labels have embeddings, from which the taxonomy can be read."""
+
+    def label_scores(self, pairs: Tensor) -> Tensor:
+        """[2, pairs] -> [pairs]: how much the first label of each pair looks like an ancestor of the second."""
+        raise NotImplementedError
+
+    def label_sizes(self) -> Tensor:
+        """[labels]: how general each label looks."""
+        raise NotImplementedError
+
+
+def log1mexp(log_probability: Tensor) -> Tensor:
+    """log(1 − eᵃ). The small constant keeps it and its gradient finite where a model is certain."""
+    return torch.log(1e-7 - torch.expm1(log_probability.clamp(max=0)))

@@ -1,0 +1,27 @@
+"""C-HMCNN (Giunchiglia and Lukasiewicz, NeurIPS 2020), on the vector model's logits."""
+
+from torch import Tensor
+
+from tune_hmc.metrics.coherence import Hierarchy
+from tune_hmc.models.base import Task
+from tune_hmc.models.mvm import MVM
+from tune_hmc.spaces.hyperparameters import Hyperparameters
+
+
+class CHMCNN(MVM):
+    """Each label takes the highest logit of itself and its descendants, so no score can violate the taxonomy.
+
+    In the loss, a true label takes the highest of its true descendants only.
+    """
+
+    needs_taxonomy = True
+
+    def __init__(self, task: Task, hyper: Hyperparameters) -> None:
+        super().__init__(task, hyper)
+        self.hierarchy = Hierarchy(task.taxonomy)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.hierarchy.max_of_descendants(super().forward(features))
+
+    def loss(self, features: Tensor, truth: Tensor) -> Tensor:
+        return self.log_loss(self.hierarchy.max_of_descendants(super().forward(features), truth), truth).mean()

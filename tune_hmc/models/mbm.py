@@ -1,0 +1,75 @@
+"""The multi-label box model of Patel et al. (ICLR 2022), without and with the taxonomy loss."""
+
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from tune_hmc import kernels
+from tune_hmc.kernels.reference import log_volume
+from tune_hmc.models.base import EmbeddingModel, Task, log1mexp
+from tune_hmc.models.encoder import encoder
+from tune_hmc.models.taxonomy_loss import TaxonomyHyperparameters, TaxonomyLoss
+from tune_hmc.spaces.hyperparameters import MAX_TEMPERATURE, MIN_TEMPERATURE, Hyperparameters
+
+
+class BoxHyperparameters(Hyperparameters):
+    volume_temperature: float = Field(default=5.0, ge=MIN_TEMPERATURE, le=MAX_TEMPERATURE)
+
+
+class MBM(EmbeddingModel):
+    """A label is a box, an input is a tiny box around its encoding, and
+
+        P(label | input) = vol(label ∩ input) / vol(input).
+
+    The intersection is Gumbel's, at β = 1e-4, and a side s has the volume T · softplus((s − 2γβ) / T).
+    The paper prints one temperature for both. `kernels.reference` spells the formula out.
+    """
+
+    Hyper = BoxHyperparameters
+    link = "log"
+    graph_safe = True
+    scoring_cost = 18.0
+
+    def __init__(self, task: Task, hyper: BoxHyperparameters) -> None:
+        super().__init__(task, hyper)
+        self.temperature = hyper.volume_temperature
+        self.encoder = encoder(task.n_features, hyper)
+        self.centre = nn.Parameter(torch.rand(task.n_labels, hyper.hidden_dim))
+        self.raw_half_width = nn.Parameter(torch.empty_like(self.centre).normal_(0.01, 0.005))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self._scores(features, softplus(self.raw_half_width))
+
+    def _scores(self, features: Tensor, half_width: Tensor) -> Tensor:
+        return kernels.mbm_log_probability(self.encoder(features), self.centre, half_width, self.temperature)
+
+    def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
+        return [
+            {"params": list(self.encoder.parameters())},
+            {"params": [self.centre], "lr": 10 * lr, "weight_decay": 0.0},
+            {"params": [self.raw_half_width], "lr": 100 * lr, "weight_decay": 0.0},
+        ]
+
+    def label_scores(self, pairs: Tensor) -> Tensor:
+        """log P(first | second)."""
+        return kernels.mbm_containment(self.centre, softplus(self.raw_half_width), pairs, self.temperature)[0]
+
+    def label_sizes(self) -> Tensor:
+        return log_volume(2 * softplus(self.raw_half_width), self.temperature)
+
+
+class MBMT(TaxonomyLoss, MBM):
+    class Hyper(BoxHyperparameters, TaxonomyHyperparameters):
+        pass
+
+    def loss(self, features: Tensor, truth: Tensor) -> Tensor:
+        half_width = softplus(self.raw_half_width)  # as dear as the pairs themselves, so both losses share it
+
+        def pair_losses(pairs: Tensor) -> Tensor:
+            upward, downward = kernels.mbm_containment(self.centre, half_width, pairs, self.temperature)
+            return -upward - log1mexp(downward)
+
+        return self.log_loss(self._scores(features, half_width), truth).mean() + self.taxonomy_loss(pair_losses)

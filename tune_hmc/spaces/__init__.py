@@ -1,0 +1,1 @@
+"""Hyperparameters, the space files that say where to search for them, and the presets."""

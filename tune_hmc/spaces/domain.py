@@ -1,0 +1,105 @@
+"""The values that one hyperparameter may take, in the vocabulary of W&B sweeps."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from tune_hmc.spaces.hyperparameters import Value
+
+
+def number_or_text(value: Any) -> Any:
+    """PyYAML reads `1e-4` as a string."""
+    is_number = isinstance(value, str) and re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)[eE][+-]?\d+", value)
+    return float(value) if is_number else value
+
+
+Written = Annotated[Value, BeforeValidator(number_or_text)]
+Bound = Annotated[int | float, BeforeValidator(number_or_text)]
+
+
+class Domain(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    value: Written | None = None
+    values: list[Written] | None = Field(default=None, min_length=1)
+    min: Bound | None = None
+    max: Bound | None = None
+    distribution: Literal["uniform", "int_uniform", "log_uniform_values"] | None = None
+    start: Written | None = None
+    """The value of a study's first trial."""
+    max_work: float | None = Field(default=None, gt=0)
+    """Leave out the `values` for which value × training rows × labels is larger than this."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_shorthand(cls, written: Any) -> Any:
+        if isinstance(written, dict | Domain):
+            return written
+        return {"values" if isinstance(written, list) else "value": written}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        is_range = self.min is not None or self.max is not None or self.distribution is not None
+        if (self.value is not None) + (self.values is not None) + is_range != 1:
+            raise ValueError("give exactly one of `value`, `values`, or `min` and `max`")
+        if is_range and (self.min is None or self.max is None or self.min >= self.max):
+            raise ValueError(f"`min` must be below `max`, got {self.min} and {self.max}")
+        if self.is_log and self.bounds[0] <= 0:
+            raise ValueError(f"a logarithmic range needs a positive `min`, got {self.min}")
+        if self.max_work and not (self.values and all(isinstance(value, int) for value in self.values)):
+            raise ValueError("`max_work` needs `values` that are whole numbers")
+        if self.start is not None and self.start not in self:
+            raise ValueError(f"`start` is {self.start!r}, which is not among the possible values")
+        return self
+
+    def __contains__(self, value: Value) -> bool:
+        if self.choices:
+            return value in self.choices
+        return not isinstance(value, str) and self.bounds[0] <= value <= self.bounds[1]
+
+    @property
+    def choices(self) -> list[Value]:
+        """Empty for a range."""
+        return list(dict.fromkeys(self.values or [])) if self.value is None else [self.value]
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        assert self.min is not None and self.max is not None
+        return self.min, self.max
+
+    @property
+    def extremes(self) -> list[Value]:
+        return self.choices or list(self.bounds)
+
+    @property
+    def is_fixed(self) -> bool:
+        return len(self.choices) == 1
+
+    @property
+    def is_log(self) -> bool:
+        return self.distribution == "log_uniform_values"
+
+    @property
+    def is_whole(self) -> bool:
+        whole_bounds = isinstance(self.min, int) and isinstance(self.max, int)
+        return self.distribution == "int_uniform" or (whole_bounds and self.distribution != "uniform")
+
+    @property
+    def typical(self) -> Value:
+        """`start`, or else the middle."""
+        if self.start is not None:
+            return self.start
+        if self.choices:
+            return self.choices[len(self.choices) // 2]
+        middle = math.sqrt(math.prod(self.bounds)) if self.is_log else sum(self.bounds) / 2
+        return round(middle) if self.is_whole else middle
+
+    def within_work(self, n_cells: int) -> "Domain":
+        """Apply `max_work` for a dataset with this many training rows × labels. The smallest value stays."""
+        if not self.max_work:
+            return self
+        sizes = sorted(map(int, self.choices))
+        kept = [size for size in sizes if size * n_cells <= self.max_work] or sizes[:1]
+        return Domain(values=list(kept), start=None if self.start is None else min(int(self.start), kept[-1]))

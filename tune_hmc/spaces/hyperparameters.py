@@ -1,0 +1,30 @@
+"""The hyperparameters that every model has. A model with more of its own subclasses these."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+# The volume temperatures at which the box kernels are tested, and so the ones that a space may use.
+MIN_TEMPERATURE, MAX_TEMPERATURE = 0.5, 100.0
+
+Value = bool | int | float | str
+Configuration = dict[str, Value]
+Scaling = Literal["standard", "quantile", "robust"]
+
+
+class Hyperparameters(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    lr: float = Field(default=1e-3, gt=0)
+    weight_decay: float = Field(default=0.0, ge=0)
+    batch_size: int = Field(default=64, ge=1)
+    epochs: int = Field(default=40, ge=1)
+    """Of a final run. A search finds it: it is the winning trial's best epoch."""
+    hidden_dim: int = Field(default=128, ge=1)
+    layers: int = Field(default=2, ge=1)
+    activation: Literal["softplus", "relu", "gelu", "sigmoid"] = "softplus"
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    input_dropout: float = Field(default=0.0, ge=0, lt=1)
+    scaling: Scaling = "standard"
+    averaging_epochs: float = Field(default=0.0, ge=0)
+    """Score with a moving average of the weights over about this many epochs; 0 scores with the last ones."""

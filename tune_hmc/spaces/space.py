@@ -1,0 +1,80 @@
+"""A space file: what to search, how, and over which values."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from tune_hmc.errors import InputError, explain
+from tune_hmc.files import read_yaml
+from tune_hmc.spaces.domain import Domain
+
+Parameters = dict[str, Domain]
+
+# A wheel carries the presets inside the package; a checkout has them beside it.
+_PACKAGED = Path(__file__).parent / "presets"
+PRESETS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "search_spaces"
+
+
+class Protocol(BaseModel):
+    """How a setting is searched. Unlike its budget, this cannot change during a run."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    method: Literal["tpe", "random", "grid", "fixed"] = "tpe"
+    max_epochs: int = Field(default=40, ge=1)
+    patience: int = Field(default=8, ge=1)
+    rungs: list[Annotated[int, Field(ge=1)]] = []
+    """The epochs at which ASHA compares a trial with the others of its setting."""
+    reduction_factor: float = Field(default=3, gt=1)
+    search_seed: int = Field(default=0, ge=0)
+
+
+class Space(Protocol):
+    description: str = ""
+    datasets: list[str | dict[str, Any]] = []
+    models: list[str] = []
+    trials: int = Field(default=16, ge=1)
+    seeds: int = Field(default=3, ge=0)
+    parameters: Parameters = {}
+    """For every model that has a hyperparameter of that name."""
+    per_model: dict[str, Parameters] = {}
+    """A key may name several models: `mbm, mbm-t`."""
+    per_setting: dict[str, dict[str, Parameters]] = {}
+    """By dataset, then by model."""
+
+    @property
+    def protocol(self) -> Protocol:
+        return Protocol(**{name: getattr(self, name) for name in Protocol.model_fields})
+
+    def of_model(self, model: str) -> Parameters:
+        sections = (section for key, section in self.per_model.items() if model in split_names(key))
+        return {name: domain for section in sections for name, domain in section.items()}
+
+    def of_setting(self, dataset: str, model: str) -> Parameters | None:
+        return self.per_setting.get(dataset, {}).get(model)
+
+
+def split_names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.yaml"))
+
+
+def load_preset(name: str) -> Space:
+    if name not in preset_names():
+        raise InputError(f"unknown preset {name!r}; choose from {', '.join(preset_names())}")
+    return load_space(PRESETS / f"{name}.yaml")
+
+
+def load_space(path: Path) -> Space:
+    return parse_space(read_yaml(path), path)
+
+
+def parse_space(content: dict[str, Any], place: object) -> Space:
+    try:
+        return Space.model_validate(content)
+    except ValidationError as error:
+        raise explain(error, place) from error

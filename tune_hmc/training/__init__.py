@@ -1,0 +1,1 @@
+"""The one trainer, the evaluation of what it trains, and saved predictors."""

@@ -1,0 +1,92 @@
+"""The one training loop. It knows no model by name."""
+
+import copy
+import time
+
+import torch
+from torch import Tensor
+
+from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.models.base import Model, Task
+from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.training.examples import DivergedError, Examples
+from tune_hmc.training.graphs import GraphedStep
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+class Trainer:
+    """AdamW on shuffled batches. On a CPU, the same seed and number of threads give the same weights."""
+
+    def __init__(self, model_class: type[Model], hyper: Hyperparameters, examples: Examples, taxonomy: Taxonomy,
+                 seed: int) -> None:
+        torch.manual_seed(seed)
+        device = examples.features.device
+        frequencies = (examples.label_counts() + 0.5) / (len(examples) + 1)
+        self._live = model_class(Task(examples.features.shape[1], taxonomy, frequencies), hyper).to(device)
+        self._examples, self._batch_size = examples, hyper.batch_size
+        self._graphed = GraphedStep() if device.type == "cuda" and model_class.graph_safe else None
+        self._loss_sum = torch.zeros((), device=device)
+        self._steps = torch.zeros((), device=device)
+        self._averaged_steps = hyper.averaging_epochs * len(examples) / hyper.batch_size
+        self._averaged = copy.deepcopy(self._live) if self._averaged_steps > 1 else None
+        if model_class.trains:
+            self._optimiser = torch.optim.AdamW(
+                self._live.parameter_groups(hyper.lr), lr=hyper.lr, weight_decay=hyper.weight_decay,
+                fused=device.type in ("cpu", "cuda"), capturable=self._graphed is not None,
+            )
+        self.epochs, self.seconds = 0, 0.0
+
+    @property
+    def model(self) -> Model:
+        """What to score with: the weights' moving average if there is one, else the weights."""
+        return (self._live if self._averaged is None else self._averaged).eval()
+
+    def warm_up(self) -> None:
+        """Load or compile the kernels, so that `seconds` counts training alone. It changes no result."""
+        if self._live.trains:
+            with torch.random.fork_rng([self._loss_sum.device] if self._loss_sum.is_cuda else []):
+                copy.deepcopy(self.model).loss(*self._examples.batch(slice(self._batch_size))).backward()
+
+    def run_epoch(self) -> None:
+        start = time.perf_counter()
+        if self._live.trains:
+            torch.set_flush_denormal(True)  # they slow some CPUs severalfold
+            try:
+                self.run_steps()
+            finally:
+                torch.set_flush_denormal(False)
+        if not self._loss_sum.isfinite():  # the epoch's only wait for the device
+            raise DivergedError("diverged: the loss is not finite")
+        self.epochs += 1
+        self.seconds += time.perf_counter() - start
+
+    def run_steps(self) -> None:
+        self._live.train()
+        for rows in torch.randperm(len(self._examples), device=self._loss_sum.device).split(self._batch_size):
+            if self._graphed:
+                self._graphed(self.step, rows)
+            else:
+                self.step(rows)
+
+    def step(self, rows: Tensor) -> None:
+        loss = self._live.loss(*self._examples.batch(rows))
+        loss.backward()
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        self._loss_sum += loss.detach()
+        if self._averaged is not None:
+            self._update(self._averaged)
+
+    @torch.no_grad()
+    def _update(self, averaged: Model) -> None:
+        # The window grows with the steps, so that the untrained weights are soon forgotten.
+        self._steps += 1
+        weight = 1 / (1 + self._steps / 4).clamp(max=self._averaged_steps)
+        for average, live in zip(averaged.parameters(), self._live.parameters(), strict=True):
+            average.lerp_(live, weight)
+        for buffer, live_buffer in zip(averaged.buffers(), self._live.buffers(), strict=True):
+            if buffer.is_floating_point():
+                buffer.copy_(live_buffer)
