@@ -66,12 +66,15 @@ class Trainer:
     def run_steps(self) -> None:
         self._live.train()
         for rows in torch.randperm(len(self._examples), device=self._loss_sum.device).split(self._batch_size):
-            if self._graphed:
-                self._graphed(self.step, rows)
-            else:
-                self.step(rows)
+            self.step(rows)
 
     def step(self, rows: Tensor) -> None:
+        if self._graphed:
+            self._graphed(self._step, rows)
+        else:
+            self._step(rows)
+
+    def _step(self, rows: Tensor) -> None:
         loss = self._live.loss(*self._examples.batch(rows))
         loss.backward()
         self._optimiser.step()

@@ -1,0 +1,84 @@
+"""The GPU path on a real card. Nothing here imports Ray."""
+
+import pytest
+import torch
+
+from tune_hmc.data.builtin import make_dataset
+from tune_hmc.kernels import backend_for
+from tune_hmc.metrics.coherence import Hierarchy
+from tune_hmc.metrics.summary import evaluate
+from tune_hmc.models.registry import MODELS, ModelSpec
+from tune_hmc.search.jobs import Job
+from tune_hmc.search.worker import work
+from tune_hmc.spaces.space import Protocol
+from tune_hmc.training.final import final_run
+from tune_hmc.training.prepared import prepare
+from tune_hmc.training.trainer import Trainer
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")]
+CARD, CPU = torch.device("cuda"), torch.device("cpu")
+DATASET = make_dataset(n_rows=1000, dag=True)
+
+
+def trainer_for(name, **values):
+    hyper = MODELS[name].Hyper(hidden_dim=64, **values)
+    return Trainer(MODELS[name], hyper, prepare(DATASET, "search", "standard", CARD).training, DATASET.taxonomy, 0)
+
+
+def test_triton_passes_its_check():
+    assert backend_for(torch.device("cuda", 0)).__name__ == "tune_hmc.kernels.cuda"
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_learns_as_on_a_cpu(name):
+    hyper = MODELS[name].Hyper(hidden_dim=64, lr=5e-3, epochs=20, batch_size=32, averaging_epochs=1)
+    card, cpu = (final_run(DATASET, ModelSpec(name), hyper, seed=0, device=device).metrics for device in (CARD, CPU))
+    assert card["map"] == pytest.approx(cpu["map"], abs=3)
+
+
+@pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.trains])
+def test_an_epoch_never_waits_for_the_card(name):
+    trainer = trainer_for(name, dropout=0.1, averaging_epochs=1)
+    for _ in range(3):
+        trainer.run_epoch()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        trainer.run_steps()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(parameter.isfinite().all() for parameter in trainer.model.parameters())
+
+
+def test_a_graph_trains_like_eager_steps(monkeypatch):
+    def weights():
+        trainer = trainer_for("mlp")
+        for _ in range(4):
+            trainer.run_epoch()
+        return trainer.model.head.weight
+
+    graphed = weights()
+    monkeypatch.setattr(MODELS["mlp"], "graph_safe", False)
+    torch.testing.assert_close(graphed, weights(), atol=1e-4, rtol=1e-3)
+
+
+def test_metrics_agree_with_the_cpu():
+    truth = torch.tensor(DATASET.test.labels.toarray())
+    scores = (torch.randn(truth.shape) + truth).round(decimals=1)
+    card, cpu = (
+        evaluate([(scores.to(device), truth.to(device))], Hierarchy(DATASET.taxonomy).to(device), 0.5)
+        for device in (CARD, CPU)
+    )
+    assert card == pytest.approx(cpu)
+
+
+def test_a_job_is_held_to_its_share():
+    def outcome(gib):
+        share = gib * 2**30 / torch.cuda.get_device_properties(0).total_memory
+        configuration = {"hidden_dim": 8192, "layers": 3, "batch_size": 512}
+        job = Job("trial", DATASET.name, ModelSpec("mlp"), Protocol(max_epochs=1), 0, configuration, gpu_share=share)
+        return list(work(job, DATASET))[-1].state
+
+    try:
+        assert [outcome(2), outcome(6)] == ["out of memory", "complete"]
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)

@@ -1,0 +1,3 @@
+from tune_hmc.cli import main
+
+main()

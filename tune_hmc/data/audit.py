@@ -1,0 +1,93 @@
+"""The shape of a dataset, after the supplement to Ontologue (Yang et al., NeurIPS 2022)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tune_hmc.data.dataset import Dataset
+from tune_hmc.data.preparation import Preparation
+from tune_hmc.data.taxonomy import Indices
+
+FEW_ROWS = 5
+
+
+def sizes(dataset: Dataset) -> dict[str, Any]:
+    preparation = Preparation.fit(dataset.train.features, dataset.schema)
+    return {
+        "name": dataset.name,
+        "features": preparation(dataset.train.features.iloc[:1]).shape[1],
+        "labels": len(dataset.taxonomy),
+        "edges": dataset.taxonomy.edges.shape[1],
+        "ancestor_pairs": dataset.taxonomy.pairs.shape[1],
+        "rows": {name: len(split) for name, split in dataset.splits.items()},
+        "notes": list(dataset.notes),
+    }
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Counts are over all three splits."""
+
+    dataset: Dataset
+
+    @cached_property
+    def _labels(self) -> sparse.csr_array:
+        return sparse.vstack([split.labels for split in self.dataset.splits.values()], format="csr").astype(np.int64)
+
+    @property
+    def rows_per_label(self) -> Indices:
+        return np.asarray(self._labels.sum(axis=0))
+
+    @property
+    def labels_per_row(self) -> Indices:
+        return np.diff(self._labels.indptr)
+
+    @property
+    def branches_per_row(self) -> Indices:
+        """A row's most specific labels: those of which it has no child."""
+        n = len(self.dataset.taxonomy)
+        parents, children = self.dataset.taxonomy.edges
+        implied = self._labels @ sparse.csr_array((np.ones_like(parents), (children, parents)), shape=(n, n))
+        return np.asarray(self.labels_per_row - np.diff(implied.indptr))
+
+    def levels(self) -> list[dict[str, int]]:
+        taxonomy = self.dataset.taxonomy
+        is_leaf = taxonomy.n_descendants == 0
+        masks = [taxonomy.levels == level for level in range(taxonomy.levels.max() + 1)]
+        return [
+            {
+                "level": number,
+                "nodes": int(mask.sum()),
+                "leaves": int((mask & is_leaf).sum()),
+                "rows": int(np.count_nonzero(self._labels @ mask)),
+            }
+            for number, mask in enumerate(masks, start=1)
+        ]
+
+    def warnings(self) -> list[str]:
+        found = []
+        if n_rare := np.count_nonzero(self.rows_per_label < FEW_ROWS):
+            found.append(f"{n_rare:,} of {len(self.rows_per_label):,} labels have under {FEW_ROWS} rows.")
+        if self.branches_per_row.max() <= 1:
+            found.append("Not truly multi-label: every row lies on a single branch of the taxonomy.")
+        if n_empty := np.count_nonzero(self.labels_per_row == 0):
+            found.append(f"{n_empty:,} rows have no label; each counts as 0 in MAP.")
+        return found
+
+    def summary(self) -> dict[str, Any]:
+        parents, children = self.dataset.taxonomy.edges
+        return sizes(self.dataset) | {
+            "mean_parents": len(children) / max(1, len(np.unique(children))),
+            "mean_children": len(parents) / max(1, len(np.unique(parents))),
+            "labels_per_row": _spread(self.labels_per_row),
+            "rows_per_label": _spread(self.rows_per_label),
+            "levels": self.levels(),
+            "warnings": self.warnings(),
+        }
+
+
+def _spread(counts: Indices) -> dict[str, float]:
+    return {"min": int(counts.min()), "median": float(np.median(counts)), "mean": float(counts.mean()), "max": int(counts.max())}

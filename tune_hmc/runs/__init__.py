@@ -1,0 +1,1 @@
+"""The run folder and its record: the only code that knows their format."""

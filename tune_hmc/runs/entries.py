@@ -1,0 +1,85 @@
+"""What the record holds. These fields are the format: a change needs a default, or a new format version."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from tune_hmc.spaces.hyperparameters import Configuration
+from tune_hmc.spaces.space import Parameters, Protocol
+
+NO_TRIAL = -1  # where a final run's configuration was given, not searched for
+
+
+class DatasetEntry(BaseModel):
+    name: str
+    source: str | dict[str, Any]
+    fingerprint: dict[str, str]
+    features: int
+    labels: int
+    edges: int
+    ancestor_pairs: int
+    rows: dict[str, int]
+    notes: list[str] = []
+
+
+class SettingEntry(BaseModel):
+    dataset: str
+    model: str
+    model_source: str
+    model_code: str | None
+    protocol: Protocol
+    parameters: Parameters
+    n_trials: int
+    n_seeds: int
+
+    def differences(self, recorded: "SettingEntry") -> list[str]:
+        """What keeps this setting's results from being mixed with the recorded one's. Budgets may differ."""
+        now, then = self._definition(), recorded._definition()
+        return [
+            f"{key} was {then.get(key, 'not set')}, and is now {now.get(key, 'not set')}"
+            for key in now | then
+            if now.get(key) != then.get(key)
+        ]
+
+    def _definition(self) -> dict[str, Any]:
+        domains = {
+            name: domain.choices[0] if domain.is_fixed else domain.model_dump(exclude_none=True)
+            for name, domain in self.parameters.items()
+        }
+        return {"the model's code": self.model_code, **self.protocol.model_dump(), **domains}
+
+
+class JobEntry(BaseModel):
+    """A finished piece of work on a setting."""
+
+    dataset: str
+    model: str
+    trial: int
+    """A search trial's number; for a final run or an ensemble, that of the trial whose configuration it has."""
+    error: str | None = None
+    seconds: float = 0.0
+    finished_at: float = 0.0
+    device: str = ""
+
+
+class TrialEntry(JobEntry):
+    state: Literal["complete", "pruned", "failed"]
+    configuration: Configuration
+    epochs: int = 0
+    rungs: dict[int, float] = {}
+    """The best validation MAP so far, at each rung that the trial reached."""
+    best_epoch: int | None = None
+    valid_map: float | None = None
+    valid_cv: float | None = None
+    threshold: float | None = None
+
+
+class FinalEntry(JobEntry):
+    seed: int
+    metrics: dict[str, float] = {}
+    curves: dict[str, Any] = {}
+
+
+class EnsembleEntry(JobEntry):
+    members: int = 0
+    metrics: dict[str, float] = {}

@@ -1,0 +1,136 @@
+"""The record: one SQLite file, written by the driver alone, one transaction per finished job."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from tune_hmc.errors import InputError, RunError
+from tune_hmc.runs.entries import DatasetEntry, EnsembleEntry, FinalEntry, JobEntry, SettingEntry, TrialEntry
+from tune_hmc.runs.history import History, SettingHistory
+
+FORMAT_VERSION = 1
+FILE_NAME = "record.sqlite"
+_KINDS: dict[str, type[JobEntry]] = {"trial": TrialEntry, "final": FinalEntry, "ensemble": EnsembleEntry}
+_SCHEMA = f"""
+    BEGIN;
+    CREATE TABLE meta (key TEXT PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE datasets (name TEXT PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE settings (dataset TEXT, model TEXT, body TEXT NOT NULL, PRIMARY KEY (dataset, model));
+    CREATE TABLE jobs (
+        dataset TEXT, model TEXT, kind TEXT, trial INTEGER, seed INTEGER, failed INTEGER NOT NULL,
+        body TEXT NOT NULL, PRIMARY KEY (dataset, model, kind, trial, seed)
+    );
+    PRAGMA user_version = {FORMAT_VERSION};
+    COMMIT;
+"""
+
+
+def has_record(folder: Path) -> bool:
+    return (folder / FILE_NAME).is_file()
+
+
+def read_history(folder: Path) -> History:
+    """A consistent view, also while a search is writing."""
+    if not has_record(folder):
+        raise InputError(f"{folder}: not a run folder, since it has no {FILE_NAME}")
+    try:
+        # Not read-only: after a kill, whoever comes first must roll the journal back.
+        with closing(_connect(folder)) as connection:
+            if not _version(connection, folder):
+                return History()
+            connection.execute("BEGIN")
+            meta, datasets, settings = (
+                connection.execute(f"SELECT * FROM {table} ORDER BY rowid").fetchall()
+                for table in ("meta", "datasets", "settings")
+            )
+            jobs = connection.execute("SELECT dataset, model, kind, body FROM jobs ORDER BY rowid").fetchall()
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"{folder / FILE_NAME}: {error}") from error
+    history = History(
+        {name: DatasetEntry.model_validate_json(body) for name, body in datasets},
+        {(dataset, model): SettingHistory(SettingEntry.model_validate_json(body)) for dataset, model, body in settings},
+        {key: json.loads(body) for key, body in meta},
+    )
+    for dataset, model, kind, body in jobs:
+        history.settings[dataset, model].add(_KINDS[kind].model_validate_json(body))
+    return history
+
+
+def _connect(folder: Path) -> sqlite3.Connection:
+    # SQLite's default journal, unlike WAL, also works on network file systems and in read-only folders.
+    return sqlite3.connect(folder / FILE_NAME, timeout=120)
+
+
+def _version(connection: sqlite3.Connection, folder: Path) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
+        raise InputError(f"{folder}: written by a later tune_hmc, in format {version}; upgrade to open it")
+    return version
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Say what a failed write means for the run."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        raise RunError(
+            f"cannot write to {folder}: {getattr(error, 'strerror', None) or error}. Is the disk full? What has "
+            "finished is recorded; make room, then run the same command again."
+        ) from error
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Be the only driver of a folder. The system frees the lock when its holder dies."""
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{folder}: another search is running there; watch it with `tune-hmc status`") from None
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be a run folder: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class Record:
+    """The writing end. Hold the folder's `exclusive` lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        with writing(folder):
+            self._connection = _connect(folder)
+            if not _version(self._connection, folder):
+                self._connection.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def declare(self, datasets: Iterable[DatasetEntry] = (), settings: Iterable[SettingEntry] = (), **meta: Any) -> None:
+        update = "ON CONFLICT DO UPDATE SET body = excluded.body"
+        with writing(self.folder), self._connection as database:
+            database.executemany(f"INSERT INTO meta VALUES (?, ?) {update}",
+                                 [(key, json.dumps(value)) for key, value in meta.items()])
+            database.executemany(f"INSERT INTO datasets VALUES (?, ?) {update}",
+                                 [(entry.name, entry.model_dump_json()) for entry in datasets])
+            database.executemany(f"INSERT INTO settings VALUES (?, ?, ?) {update}",
+                                 [(entry.dataset, entry.model, entry.model_dump_json()) for entry in settings])
+
+    def add(self, job: JobEntry) -> None:
+        kind = next(kind for kind, entry in _KINDS.items() if isinstance(job, entry))
+        row = job.dataset, job.model, kind, job.trial, getattr(job, "seed", 0), job.error is not None
+        with writing(self.folder), self._connection as database:
+            database.execute("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, job.model_dump_json()))
+
+    def forget_failures(self, settings: Iterable[tuple[str, str]]) -> None:
+        with writing(self.folder), self._connection as database:
+            database.executemany("DELETE FROM jobs WHERE failed AND dataset = ? AND model = ?", settings)

@@ -1,0 +1,137 @@
+"""A search from its request to its full record."""
+
+import signal
+import threading
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import torch
+
+from tune_hmc.errors import RunError
+from tune_hmc.runs.history import History
+from tune_hmc.runs.record import Record, exclusive, has_record, read_history
+from tune_hmc.search import connection, cost
+from tune_hmc.search.campaign import Campaign
+from tune_hmc.search.plan import Plan, make_plan
+from tune_hmc.search.progress import Progress
+from tune_hmc.search.request import Request
+from tune_hmc.search.resources import Capacity, declared_capacity, describe
+from tune_hmc.search.resuming import enter
+from tune_hmc.search.time_budget import TimeBudget
+from tune_hmc.wording import counted, duration
+
+SURVEY_SECONDS = 2
+
+
+def search(request: Request, *, quiet: bool = False) -> Path:
+    """Run or resume a search, and give its folder."""
+    budget = TimeBudget(time.monotonic() + request.time_budget) if request.time_budget else None
+    capacity = declared_capacity(request)
+    with ExitStack() as stack:
+        progress = stack.enter_context(Progress(quiet=quiet))
+
+        def connect() -> None:
+            if not capacity.alive:
+                previous = signal.getsignal(signal.SIGTERM)
+                stack.enter_context(connection.connected(request.address))
+                if threading.current_thread() is threading.main_thread():
+                    signal.signal(signal.SIGTERM, previous)  # Ray has put its own in
+                connection.survey(capacity, progress.say)
+
+        space_name = _given_space_name(request)
+        if space_name is None:
+            if request.address:
+                connect()
+            space_name, reason = _default_preset(capacity, request)
+            progress.say(reason)
+        folder = request.folder(space_name)
+        is_new = not folder.exists()
+        if is_new:  # bad input should leave no folder behind
+            plan = make_plan(request, space_name, request.effective_space(space_name, History()))
+        stack.enter_context(exclusive(folder))
+        record = stack.enter_context(closing(Record(folder)))
+        history = read_history(folder)
+        if not is_new:
+            plan = make_plan(request, space_name, request.effective_space(space_name, history))
+        enter(plan, record, history, retry_failed=request.retry_failed)
+        progress.say("\n".join([f"{_size(plan)}, in {folder}", *_notes(plan)]))
+
+        history = read_history(folder)
+        if Campaign(plan, history, record, request, capacity, progress.say).is_done:
+            return folder
+        connect()
+        campaign = Campaign(plan, history, record, request, capacity, progress.say, budget)
+        for share in sorted({search.gpu_share for search in campaign.searches}):
+            capacity.check(request.cpus_per_trial, share)
+            progress.say(f"{counted(campaign.slots(share), 'slot')} of {describe(request.cpus_per_trial, share)}")
+        _run(campaign, plan, progress)
+        return folder
+
+
+def _run(campaign: Campaign, plan: Plan, progress: Progress) -> None:
+    from ray.exceptions import RayError
+
+    from tune_hmc.search.tuning import run_campaign
+
+    surveyed = time.monotonic()
+
+    def tick(n_waiting: int) -> None:
+        nonlocal surveyed
+        if time.monotonic() - surveyed > SURVEY_SECONDS:
+            surveyed, campaign.capacity.alive = time.monotonic(), connection.alive_nodes()
+        progress.update(campaign, n_waiting)
+
+    progress.update(campaign, 0, now=True)
+    try:
+        run_campaign(campaign, plan.datasets, tick)
+    except (OSError, RayError) as error:
+        raise RunError(f"Ray failed: {error}\nWhat has finished is recorded; the same command goes on from there.") from error
+    progress.update(campaign, 0, now=True)
+
+
+def dry_run(request: Request) -> str:
+    """The plan and its rough cost."""
+    lines, space_name = [], _given_space_name(request)
+    if space_name is None:
+        space_name, reason = _default_preset(declared_capacity(request), request)
+        lines.append(reason)
+    space = request.effective_space(space_name, _history(request.folder(space_name)))
+    plan = make_plan(request, space_name, space, dry=True)
+    datasets, models = (dict.fromkeys(getattr(s.entry, key) for s in plan.settings) for key in ("dataset", "model"))
+    cpu, gpu = (duration(sum(s.total_seconds(speed) for s in plan.settings)) for speed in (cost.CPU_CORE, cost.H100))
+    return "\n".join([
+        *lines,
+        _size(plan),
+        f"Datasets: {', '.join(datasets)}",
+        f"Models: {', '.join(models)}",
+        f"Method: {space.method}" + ("" if space.method == "fixed" else f", at most {space.max_epochs} epochs"),
+        f"Compute, give or take a factor of 3: {cpu} on one CPU core, or {gpu} on one H100.",
+        f"GPU memory per trial: up to {max(s.peak_bytes for s in plan.settings) / cost.GIB:.1f} GiB.",
+        *_notes(plan),
+    ])  # fmt: skip
+
+
+def _history(folder: Path | None) -> History:
+    return read_history(folder) if folder and has_record(folder) else History()
+
+
+def _given_space_name(request: Request) -> str | None:
+    return request.space_name or _history(request.out).meta.get("space_name")
+
+
+def _default_preset(capacity: Capacity, request: Request) -> tuple[str, str]:
+    has_gpus = capacity.has_gpus if request.address else torch.cuda.device_count() > 0
+    if has_gpus and request.gpus_per_trial != 0:
+        return "full", "No preset given: taking `full`, since there are GPUs."
+    return "laptop", "No preset given: taking `laptop`, since no GPU is in use."
+
+
+def _size(plan: Plan) -> str:
+    counts = counted(len(plan.settings), "setting"), counted(plan.n_trials, "search run"), counted(plan.n_finals, "final run")
+    return f"{plan.space_name}: {', '.join(counts)}"
+
+
+def _notes(plan: Plan) -> list[str]:
+    notes = [f"{name}: {note}" for name, dataset in plan.datasets.items() for note in dataset.notes]
+    return notes + [f"Left out {name}: {reason}." for name, reason in plan.left_out.items()]

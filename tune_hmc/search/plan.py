@@ -1,0 +1,154 @@
+"""The settings that a search will run. Planning needs neither Ray nor the benchmarks' files."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tune_hmc.data import catalogue
+from tune_hmc.data.audit import sizes
+from tune_hmc.data.catalogue import MissingDataError, Size
+from tune_hmc.data.dataset import Dataset
+from tune_hmc.data.loading import load
+from tune_hmc.data.spec import DatasetSpec, resolve
+from tune_hmc.errors import InputError
+from tune_hmc.models.parameters import check_space, setting_parameters, typical_configuration
+from tune_hmc.models.registry import ModelSpec, resolve_models
+from tune_hmc.runs.entries import DatasetEntry, SettingEntry
+from tune_hmc.search import cost
+from tune_hmc.search.request import Request
+from tune_hmc.spaces.domain import Domain
+from tune_hmc.spaces.space import Space
+
+TYPICAL_EPOCHS = 40  # at which the authors' runs stopped, give or take
+
+
+@dataclass(frozen=True)
+class Setting:
+    entry: SettingEntry
+    model: ModelSpec
+    size: Size
+
+    def seconds(self, speed: cost.Speed = cost.CPU_CORE) -> tuple[float, float]:
+        """Of a typical search trial, and of a final run."""
+        model, protocol = self.model.load(), self.entry.protocol
+        if not model.trains:
+            return speed.step, speed.step
+        hyper = model.Hyper.model_validate(typical_configuration(self.entry.parameters))
+        epoch = cost.epoch_seconds(model, hyper, self.size, speed)
+        epochs = hyper.epochs if protocol.method == "fixed" else min(protocol.max_epochs, TYPICAL_EPOCHS)
+        return epoch * epochs * (0.6 if protocol.rungs else 1), epoch * epochs * 1.2
+
+    def total_seconds(self, speed: cost.Speed = cost.CPU_CORE) -> float:
+        trial, final = self.seconds(speed)
+        return self.entry.n_trials * trial + self.entry.n_seeds * final
+
+    @cached_property
+    def peak_bytes(self) -> float:
+        """Of the largest configuration in its space."""
+        sizing = (name for name in ("hidden_dim", "layers", "batch_size") if name in self.entry.parameters)
+        largest = {name: max(self.entry.parameters[name].extremes) for name in sizing}
+        return cost.peak_bytes(self.model.load().Hyper.model_validate(largest), self.size)
+
+
+@dataclass
+class Plan:
+    space_name: str
+    space: Space
+    """With the datasets and the models that were asked for."""
+    settings: list[Setting] = field(default_factory=list)
+    datasets: dict[str, Dataset] = field(default_factory=dict)
+    dataset_entries: dict[str, DatasetEntry] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def n_trials(self) -> int:
+        return sum(setting.entry.n_trials for setting in self.settings)
+
+    @property
+    def n_finals(self) -> int:
+        return sum(setting.entry.n_seeds for setting in self.settings)
+
+
+def make_plan(request: Request, space_name: str, space: Space, *, dry: bool = False) -> Plan:
+    """Read and check everything, so that bad input shows before Ray starts."""
+    if request.datasets is None and any(value is not None for value in request.table_options.values()):
+        raise InputError("--label-column and the other table options need --datasets FILE")
+    specs = resolve(request.datasets or space.datasets or ["paper"], **request.table_options)
+    models = resolve_models(request.models or space.models or ["paper"])
+    check_space(space, models, space_name)
+    sources: dict[str, Any] = {"datasets": [spec.source for spec in specs], "models": [m.source for m in models]}
+    plan = Plan(space_name, space.model_copy(update=sources))
+    _check_setting_names(space, specs, space_name)
+    _load_datasets(plan, [spec for spec in specs if not dry or spec.train or spec.name not in catalogue.files()], request)
+    for spec in (spec for spec in specs if spec.name not in plan.left_out):
+        for model in models:
+            if reason := _why_not(plan, spec.name, model):
+                plan.left_out[f"{spec.name} / {model.name}"] = reason
+            else:
+                plan.settings.append(_setting(plan, spec.name, model))
+    if not plan.settings:
+        raise InputError("nothing to run: " + "; ".join(f"{name}: {why}" for name, why in plan.left_out.items()))
+    return plan
+
+
+def _check_setting_names(space: Space, specs: list[DatasetSpec], place: str) -> None:
+    listed = resolve(source for source in space.datasets if isinstance(source, dict))
+    known = {spec.name for spec in [*specs, *listed]} | set(catalogue.files()) | set(map(str, space.datasets))
+    if unknown := sorted(space.per_setting.keys() - known):
+        raise InputError(f"{place}: per_setting names {unknown[0]!r}, which is not among the datasets")
+
+
+def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request) -> None:
+    missing = []
+    for spec in specs:
+        try:
+            dataset = plan.datasets[spec.name] = load(spec, request.data_dir)
+        except MissingDataError as error:
+            missing.append(error)
+            plan.left_out[spec.name] = "its files are missing and could not be downloaded"
+        else:
+            entry = DatasetEntry(source=spec.source, fingerprint=dataset.fingerprint, **sizes(dataset))
+            plan.dataset_entries[spec.name] = entry
+    if missing and not (request.skip_missing and plan.datasets):
+        raise MissingDataError([path for error in missing for path in error.paths], missing[0].cause)
+
+
+def _why_not(plan: Plan, dataset: str, model: ModelSpec) -> str | None:
+    space = plan.space
+    if model.load().needs_taxonomy and dataset in plan.datasets and not plan.dataset_entries[dataset].edges:
+        return "the model needs a taxonomy, and the dataset has none"
+    is_list_of_settings = space.method == "fixed" and space.per_setting and model.load().trains
+    if is_list_of_settings and space.of_setting(dataset, model.name) is None:
+        return f"{plan.space_name} has no configuration for it"
+    return None
+
+
+def _setting(plan: Plan, dataset: str, model: ModelSpec) -> Setting:
+    space, place = plan.space, plan.space_name
+    if known := plan.dataset_entries.get(dataset):
+        size = Size(known.rows["train"], known.rows["valid"], known.features, known.labels)
+    else:
+        size = catalogue.approximate_size(dataset)
+    parameters = setting_parameters(space, dataset, model, size.train * size.labels, place)
+    varying = [name for name, domain in parameters.items() if not domain.is_fixed]
+    n_points = math.prod(len(domain.choices) for domain in parameters.values())  # 0 with a range
+    if space.method == "fixed":
+        if varying:
+            raise InputError(f"{place}: the method is `fixed`, but {varying[0]} has several values")
+        if "epochs" in parameters and "max_epochs" in space.model_fields_set:
+            parameters["epochs"] = Domain(value=min(int(parameters["epochs"].typical), space.max_epochs))
+        n_trials = 0
+    elif "epochs" in parameters:
+        raise InputError(f"{place}: a search finds `epochs` itself; set `max_epochs`, or use `method: fixed`")
+    elif space.method == "grid":
+        if not n_points:
+            raise InputError(f"{place}: a grid needs `values`, not `min` and `max`, for every parameter")
+        n_trials = min(n_points, space.trials) if "trials" in space.model_fields_set else n_points
+    else:
+        n_trials = space.trials if varying else 1
+    entry = SettingEntry(
+        dataset=dataset, model=model.name, model_source=model.source, model_code=model.code_digest,
+        protocol=space.protocol, parameters=parameters, n_trials=n_trials, n_seeds=space.seeds,
+    )  # fmt: skip
+    return Setting(entry, model, size)

@@ -1,0 +1,90 @@
+"""What a user asks of a search, and the space that follows from it."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from tune_hmc.errors import InputError
+from tune_hmc.runs.history import History
+from tune_hmc.spaces.space import Space, load_preset, load_space, parse_space, split_names
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"(\d+\.?\d*)\s*([smhd])\s*"
+
+
+class Request(BaseModel):
+    """The flags of `search`. Those left at None come from the space."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    preset: str | None = None
+    space: Path | None = None
+    datasets: list[str | Path | dict[str, Any]] | None = Field(default=None, min_length=1)
+    models: list[str] | None = Field(default=None, min_length=1)
+    out: Path | None = None
+    data_dir: Path | None = None
+    trials: int | None = Field(default=None, ge=1)
+    seeds: int | None = Field(default=None, ge=0)
+    max_epochs: int | None = Field(default=None, ge=1)
+    time_budget: float | None = Field(default=None, gt=0)
+    skip_missing: bool = False
+    retry_failed: bool = False
+    save_models: bool = True
+
+    address: str | None = None
+    gpus_per_trial: float | None = Field(default=None, ge=0, le=1)
+    cpus_per_trial: int = Field(default=1, ge=1)
+    max_workers: int | None = Field(default=None, ge=1)
+    worker_cpus: int | None = Field(default=None, ge=1)
+    worker_gpus: int | None = Field(default=None, ge=0)
+    gpu_memory: float | None = Field(default=None, gt=0)
+
+    label_column: str | None = None
+    id_column: str | None = None
+    label_separator: str | None = None
+    path_separator: str | None = None
+    taxonomy: Path | None = None
+    partial_taxonomy: bool | None = None
+
+    @field_validator("datasets", "models", mode="before")
+    @classmethod
+    def _listed(cls, names: Any) -> Any:
+        if isinstance(names, str):
+            return split_names(names)
+        return [names] if isinstance(names, Path | dict) else names
+
+    @field_validator("time_budget", mode="before")
+    @classmethod
+    def _in_seconds(cls, duration: Any) -> Any:
+        if not isinstance(duration, str):
+            return duration
+        if not re.fullmatch(f"({_DURATION_PART})+", duration.lower()):
+            raise ValueError(f"expected a duration such as 90s, 45m, 2h or 1h30m, got {duration!r}")
+        return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION_PART, duration.lower()))
+
+    @property
+    def table_options(self) -> dict[str, Any]:
+        keys = ("label_column", "id_column", "label_separator", "path_separator", "taxonomy", "partial_taxonomy")
+        return {key: getattr(self, key) for key in keys}
+
+    @property
+    def space_name(self) -> str | None:
+        if self.preset and self.space:
+            raise InputError("give --preset or --space, not both")
+        return str(self.space) if self.space else self.preset
+
+    def folder(self, space_name: str) -> Path:
+        return self.out or Path("runs") / Path(space_name).stem
+
+    def effective_space(self, space_name: str, history: History) -> Space:
+        """A resumed run keeps the space that it recorded, whatever has since become of the preset."""
+        if self.space:
+            space = load_space(self.space)
+        elif history.meta.get("space_name") == space_name:
+            space = parse_space(history.meta["space"], "the recorded space")
+        else:
+            space = load_preset(space_name)
+        budgets = {"trials": self.trials, "seeds": self.seeds, "max_epochs": self.max_epochs}
+        return space.model_copy(update={key: value for key, value in budgets.items() if value is not None})

@@ -1,0 +1,55 @@
+"""Entering a plan into a run's record, which may already hold some of it."""
+
+import platform
+from importlib import metadata
+
+from tune_hmc.errors import InputError
+from tune_hmc.runs.history import History, changed_parts
+from tune_hmc.runs.record import Record
+from tune_hmc.search.plan import Plan
+
+LIBRARIES = ("tune-hmc", "torch", "ray", "optuna", "numba", "numpy", "scikit-learn")
+
+
+def enter(plan: Plan, record: Record, history: History, *, retry_failed: bool) -> None:
+    """A setting without any success may be redefined, so that a broken model can be mended in place."""
+    _check_compatible(plan, history, record)
+    entries = {(setting.entry.dataset, setting.entry.model): setting.entry for setting in plan.settings}
+    redefined = [key for key, entry in entries.items()
+                 if key in history.settings and entry.differences(history.settings[key].entry)]
+    record.forget_failures(entries if retry_failed else redefined)
+
+    space, recorded = plan.space.model_dump(mode="json", exclude_unset=True), history.meta.get("space", {})
+    for key in "datasets", "models":
+        space[key] = list({_name(source): source for source in recorded.get(key, []) + space[key]}.values())
+    included = {*plan.datasets, *(f"{dataset} / {model}" for dataset, model in entries)}
+    left_out = {name: why for name, why in history.meta.get("left_out", {}).items() if name not in included}
+    versions = {"python": platform.python_version()} | {name: _version(name) for name in LIBRARIES}
+    record.declare(
+        plan.dataset_entries.values(), entries.values(), space=space, space_name=plan.space_name,
+        left_out=left_out | {name: why for name, why in plan.left_out.items() if name not in history.datasets},
+        versions=[*(other for other in history.meta.get("versions", []) if other != versions), versions],
+    )  # fmt: skip
+
+
+def _check_compatible(plan: Plan, history: History, record: Record) -> None:
+    remedy = "Results of the two cannot be mixed: undo the change, or start a new run with --out."
+    for name, entry in plan.dataset_entries.items():
+        if name in history.datasets and (parts := changed_parts(history.datasets[name], entry)):
+            raise InputError(f"{record.folder}: {name} has changed since this run began ({parts}). {remedy}")
+    for setting in plan.settings:
+        recorded = history.settings.get((setting.entry.dataset, setting.entry.model))
+        has_success = recorded and any(not job.error for job in recorded.jobs)
+        if recorded and has_success and (changes := setting.entry.differences(recorded.entry)):
+            raise InputError(f"{record.folder}: the space of {recorded.name} has changed: {'; '.join(changes)}. {remedy}")
+
+
+def _name(source: str | dict[str, str]) -> str:
+    return source["name"] if isinstance(source, dict) else source.rpartition(":")[2]
+
+
+def _version(library: str) -> str:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:  # run from a checkout that was never installed
+        return "unknown"

@@ -1,0 +1,75 @@
+"""Which configuration a setting tries next, and which trials it stops early. Rebuilt from the record."""
+
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import optuna
+from optuna.trial import TrialState
+
+from tune_hmc.models.parameters import typical_configuration
+from tune_hmc.runs.entries import SettingEntry, TrialEntry
+from tune_hmc.runs.optuna_view import as_optuna_trial
+from tune_hmc.spaces.distributions import distributions
+from tune_hmc.spaces.hyperparameters import Configuration
+
+RANDOM_TRIALS = 5  # before TPE has anything to learn from
+MIN_RIVALS = 2
+
+
+class Study:
+    def __init__(self, setting: SettingEntry, finished: Iterable[TrialEntry]) -> None:
+        self._setting = setting
+        self._typical = typical_configuration(setting.parameters)
+        self._distributions = distributions(setting.parameters)
+        self._asked: dict[int, optuna.Trial] = {}
+        self._rungs: defaultdict[int, dict[int, float]] = defaultdict(dict)
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._study = optuna.create_study(direction="maximize")
+        for trial in finished:
+            self.tell(trial)
+
+    def ask(self, number: int) -> Configuration:
+        """The same finished trials give the same answer, whether or not the run was interrupted."""
+        setting, protocol = self._setting, self._setting.protocol
+        if protocol.method == "grid":
+            return self._grid_point(number)
+        if number == 0:
+            return self._typical
+        seed = zlib.crc32(f"{setting.dataset}/{setting.model}/{protocol.search_seed}/{number}".encode())
+        if protocol.method == "random":
+            self._study.sampler = optuna.samplers.RandomSampler(seed)
+        else:
+            self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
+        self._asked[number] = self._study.ask(self._distributions)
+        return self._typical | self._asked[number].params
+
+    def tell(self, trial: TrialEntry) -> None:
+        for epoch, valid_map in trial.rungs.items():
+            self._rungs[epoch][trial.trial] = valid_map
+        if trial.trial in self._asked:
+            # Its placeholder kept parallel trials apart. TPE ignores it from here on, and sees the entry instead.
+            self._study.tell(self._asked.pop(trial.trial), state=TrialState.FAIL)
+        if self._setting.protocol.method == "tpe":
+            self._study.add_trial(as_optuna_trial(trial, self._distributions))
+
+    def survives(self, number: int, epoch: int, valid_map: float) -> bool:
+        """ASHA: go on if among the best 1 / reduction_factor so far. A restarted trial replaces its own entry."""
+        rung = self._rungs[epoch]
+        rivals = [score for other, score in rung.items() if other != number]
+        rung[number] = valid_map
+        share = 1 - 1 / self._setting.protocol.reduction_factor
+        return len(rivals) < MIN_RIVALS or bool(valid_map >= np.quantile(rivals, share))
+
+    def _grid_point(self, number: int) -> Configuration:
+        """Visit the grid in strides, so that a part of it is spread over the whole."""
+        parameters = self._setting.parameters
+        n_points = math.prod(len(domain.choices) for domain in parameters.values())
+        stride = next(n for n in range(int(0.618 * n_points), n_points + 2) if math.gcd(n, n_points) == 1)
+        rest, point = number * stride % n_points, {}
+        for name, domain in parameters.items():
+            rest, digit = divmod(rest, len(domain.choices))
+            point[name] = domain.choices[digit]
+        return point
