@@ -1,0 +1,44 @@
+"""Hyperparameter search for hierarchical multi-label classification.
+
+The names in `__all__` are the public API; see docs/python.md. Each is imported on first use, so that
+importing this package loads neither torch nor Ray.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tune_hmc.api.estimator import HierarchicalClassifier
+    from tune_hmc.api.functions import build_report, load_dataset, load_predictor, load_results, run_search
+    from tune_hmc.errors import InputError, RunError
+    from tune_hmc.models.base import Model, Task
+    from tune_hmc.spaces.hyperparameters import Hyperparameters
+
+__all__ = [
+    "HierarchicalClassifier",
+    "Hyperparameters",
+    "InputError",
+    "Model",
+    "RunError",
+    "Task",
+    "build_report",
+    "load_dataset",
+    "load_predictor",
+    "load_results",
+    "run_search",
+]
+
+_HOMES = {
+    "HierarchicalClassifier": "api.estimator",
+    "Hyperparameters": "spaces.hyperparameters",
+    "InputError": "errors",
+    "RunError": "errors",
+    "Model": "models.base",
+    "Task": "models.base",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api.functions')}"), name)

@@ -64,6 +64,10 @@ class MissingDataError(InputError):
         )
         self.paths, self.cause = paths, cause
 
+    @classmethod
+    def of_all(cls, errors: "list[MissingDataError]") -> "MissingDataError":
+        return cls([path for error in errors for path in error.paths], errors[0].cause)
+
 
 @cache
 def files() -> dict[str, list[File]]:

@@ -82,7 +82,7 @@ def typed_features(table: Table, schema: Schema) -> pd.DataFrame:
     features = {}
     for column in schema.columns:
         if column.kind == "number":
-            features[column.name] = read_numbers(table, column.name, schema.decimal).to_numpy()
+            features[column.name] = read_numbers(table, column.name, schema.decimal).to_numpy(np.float32)
         elif column.kind == "sentence":
             vectors = _sentence_encoder(schema.sentence_model).encode(table.texts(column.name).tolist() or [""])
             coordinates = vectors[: len(table.cells)].astype(np.float32).T

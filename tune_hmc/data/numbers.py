@@ -51,7 +51,7 @@ def _could_be_thousands(texts: pd.Series) -> pd.Series:
 
 
 def read_numbers(table: Table, name: str, decimal: Decimal | None = None) -> pd.Series:
-    """As float32, with NaN where a value is missing."""
+    """With NaN where a value is missing. The others are finite in float32 too."""
     cells = table.cells[table.require(name)]
     if pd.api.types.is_numeric_dtype(cells):
         values, missing = cells.astype(np.float64), cells.isna()
@@ -65,7 +65,6 @@ def read_numbers(table: Table, name: str, decimal: Decimal | None = None) -> pd.
         position = int(wrong.argmax())
         raise table.error(
             position,
-            f"{name!r} is '{cells.iloc[position]}'; expected a finite number like the column's others, or an empty "
-            "cell. (A dataset file can list a column under `category_columns` or `ignore_columns`.)",
+            f"{name!r} is '{cells.iloc[position]}'; expected a finite number like the column's others, or an empty cell",
         )
-    return values.astype(np.float32)
+    return values

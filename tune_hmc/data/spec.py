@@ -73,6 +73,7 @@ def _resolve(source: str | Path | dict[str, Any], options: dict[str, Any]) -> li
     if not path.exists():
         known = ", ".join([*catalogue.suites(), *BUILT_IN, *catalogue.files()])
         raise InputError(f"{source}: no such file or folder, and not a known dataset ({known})")
+    path = path / "dataset.yaml" if (path / "dataset.yaml").is_file() else path
     if path.is_dir():
         keys: dict[str, Any] = {"name": path.name, **_split_files(path)}
     elif path.suffix.lower() in (".yaml", ".yml"):
@@ -104,5 +105,5 @@ def _split_files(folder: Path) -> dict[str, Path]:
         if (match := _SPLIT_FILE.search(path.name)) and found.setdefault(match[1].lower(), path) != path:
             raise InputError(f"{folder}: both {found[match[1].lower()].name} and {path.name}; keep one dataset per folder")
     if "train" not in found:
-        raise InputError(f"{folder}: no *.train.arff file in this folder")
+        raise InputError(f"{folder}: neither a *.train.arff file nor a dataset.yaml in this folder")
     return found

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from tune_hmc.errors import InputError
-from tune_hmc.files import ENCODING, reading
+from tune_hmc.files import ENCODING, plain_text, reading
 
 DELIMITERS = ",;\t"
 MAX_LINES_ABOVE_HEADER, MAX_COLUMNS, MAX_CELL_CHARACTERS = 50, 100_000, 10_000_000
@@ -133,7 +133,7 @@ def _rows(path: Path, lines: Iterable[str], delimiter: str, n_above: int) -> Ite
         for row in reader:
             if has_ended:  # the reader ran off the end of the file to complete this row
                 raise csv.Error("a quotation mark is never closed")
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := [plain_text(cell.strip()) for cell in row]):
                 yield line, cells
             line = n_above + reader.line_num + 1
     except csv.Error as error:

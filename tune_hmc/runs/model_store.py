@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 from urllib.parse import quote
 
-from tune_hmc.runs.record import writing
+from tune_hmc.errors import InputError
+from tune_hmc.runs.record import read_history, writing
 
 Files = dict[str, bytes]
 
@@ -46,3 +47,18 @@ class ModelStore:
                 partial.rename(folder)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
+
+
+def find_saved_model(run: Path, dataset: str | None, model: str | None) -> Path:
+    """The kept model of the named setting; without a model's name, the one that is best on validation."""
+    kept = {key: setting for key, setting in read_history(run).settings.items() if ModelStore(run, *key).kept.is_dir()}
+    if not kept:
+        raise InputError(f"{run}: no saved model; that takes a final run, in a search without --no-save-models")
+    for position, (flag, wanted) in enumerate([("--dataset", dataset), ("--model", model)]):
+        names = list(dict.fromkeys(key[position] for key in kept))
+        kept = {key: setting for key, setting in kept.items() if not wanted or key[position].lower() == wanted.lower()}
+        is_open = len({key[position] for key in kept}) > 1
+        if not kept or (is_open and (flag == "--dataset" or not any(setting.winner for setting in kept.values()))):
+            raise InputError(f"{run}: choose with {flag} among {', '.join(names)}")
+    best = max(kept, key=lambda key: (winner := kept[key].winner) and winner.valid_map or 0.0)
+    return ModelStore(run, *best).kept

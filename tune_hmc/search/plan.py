@@ -111,15 +111,13 @@ def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request) -> No
             entry = DatasetEntry(source=spec.source, fingerprint=dataset.fingerprint, **sizes(dataset))
             plan.dataset_entries[spec.name] = entry
     if missing and not (request.skip_missing and plan.datasets):
-        raise MissingDataError([path for error in missing for path in error.paths], missing[0].cause)
+        raise MissingDataError.of_all(missing)
 
 
 def _why_not(plan: Plan, dataset: str, model: ModelSpec) -> str | None:
-    space = plan.space
     if model.load().needs_taxonomy and dataset in plan.datasets and not plan.dataset_entries[dataset].edges:
         return "the model needs a taxonomy, and the dataset has none"
-    is_list_of_settings = space.method == "fixed" and space.per_setting and model.load().trains
-    if is_list_of_settings and space.of_setting(dataset, model.name) is None:
+    if model.load().trains and not plan.space.covers(dataset, model.name):
         return f"{plan.space_name} has no configuration for it"
     return None
 

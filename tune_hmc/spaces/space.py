@@ -54,6 +54,10 @@ class Space(Protocol):
     def of_setting(self, dataset: str, model: str) -> Parameters | None:
         return self.per_setting.get(dataset, {}).get(model)
 
+    def covers(self, dataset: str, model: str) -> bool:
+        """A list of fixed configurations covers only the settings that it lists."""
+        return self.method != "fixed" or not self.per_setting or self.of_setting(dataset, model) is not None
+
 
 def split_names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]

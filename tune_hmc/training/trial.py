@@ -32,7 +32,7 @@ class SearchTrial:
         self._data = prepare(dataset, "search", hyper.scaling, device)
         self.trainer = Trainer(model_class, hyper, self._data.training, dataset.taxonomy, seed)
         self._max_epochs, self._patience = max_epochs if model_class.trains else 1, patience
-        self._best_model = copy.deepcopy(self.trainer.model)
+        self.best_model = copy.deepcopy(self.trainer.model)
         self._best_map, self._best_epoch = -math.inf, 0
         self._summary: BestEpoch | None = None
 
@@ -45,13 +45,13 @@ class SearchTrial:
         valid_map = mean_average_precision(Scored(self.trainer.model, self._data.held_out))
         if valid_map > self._best_map:
             self._best_map, self._best_epoch, self._summary = valid_map, self.trainer.epochs, None
-            self._best_model.load_state_dict(self.trainer.model.state_dict())
+            self.best_model.load_state_dict(self.trainer.model.state_dict())
         return valid_map
 
     def best(self) -> BestEpoch:
         """CV and the threshold cost more than MAP, so they are worked out only when asked for."""
         if self._summary is None:
-            scored, hierarchy = Scored(self._best_model, self._data.held_out), self._data.hierarchy
+            scored, hierarchy = Scored(self.best_model, self._data.held_out), self._data.hierarchy
             figures = constraint_violation(scored, hierarchy), decision_threshold(scored, hierarchy)
             self._summary = BestEpoch(self._best_epoch, self._best_map, *figures)
         return self._summary

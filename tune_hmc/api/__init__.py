@@ -1,0 +1,1 @@
+"""What joins the packages below into the operations that users call."""

@@ -1,0 +1,85 @@
+"""The public functions. Each imports what it needs, so that reports load neither torch nor Ray."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from tune_hmc.errors import InputError, explain
+
+if TYPE_CHECKING:
+    from tune_hmc.data.dataset import Dataset
+    from tune_hmc.report.build import Report
+    from tune_hmc.report.results import Results
+    from tune_hmc.search.request import Request
+    from tune_hmc.training.predictor import Predictor
+
+PathLike = str | Path
+
+
+def load_dataset(source: PathLike, *, data_dir: PathLike | None = None, **options: Any) -> "Dataset":
+    """A benchmark or built-in dataset by name, or a path. `options` are the keys of a dataset file."""
+    from tune_hmc.data.loading import load
+    from tune_hmc.data.spec import resolve
+
+    specs = resolve([source], **options)
+    if len(specs) > 1:
+        raise InputError(f"{source} is a suite of {len(specs)} datasets; name one of them")
+    return load(specs[0], Path(data_dir) if data_dir else None)
+
+
+def run_search(*, quiet: bool = False, **options: Any) -> "Results":
+    """Run or resume a search, and write its report. `options` are the flags of `search`, with underscores."""
+    from tune_hmc.search.driver import search
+
+    folder = search(search_request(options), quiet=quiet)
+    return report_on([folder])[0]
+
+
+def load_results(*runs: PathLike) -> "Results":
+    """The DataFrames of one or more run folders, finished or not."""
+    from tune_hmc.report.results import Results
+
+    return Results.read([Path(run) for run in runs])
+
+
+def build_report(*runs: PathLike, out: PathLike | None = None, scores: PathLike | Sequence[PathLike] = (),
+                 control: str | None = None, lower_is_better: Sequence[str] = ()) -> Path:
+    """Write the report of run folders and score files, and give the path of its page."""
+    files = [Path(file) for file in ([scores] if isinstance(scores, str | Path) else scores)]
+    return report_on([Path(run) for run in runs], Path(out) if out else None, files, control, lower_is_better)[1].page
+
+
+def load_predictor(path: PathLike, *, dataset: str | None = None, model: str | None = None) -> "Predictor":
+    """From a saved model's folder, or from a run: the named model, or else the one that is best on validation."""
+    from tune_hmc.models.registry import resolve_models
+    from tune_hmc.runs.model_store import find_saved_model
+    from tune_hmc.training.predictor import MANIFEST, Predictor
+
+    folder, spec = Path(path), resolve_models([model])[0] if model and ".py:" in model else None
+    if not (folder / MANIFEST).is_file():
+        folder = find_saved_model(folder, dataset, spec.name if spec else model)
+    return Predictor.load(folder, spec)
+
+
+def search_request(options: dict[str, Any]) -> "Request":
+    from tune_hmc.search.request import Request
+
+    try:
+        return Request.model_validate(options)
+    except ValidationError as error:
+        raise explain(error, "search") from error
+
+
+def report_on(runs: Sequence[Path], out: Path | None = None, scores: Sequence[Path] = (), control: str | None = None,
+              lower_is_better: Sequence[str] = ()) -> "tuple[Results, Report]":
+    from tune_hmc.report.build import write_report
+    from tune_hmc.report.results import Results
+
+    if not runs and not scores:
+        raise InputError("name a run folder, or a file of scores with --scores")
+    results = Results.read(runs, scores, lower_is_better)
+    if out is None and (len(runs) != 1 or scores):
+        raise InputError("say with --out where a report of several sources or of a score file should go")
+    return results, write_report(results, out or runs[0] / "report", control)

@@ -1,0 +1,46 @@
+"""One final run, without Ray."""
+
+from pathlib import Path
+from typing import Any
+
+from tune_hmc.data.dataset import Dataset
+from tune_hmc.errors import InputError, RunError
+from tune_hmc.models.parameters import check_space, hyperparameters, setting_parameters, typical_configuration
+from tune_hmc.models.registry import ModelSpec, resolve_models
+from tune_hmc.spaces.hyperparameters import Configuration
+from tune_hmc.spaces.space import load_preset, load_space
+from tune_hmc.training.examples import DivergedError
+from tune_hmc.training.final import final_run
+from tune_hmc.training.trainer import default_device
+
+
+def train(dataset: Dataset, model: str, *, preset: str | None = None, space_file: Path | None = None,
+          overrides: Configuration, seed: int = 0) -> dict[str, Any]:
+    """Without a preset: the authors' configuration where there is one, else the one that `laptop` starts from."""
+    spec = one_model(model)
+    if spec.load().needs_taxonomy and not dataset.taxonomy.edges.size:
+        raise InputError(f"{spec.name} needs a taxonomy, and {dataset.name} has none")
+    if preset and space_file:
+        raise InputError("give --preset or --space, not both")
+    is_published = load_preset("paper-best").of_setting(dataset.name, spec.name) is not None
+    name = str(space_file or preset or ("paper-best" if is_published else "laptop"))
+    space = load_space(space_file) if space_file else load_preset(name)
+    check_space(space, [spec], name)
+    if not space.covers(dataset.name, spec.name) and spec.load().trains:
+        raise InputError(f"{name} has no configuration for {dataset.name} / {spec.name}; try --preset laptop")
+    parameters = setting_parameters(space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name)
+    configuration = {"epochs": space.max_epochs} | typical_configuration(parameters) | overrides
+    hyper = hyperparameters(spec.load(), configuration, "--set")
+    try:
+        run = final_run(dataset, spec, hyper, seed=seed, device=default_device())
+    except DivergedError as error:
+        raise RunError(f"{dataset.name} / {spec.name} {error}; try a lower lr") from error
+    return {"dataset": dataset.name, "model": spec.name, "seed": seed, **run.metrics, "preset": name,
+            "hyperparameters": hyper.model_dump()}  # fmt: skip
+
+
+def one_model(source: str) -> ModelSpec:
+    first, *others = resolve_models([source])
+    if others:
+        raise InputError(f"{source} is a suite of models; name one of them")
+    return first

@@ -1,0 +1,37 @@
+"""The command line: arguments in, messages out. Commands import their work late, so that --help is quick."""
+
+import signal
+import sys
+from types import FrameType
+
+import typer
+
+from tune_hmc.cli import data, predict, runs, search
+from tune_hmc.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Hyperparameter search for hierarchical multi-label classification.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (search.search, search.train, runs.status, runs.report, predict.predict, predict.relations,
+                data.inspect, data.download, data.extract):  # fmt: skip
+    app.command()(command)
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    for stopping in signal.SIGINT, signal.SIGTERM:
+        signal.signal(stopping, signal.SIG_IGN)  # a second one would cut the clean-up short
+    sys.exit(128 + number)
+
+
+def main(*command: str) -> None:
+    for stopping in signal.SIGINT, signal.SIGTERM:
+        signal.signal(stopping, _stop)
+    try:
+        app([*command, *sys.argv[1:]], prog_name="tune-hmc")
+    except (InputError, RunError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

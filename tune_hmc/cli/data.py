@@ -1,0 +1,102 @@
+"""The commands about datasets."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tune_hmc.cli import options
+from tune_hmc.cli.options import option
+from tune_hmc.cli.output import print_table, tell
+from tune_hmc.errors import InputError
+from tune_hmc.wording import counted
+
+MAX_EDGES_SHOWN = 10
+
+
+def inspect(
+    datasets: Annotated[list[str], typer.Argument(help="Names, suites or paths.", metavar="DATASET...")],
+    data_dir: options.DataDir = None,
+    as_json: options.AsJson = False,
+    out: Annotated[Path | None, option("Draw each dataset into this folder.")] = None,
+    label_column: options.LabelColumn = None,
+    id_column: options.IdColumn = None,
+    label_separator: options.LabelSeparator = None,
+    path_separator: options.PathSeparator = None,
+    taxonomy: options.TaxonomyFile = None,
+    partial_taxonomy: options.PartialTaxonomy = None,
+) -> None:
+    """Audit datasets: their sizes, the shape of their taxonomy, and what to beware of."""
+    table_options = options.table_options(locals())
+    from tune_hmc.data.audit import Audit
+    from tune_hmc.data.loading import load
+    from tune_hmc.data.spec import resolve
+
+    audits = [Audit(load(spec, data_dir)) for spec in resolve(_names(datasets), **table_options)]
+    if as_json:
+        print(json.dumps([audit.summary() for audit in audits], indent=2))
+    else:
+        for audit in audits:
+            _print_audit(audit.summary())
+    if out:
+        from tune_hmc.report.audit_figure import draw_audit
+
+        for audit in audits:
+            draw_audit(audit, out)
+        tell(f"The pictures are in {out}.")
+
+
+def _names(arguments: list[str]) -> list[str]:
+    return [name for argument in arguments for name in ([argument] if Path(argument).exists() else argument.split(","))]
+
+
+def _print_audit(audit: dict[str, Any]) -> None:
+    print("{name}: {features:,} features, {labels:,} labels, {edges:,} edges, {ancestor_pairs:,} ancestor pairs".format(**audit))
+    print("Rows: {train:,} train, {valid:,} valid, {test:,} test".format(**audit["rows"]))
+    print("On average {mean_parents:.2f} parents per child and {mean_children:.2f} children per parent".format(**audit))
+    for key in "labels_per_row", "rows_per_label":
+        print(key.replace("_", " ").capitalize() + ": {min:,} to {max:,}, median {median:g}, mean {mean:.1f}".format(**audit[key]))
+    print_table([[key.capitalize() for key in audit["levels"][0]], *(list(level.values()) for level in audit["levels"])], 0)
+    print(*(f"Note: {note}\n" for note in audit["notes"]), *(f"Warning: {text}\n" for text in audit["warnings"]), sep="")
+
+
+def download(
+    datasets: Annotated[list[str] | None, typer.Argument(help="Names or suites. Default: paper.", metavar="[DATASET]...")] = None,
+    data_dir: options.DataDir = None,
+) -> None:
+    """Fetch and verify benchmarks now. Otherwise that happens on first use."""
+    from tune_hmc.data import catalogue
+    from tune_hmc.data.spec import resolve
+
+    missing = []
+    for spec in resolve(_names(datasets or ["paper"])):
+        if spec.train or spec.name not in catalogue.files():
+            raise InputError(f"{spec.name} is not a benchmark, so there is nothing to download")
+        try:
+            print(f"{spec.name}: {catalogue.fetch(spec.name, data_dir)['train'].parent}")
+        except catalogue.MissingDataError as error:
+            missing.append(error)
+    if missing:
+        raise catalogue.MissingDataError.of_all(missing)
+
+
+def extract(
+    graph: Annotated[Path, option("SKOS N-Triples (also .gz, .bz2, .xz), OBO, or a parent,child table.")],
+    assignments: Annotated[Path, option("N-Triples with dct:subject, or an item,category table.")],
+    texts: Annotated[Path, option("N-Triples with abstracts or comments, or an item,text table.")],
+    start: Annotated[str, option("The category to start from.")],
+    out: Annotated[Path, option("The folder to write.")],
+    max_hops: Annotated[int, option("How far below the start a label may be.", min=1)] = 3,
+    min_items: Annotated[int, option("The fewest items of a label, with those of its descendants.", min=1)] = 20,
+    language: Annotated[str, option("Of the texts in N-Triples.")] = "en",
+) -> None:
+    """Cut a dataset out of a large category graph."""
+    from tune_hmc.data.ontology import extraction
+
+    made = extraction.extract(graph, assignments, texts, out, start=start, max_hops=max_hops, min_items=min_items, language=language)
+    print(f"{counted(made.n_items, 'item')} and {counted(made.n_labels, 'label')}, of {made.n_reached:,} categories in reach.")
+    if made.dropped_edges:
+        print(f"Dropped {counted(len(made.dropped_edges), 'edge')} to break cycles ({out / 'dropped_edges.csv'}):")
+        print(*(f"  {parent} -> {child}" for parent, child in made.dropped_edges[:MAX_EDGES_SHOWN]), sep="\n")
+    print(f"Next: tune-hmc search --datasets {out / 'dataset.yaml'}")

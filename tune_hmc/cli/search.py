@@ -1,0 +1,95 @@
+"""The commands that train."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tune_hmc.api import functions
+from tune_hmc.cli import options
+from tune_hmc.cli.options import option
+from tune_hmc.cli.output import print_report, print_table, tell
+
+BUDGET, CLUSTER = "Budget", "Cluster"
+
+
+def search(
+    preset: Annotated[str | None, option("demo, laptop, full, paper-grid or paper-best. Default: full with GPUs, else laptop.")] = None,
+    space: options.SpaceFile = None,
+    datasets: Annotated[str | None, option("Names, suites (paper, fun, go) or paths.", metavar="A,B")] = None,
+    models: Annotated[str | None, option("Names, suites (paper, all) or FILE.py:Class.", metavar="A,B")] = None,
+    out: Annotated[Path | None, option("The run folder; an existing run is resumed. Default: runs/PRESET.")] = None,
+    data_dir: options.DataDir = None,
+    skip_missing: Annotated[bool, typer.Option("--skip-missing", help="Go on without datasets that cannot be downloaded.")] = False,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run again what has failed before.")] = False,
+    save_models: Annotated[bool, option("Keep one final model per setting, for `predict`.")] = True,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan and its rough cost, and stop.")] = False,
+    trials: Annotated[int | None, option("Search trials per setting.", BUDGET)] = None,
+    seeds: Annotated[int | None, option("Final runs per setting. With 0, the test split is never scored.", BUDGET)] = None,
+    max_epochs: Annotated[int | None, option("Epochs per run, at most.", BUDGET)] = None,
+    time_budget: Annotated[str | None, option("For the whole command, final runs included.", BUDGET, "2h")] = None,
+    address: Annotated[str | None, option("Join a Ray cluster: auto, or HOST:PORT.", CLUSTER)] = None,
+    gpus_per_trial: Annotated[float | None, option("A share of one GPU. Default: from the memory that a trial needs.", CLUSTER)] = None,
+    cpus_per_trial: Annotated[int, option("Cores per trial.", CLUSTER)] = 1,
+    max_workers: Annotated[int | None, option("How many workers an autoscaler can start.", CLUSTER)] = None,
+    worker_cpus: Annotated[int | None, option("Cores per such worker. Default: 4 per GPU, or 4.", CLUSTER)] = None,
+    worker_gpus: Annotated[int | None, option("GPUs per such worker. Default: 1 with --gpu-memory, else 0.", CLUSTER)] = None,
+    gpu_memory: Annotated[float | None, option("GiB on the smallest card.", CLUSTER)] = None,
+    label_column: options.LabelColumn = None,
+    id_column: options.IdColumn = None,
+    label_separator: options.LabelSeparator = None,
+    path_separator: options.PathSeparator = None,
+    taxonomy: options.TaxonomyFile = None,
+    partial_taxonomy: options.PartialTaxonomy = None,
+) -> None:
+    """Tune each model on each dataset, train the winners with several seeds, and write the report."""
+    flags = {name: value for name, value in locals().items() if name != "dry_run"}
+    try:
+        request = functions.search_request(flags)
+        from tune_hmc.search import driver
+
+        if dry_run:
+            print(driver.dry_run(request))
+            return
+        results, report = functions.report_on([driver.search(request)])
+    except SystemExit:
+        tell("Stopped. Every finished trial is recorded; run the same command to resume.")
+        raise
+    print_report(report)
+    for name, cause in results.failures.items():
+        tell(f"No result for {name}: {cause}")
+    if results.failures:
+        tell("Once the cause is mended, the same command with --retry-failed runs these again.")
+        raise typer.Exit(1)
+
+
+def train(
+    dataset: Annotated[str, option("A name or a path.")],
+    model: Annotated[str, option("A name, or FILE.py:Class.")],
+    preset: Annotated[str | None, option("Default: paper-best if it has this setting, else where laptop starts.")] = None,
+    space: options.SpaceFile = None,
+    overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a hyperparameter.")] = None,
+    seed: Annotated[int, option("Of the weights and the batches.", min=0)] = 0,
+    data_dir: options.DataDir = None,
+    as_json: options.AsJson = False,
+    label_column: options.LabelColumn = None,
+    id_column: options.IdColumn = None,
+    label_separator: options.LabelSeparator = None,
+    path_separator: options.PathSeparator = None,
+    taxonomy: options.TaxonomyFile = None,
+    partial_taxonomy: options.PartialTaxonomy = None,
+) -> None:
+    """One final run, without Ray: train on train + valid, and score the test split."""
+    values = options.assignments(overrides or [])
+    data = functions.load_dataset(dataset, data_dir=data_dir, **options.table_options(locals()))
+    for note in data.notes:
+        tell(f"{data.name}: {note}")
+    from tune_hmc.api import single_run
+
+    result = single_run.train(data, model, preset=preset, space_file=space, overrides=values, seed=seed)
+    if as_json:
+        print(json.dumps(result, indent=2))
+    else:
+        tell(", ".join(f"{name}={value}" for name, value in result.pop("hyperparameters").items()))
+        print_table([(name, f"{value:.2f}" if isinstance(value, float) else value) for name, value in result.items()])

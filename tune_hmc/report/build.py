@@ -1,0 +1,98 @@
+"""Writing a report's folder."""
+
+import base64
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from tune_hmc.errors import InputError, RunError
+from tune_hmc.report import exports
+from tune_hmc.report.answer import answer, caveats
+from tune_hmc.report.contents import compared_metrics, sections
+from tune_hmc.report.drawing import Picture, house_style
+from tune_hmc.report.results import Results
+from tune_hmc.report.significance import Comparison
+from tune_hmc.report.tables import Table, escape_markdown, write_csv
+
+_LISTING = ".report-files"
+
+
+@dataclass(frozen=True)
+class Report:
+    page: Path
+    answer: list[str]
+    main_table: Table | None
+
+
+def write_report(results: Results, folder: Path, control: str | None = None) -> Report:
+    comparisons = {key: Comparison.of(results.metrics[key], results.grid(key)) for key in compared_metrics(results)}
+    main = next(iter(comparisons.values()), None)
+    if main and control:
+        named = [model for model in main.table if model.lower() == control.lower()]
+        if not named:
+            raise InputError(f"--control: {control!r} is not among the compared models, {', '.join(main.table)}")
+        control = named[0]
+    control = control or (main.leaders[0] if main else "")
+    opening, notes = answer(main, control), caveats(results, list(comparisons.values()))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with house_style():
+            parts = sections(results, comparisons, control)
+            items = [item for items in parts.values() for item in items]
+            _remove_outdated(folder, [name for item in items for name in _files_of(item)])
+            images = {item.name: base64.b64encode(item.save(folder)).decode() for item in items if isinstance(item, Picture)}
+        tables = [item for item in items if isinstance(item, Table)]
+        _write_tables(tables, [" ".join(opening), *notes], folder)
+        write_csv(results.results, folder / "results.csv")
+        write_csv(results.trials, folder / "trials.csv")
+        summaries = {key: comparison.summary(control) for key, comparison in comparisons.items()}
+        _write(folder / "significance.json", json.dumps(summaries, indent=2, allow_nan=False))
+        if results.settings:
+            exports.write_best_space(results, folder / "best.yaml")
+            exports.write_optuna_journal(results, folder / "optuna.log")
+        templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+        devices = sorted({job.device.partition(" on ")[0] for s in results.settings for job in s.jobs} - {""})
+        page = templates.get_template("page.html").render(
+            answer=opening, notes=notes, sections=parts, images=images, devices=devices,
+            versions=results.history.meta.get("versions", []),
+        )  # fmt: skip
+        _write(folder / "index.html", page)
+    except OSError as error:
+        raise RunError(f"cannot write the report to {folder}: {error.strerror}") from error
+    return Report(folder / "index.html", opening, next((t for t in tables if t.name in ("scores", "validation")), None))
+
+
+def _write_tables(tables: list[Table], paragraphs: list[str], folder: Path) -> None:
+    (folder / "tables").mkdir(exist_ok=True)
+    for table in tables:
+        as_csv, as_markdown, as_latex = (folder / name for name in _files_of(table))
+        write_csv(table.data, as_csv)
+        _write(as_markdown, table.markdown())
+        _write(as_latex, table.latex())
+    opening = [f"{escape_markdown(paragraph)}\n" for paragraph in paragraphs]
+    _write(folder / "tables.md", "\n".join(["# Results\n", *opening, *(table.markdown() for table in tables)]))
+    # A page each, since LaTeX holds only so many floats at a time.
+    _write(folder / "tables.tex", "\\clearpage\n".join(table.latex() for table in tables))
+
+
+def _files_of(item: Table | Picture) -> Iterator[str]:
+    if isinstance(item, Table):
+        return (f"tables/{item.name}.{suffix}" for suffix in ("csv", "md", "tex"))
+    return (f"{item.name}.{suffix}" for suffix in ("svg", "pdf", "png"))
+
+
+def _remove_outdated(folder: Path, current: list[str]) -> None:
+    """A figure of the last report that this one lacks could be mistaken for a current one. Other files stay."""
+    listing = folder / _LISTING
+    outdated = set(listing.read_text().split() if listing.exists() else ()) - set(current)
+    for path in [*folder.glob("*"), *folder.glob("tables/*")]:
+        if path.relative_to(folder).as_posix() in outdated:
+            path.unlink()
+    _write(listing, "\n".join(current))
+
+
+def _write(path: Path, text: str) -> None:
+    path.write_text(text, encoding="utf-8")

@@ -1,0 +1,59 @@
+"""How metrics and models are called and ordered."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str
+    title: str
+    lower_is_better: bool = False
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} {'↓' if self.lower_is_better else '↑'}"
+
+
+METRICS = {
+    metric.key: metric
+    for metric in [
+        Metric("map", "MAP"),
+        Metric("cmap", "CMAP"),
+        Metric("cmap_max", "CMAP′"),
+        Metric("cv", "CV", lower_is_better=True),
+        Metric("ghv", "GHV", lower_is_better=True),
+        Metric("auprc", "AU(PRC)"),
+        Metric("ghv_thresholded", "GHV after thresholding", lower_is_better=True),
+        Metric("h_precision", "hP"),
+        Metric("h_recall", "hR"),
+        Metric("h_f1", "hF1"),
+        Metric("rare_map", "Rare-label MAP"),
+        Metric("frequency_spearman", "Frequency ρ"),
+        Metric("ancestor_auc", "AUC"),
+        Metric("size_spearman", "Size ρ"),
+        Metric("epochs", "Epochs"),
+        Metric("train_seconds", "Seconds", lower_is_better=True),
+    ]
+}
+HEADLINE = ("map", "cmap", "cv")
+
+# In the order of the paper's Table 1.
+MODEL_TITLES = {
+    "boxe": "BoxE", "mvm": "MVM", "mhm": "MHM", "mbm": "MBM", "mvm-t": "MVM-T", "mhm-t": "MHM-T", "mbm-t": "MBM-T",
+    "chmcnn": "C-HMCNN", "hmcn-f": "HMCN-F", "mlp": "MLP", "prior": "Prior",
+}  # fmt: skip
+
+
+def title(model: str) -> str:
+    return MODEL_TITLES.get(model, model)
+
+
+def titles(models: Iterable[str]) -> str:
+    *rest, last = map(title, models)
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def in_order(models: Iterable[str]) -> list[str]:
+    present = list(dict.fromkeys(models))
+    return [model for model in MODEL_TITLES if model in present] + [m for m in present if m not in MODEL_TITLES]

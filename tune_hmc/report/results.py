@@ -1,0 +1,112 @@
+"""Runs and score files as DataFrames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tune_hmc.errors import InputError
+from tune_hmc.report.naming import METRICS, Metric, in_order
+from tune_hmc.report.score_files import read_scores
+from tune_hmc.runs.history import History, SettingHistory
+from tune_hmc.runs.record import read_history
+
+KEYS = ["dataset", "model", "seed"]
+_ALWAYS = [*KEYS, "map", "cmap", "cmap_max", "cv", "ghv", "auprc"]
+_TRIAL_COLUMNS = ["dataset", "model", "trial", "state", "valid_map", "valid_cv", "epochs", "seconds"]
+
+
+@dataclass(eq=False)
+class Results:
+    """`results`, `trials`, `best`, `ensembles` and `failures` are public."""
+
+    history: History
+    scores: pd.DataFrame = field(default_factory=pd.DataFrame)
+    lower_is_better: Sequence[str] = ()
+
+    @classmethod
+    def read(cls, runs: Sequence[Path], scores: Sequence[Path] = (), lower_is_better: Sequence[str] = ()) -> "Results":
+        history = History()
+        for run in dict.fromkeys(runs):
+            history.merge(read_history(run), run)
+        taken = {key for key, setting in history.settings.items() if setting.results}
+        frames = []
+        for path in scores:
+            frames.append(read_scores(path))
+            given = set(zip(frames[-1]["dataset"], frames[-1]["model"], strict=True))
+            if twice := sorted(given & taken):
+                raise InputError(f"{path}: {' / '.join(twice[0])} already has results; rename the model in this file")
+            taken |= given
+        results = cls(history, pd.concat(frames) if frames else pd.DataFrame(), [key.lower() for key in lower_is_better])
+        if unknown := [key for key in results.lower_is_better if key not in results.scores]:
+            raise InputError(f"--lower-is-better: no score file has a column {unknown[0]!r}")
+        return results
+
+    @property
+    def settings(self) -> list[SettingHistory]:
+        return list(self.history.settings.values())
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """One row per final run."""
+        finals = (final for setting in self.settings for final in setting.results)
+        rows = [{key: getattr(final, key) for key in KEYS} | final.metrics for final in finals]
+        frame = pd.DataFrame(rows + self.scores.to_dict("records"))
+        return frame.reindex(columns=list(dict.fromkeys([*_ALWAYS, *(key for key in METRICS if key in frame), *frame])))
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """One row per search trial."""
+        trials = [trial for setting in self.settings for _, trial in sorted(setting.trials.items())]
+        parameters = dict.fromkeys(name for trial in trials for name in trial.configuration)
+        rows = [trial.configuration | vars(trial) for trial in trials]
+        frame = pd.DataFrame(rows, columns=[*_TRIAL_COLUMNS, *parameters, "best_epoch", "error"])
+        return frame.astype({"best_epoch": "Int64"})
+
+    @cached_property
+    def best(self) -> pd.DataFrame:
+        """One row per setting: the winning configuration and its validation MAP."""
+        rows = [
+            {"dataset": dataset, "model": model, "valid_map": setting.winner and setting.winner.valid_map}
+            | setting.final_configuration(setting.winner)
+            for (dataset, model), setting in self.history.settings.items()
+            if setting.winner or setting.entry.protocol.method == "fixed"
+        ]
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["dataset", "model", "valid_map"])
+
+    @cached_property
+    def ensembles(self) -> pd.DataFrame:
+        """One row per setting: the test metrics of its final runs' mean prediction."""
+        ensembles = filter(None, (setting.ensemble for setting in self.settings))
+        rows = [{"dataset": e.dataset, "model": e.model, "members": e.members} | e.metrics for e in ensembles]
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["dataset", "model", "members"])
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """The settings that errors have left without a result, and why."""
+        return {setting.name: setting.failure for setting in self.settings if setting.failure}
+
+    @cached_property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys([*(dataset for dataset, _ in self.history.settings), *self.results["dataset"]]))
+
+    @cached_property
+    def models(self) -> list[str]:
+        return in_order([*(model for _, model in self.history.settings), *self.results["model"]])
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """Those that have any value."""
+        keys = (key for key in self.results if key not in KEYS and self.results[key].notna().any())
+        return {key: METRICS.get(key) or Metric(key, key, key in self.lower_is_better) for key in keys}
+
+    def grid(self, column: str, statistic: Any = "mean", frame: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Datasets × models, with NaN where there is no value."""
+        frame = self.results if frame is None else frame
+        if column not in frame or frame.empty:
+            return pd.DataFrame(index=self.datasets, columns=self.models, dtype=float)
+        cells = frame[column].astype(float).groupby([frame["dataset"], frame["model"]]).agg(statistic)
+        return cells.unstack().reindex(index=self.datasets, columns=self.models)

@@ -1,0 +1,109 @@
+"""The tables about the search itself, and about its data."""
+
+import warnings
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import optuna
+import pandas as pd
+
+from tune_hmc.report.naming import title
+from tune_hmc.report.results import Results
+from tune_hmc.report.tables import Table
+from tune_hmc.runs.history import SettingHistory
+from tune_hmc.runs.optuna_view import as_optuna_trial
+from tune_hmc.spaces.distributions import distributions
+from tune_hmc.spaces.domain import Domain
+
+EDGE_SHARE = 0.05
+MIN_TRIALS_FOR_IMPORTANCE = 8
+
+
+def _table(name: str, heading: str, caption: str, rows: list[dict[str, Any]], n_label_columns: int = 1) -> Table | None:
+    return Table.of_frame(name, heading, caption, pd.DataFrame(rows), n_label_columns) if rows else None
+
+
+def dataset_table(results: Results) -> Table | None:
+    rows = [
+        {"Dataset": entry.name, "Features": entry.features, "Labels": entry.labels, "Edges": entry.edges}
+        | {"Ancestor pairs": entry.ancestor_pairs, **{split.capitalize(): n for split, n in entry.rows.items()}}
+        for entry in results.history.datasets.values()
+    ]
+    return _table("datasets", "Datasets", "Features are counted after encoding, labels without the roots.", rows)
+
+
+def configuration_table(results: Results) -> Table | None:
+    rows = results.best.drop(columns="valid_map").to_dict("records")
+    caption = "Each setting's winner on the validation split; best.yaml reruns them."
+    return _table("configurations", "Best configurations", caption, rows, 2)
+
+
+def effort_table(results: Results) -> Table | None:
+    rows = []
+    for model in results.models:
+        settings = [setting for setting in results.settings if setting.entry.model == model]
+        trials = [trial for setting in settings for trial in setting.trials.values()]
+        states, searching = Counter(trial.state for trial in trials), sum(trial.seconds for trial in trials)
+        finishing = sum(job.seconds for setting in settings for job in setting.jobs) - searching
+        counts = {state.capitalize(): states[state] for state in ("complete", "pruned", "failed")}
+        minutes = {"Search, min": round(searching / 60, 1), "Final runs, min": round(finishing / 60, 1)}
+        rows += [{"Model": title(model)} | counts | minutes] if settings else []
+    return _table("effort", "Trials and compute", "Minutes are summed over the slots that ran side by side.", rows)
+
+
+def failure_table(results: Results) -> Table | None:
+    counts = Counter((s.name, job.error) for s in results.settings for job in s.jobs if job.error)
+    rows = [{"Setting": name, "Cause": cause, "Jobs": count} for (name, cause), count in counts.items()]
+    return _table("failures", "Failures", "`search --retry-failed` runs them again.", rows, 2)
+
+
+def edge_table(results: Results) -> Table | None:
+    found: dict[tuple[str, str, str], list[str]] = {}
+    for setting in results.settings:
+        for name, domain in setting.entry.parameters.items() if setting.winner else ():
+            if setting.winner and (edge := _edge(domain, setting.winner.configuration[name])):
+                found.setdefault((title(setting.entry.model), name, edge), []).append(setting.entry.dataset)
+        if setting.winner and setting.winner.best_epoch == setting.entry.protocol.max_epochs:
+            found.setdefault((title(setting.entry.model), "epochs", "top"), []).append(setting.entry.dataset)
+    rows = [dict(zip(("Model", "Parameter", "Edge"), key, strict=True)) | {"Datasets": ", ".join(datasets)}
+            for key, datasets in found.items()]  # fmt: skip
+    caption = "A wider range may do better. An edge is a range's outer 5%, or the first or last of three or more numbers."
+    return _table("edges", "Winners on the edge of their range", caption, rows, 4)
+
+
+def _edge(domain: Domain, value: Any) -> str | None:
+    numbers = [float(extreme) for extreme in domain.extremes if not isinstance(extreme, str)]
+    if len(numbers) < (3 if domain.choices else 2) or isinstance(value, str):
+        return None
+    low, high, found = (np.log if domain.is_log else np.asarray)([min(numbers), max(numbers), value])
+    margin = 0 if domain.choices else EDGE_SHARE * (high - low)
+    if found >= high - margin:
+        return "top"
+    return "bottom" if found <= low + margin and min(numbers) != 0 else None  # nothing lies below a rate of 0
+
+
+def importance_table(results: Results) -> Table | None:
+    rows = [{"model": s.entry.model} | shares for s in results.settings if (shares := _importances(s))]
+    if not rows:
+        return None
+    means = (100 * pd.DataFrame(rows).groupby("model", sort=False).mean()).round(1)
+    frame = means.T.rename(columns=title).rename_axis(index="Parameter", columns=None).reset_index()
+    caption = (
+        "Optuna's PED-ANOVA on validation MAP, in percent, averaged over the datasets with at least "
+        f"{MIN_TRIALS_FOR_IMPORTANCE} scored trials. A pruned trial counts with its best score. Few trials give only a hint."
+    )
+    return Table.of_frame("importance", "Parameter importance", caption, frame)
+
+
+def _importances(setting: SettingHistory) -> dict[str, float]:
+    scored = [trial for trial in setting.trials.values() if trial.state != "failed"]
+    varying = distributions(setting.entry.parameters)
+    if len(scored) < MIN_TRIALS_FOR_IMPORTANCE or len({trial.valid_map for trial in scored}) < 2 or not varying:
+        return {}
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(direction="maximize")
+    study.add_trials(as_optuna_trial(trial.model_copy(update={"state": "complete"}), varying) for trial in scored)
+    with warnings.catch_warnings(action="ignore"):
+        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
+        return optuna.importance.get_param_importances(study, evaluator=evaluator)
