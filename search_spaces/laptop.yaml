@@ -1,5 +1,5 @@
 description: All eight models on built-in data, in about three minutes on two cores.
-datasets: [digits, synthetic_tree, synthetic_dag]
+datasets: [paper]
 models: [paper]
 trials: 8
 seeds: 3

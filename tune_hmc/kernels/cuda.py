@@ -21,8 +21,8 @@ SLOPE_TAIL = tl.constexpr(constants.SLOPE_TAIL)
 LOSS_NUMERATOR = tl.constexpr(constants.LOSS_NUMERATOR)
 LOSS_DENOMINATOR = tl.constexpr(constants.LOSS_DENOMINATOR)
 
-FORWARD_TILE = {"ROWS": 4, "LABELS": 8, "DIMS": 128}
-BACKWARD_TILE = {"LABELS": 8, "DIMS": 128}
+FORWARD_TILE = {"ROWS": 4, "LABELS": 8, "DIMS": 128, "num_warps": 4}
+BACKWARD_TILE = {"LABELS": 8, "DIMS": 128, "num_warps": 4}
 Tile = Any
 
 

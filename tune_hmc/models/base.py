@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -68,8 +69,27 @@ class Model(nn.Module):
         return functional.logsigmoid(scores) if self.link == "logit" else scores
 
 
+class EmbeddingHyperparameters(Hyperparameters):
+    label_lr_factor: float = Field(default=1.0, gt=0)
+    label_init_scale: float = Field(default=1.0, gt=0)
+
+
 class EmbeddingModel(Model):
-    """A model whose labels have embeddings, from which the taxonomy can be read."""
+    """An encoder, and label embeddings from which the taxonomy can be read."""
+
+    Hyper: ClassVar[type[Hyperparameters]] = EmbeddingHyperparameters
+    graph_safe = True
+    encoder: nn.Module
+
+    def __init__(self, task: Task, hyper: EmbeddingHyperparameters) -> None:
+        super().__init__(task, hyper)
+        self.label_lr_factor = hyper.label_lr_factor
+
+    def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
+        return [
+            {"params": list(self.encoder.parameters())},
+            {"params": list(self.parameters(recurse=False)), "lr": self.label_lr_factor * lr},
+        ]
 
     def label_scores(self, pairs: Tensor) -> Tensor:
         """[2, pairs] -> [pairs]: how much the first label of each pair looks like an ancestor of the second."""

@@ -6,9 +6,8 @@ from torch.nn.functional import softplus
 
 from tune_hmc import kernels
 from tune_hmc.kernels.reference import boxe_distances
-from tune_hmc.models.base import EmbeddingModel, Task
+from tune_hmc.models.base import EmbeddingHyperparameters, EmbeddingModel, Task
 from tune_hmc.models.encoder import encoder
-from tune_hmc.spaces.hyperparameters import Hyperparameters
 
 
 class BoxE(EmbeddingModel):
@@ -20,14 +19,13 @@ class BoxE(EmbeddingModel):
     """
 
     link = "none"
-    graph_safe = True
     scoring_cost = 8.0
 
-    def __init__(self, task: Task, hyper: Hyperparameters) -> None:
+    def __init__(self, task: Task, hyper: EmbeddingHyperparameters) -> None:
         super().__init__(task, hyper)
         self.encoder = encoder(task.n_features, hyper)
-        self.lower = nn.Parameter(torch.randn(task.n_labels, hyper.hidden_dim))
-        self.raw_width = nn.Parameter(torch.randn(task.n_labels, hyper.hidden_dim))
+        self.lower = nn.Parameter(hyper.label_init_scale * torch.randn(task.n_labels, hyper.hidden_dim))
+        self.raw_width = nn.Parameter(hyper.label_init_scale * torch.randn(task.n_labels, hyper.hidden_dim))
 
     def _boxes(self) -> tuple[Tensor, Tensor]:
         width = softplus(self.raw_width)

@@ -3,9 +3,8 @@
 from torch import Tensor
 
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.models.base import Task
+from tune_hmc.models.base import EmbeddingHyperparameters, Task
 from tune_hmc.models.mvm import MVM
-from tune_hmc.spaces.hyperparameters import Hyperparameters
 
 
 class CHMCNN(MVM):
@@ -16,7 +15,7 @@ class CHMCNN(MVM):
 
     needs_taxonomy = True
 
-    def __init__(self, task: Task, hyper: Hyperparameters) -> None:
+    def __init__(self, task: Task, hyper: EmbeddingHyperparameters) -> None:
         super().__init__(task, hyper)
         self.hierarchy = Hierarchy(task.taxonomy)
 

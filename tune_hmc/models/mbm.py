@@ -9,14 +9,23 @@ from torch.nn.functional import softplus
 
 from tune_hmc import kernels
 from tune_hmc.kernels.reference import log_volume
-from tune_hmc.models.base import EmbeddingModel, Task, log1mexp
+from tune_hmc.models.base import EmbeddingHyperparameters, EmbeddingModel, Task, log1mexp
 from tune_hmc.models.encoder import encoder
 from tune_hmc.models.taxonomy_loss import TaxonomyHyperparameters, TaxonomyLoss
-from tune_hmc.spaces.hyperparameters import MAX_TEMPERATURE, MIN_TEMPERATURE, Hyperparameters
+from tune_hmc.spaces.hyperparameters import MAX_TEMPERATURE, MIN_TEMPERATURE
 
 
-class BoxHyperparameters(Hyperparameters):
+class BoxHyperparameters(EmbeddingHyperparameters):
+    label_lr_factor: float = Field(default=10.0, gt=0)
+    width_lr_factor: float = Field(default=100.0, gt=0)
     volume_temperature: float = Field(default=5.0, ge=MIN_TEMPERATURE, le=MAX_TEMPERATURE)
+    temperature_at_width: int = Field(default=0, ge=0)
+    """If given, the temperature is meant for this width, and grows in proportion to `hidden_dim`."""
+
+    @property
+    def temperature(self) -> float:
+        scaled = self.volume_temperature * self.hidden_dim / (self.temperature_at_width or self.hidden_dim)
+        return min(max(scaled, MIN_TEMPERATURE), MAX_TEMPERATURE)
 
 
 class MBM(EmbeddingModel):
@@ -30,14 +39,13 @@ class MBM(EmbeddingModel):
 
     Hyper = BoxHyperparameters
     link = "log"
-    graph_safe = True
     scoring_cost = 18.0
 
     def __init__(self, task: Task, hyper: BoxHyperparameters) -> None:
         super().__init__(task, hyper)
-        self.temperature = hyper.volume_temperature
+        self.temperature, self.width_lr_factor = hyper.temperature, hyper.width_lr_factor
         self.encoder = encoder(task.n_features, hyper)
-        self.centre = nn.Parameter(torch.rand(task.n_labels, hyper.hidden_dim))
+        self.centre = nn.Parameter(hyper.label_init_scale * torch.rand(task.n_labels, hyper.hidden_dim))
         self.raw_half_width = nn.Parameter(torch.empty_like(self.centre).normal_(0.01, 0.005))
 
     def forward(self, features: Tensor) -> Tensor:
@@ -49,8 +57,8 @@ class MBM(EmbeddingModel):
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
         return [
             {"params": list(self.encoder.parameters())},
-            {"params": [self.centre], "lr": 10 * lr, "weight_decay": 0.0},
-            {"params": [self.raw_half_width], "lr": 100 * lr, "weight_decay": 0.0},
+            {"params": [self.centre], "lr": self.label_lr_factor * lr, "weight_decay": 0.0},
+            {"params": [self.raw_half_width], "lr": self.width_lr_factor * lr, "weight_decay": 0.0},
         ]
 
     def label_scores(self, pairs: Tensor) -> Tensor:

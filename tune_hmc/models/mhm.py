@@ -3,10 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from tune_hmc.models.base import EmbeddingModel, Task
+from tune_hmc.models.base import EmbeddingHyperparameters, EmbeddingModel, Task
 from tune_hmc.models.encoder import encoder
 from tune_hmc.models.taxonomy_loss import TaxonomyHyperparameters, TaxonomyLoss
-from tune_hmc.spaces.hyperparameters import Hyperparameters
 
 
 def _height(x: Tensor) -> Tensor:
@@ -27,12 +26,11 @@ class MHM(EmbeddingModel):
     """
 
     link = "log"
-    graph_safe = True
 
-    def __init__(self, task: Task, hyper: Hyperparameters) -> None:
+    def __init__(self, task: Task, hyper: EmbeddingHyperparameters) -> None:
         super().__init__(task, hyper)
         self.encoder = encoder(task.n_features, hyper, last_activation=False)
-        self.embedding = nn.Parameter(torch.randn(task.n_labels, hyper.hidden_dim))
+        self.embedding = nn.Parameter(hyper.label_init_scale * torch.randn(task.n_labels, hyper.hidden_dim))
 
     def forward(self, features: Tensor) -> Tensor:
         x = self.encoder(features)

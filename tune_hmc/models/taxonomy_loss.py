@@ -6,11 +6,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from tune_hmc.models.base import Model, Task
-from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.models.base import EmbeddingHyperparameters, Model, Task
 
 
-class TaxonomyHyperparameters(Hyperparameters):
+class TaxonomyHyperparameters(EmbeddingHyperparameters):
     taxonomy_weight: float = Field(default=1e-7, ge=0)
     label_sample_percent: float = Field(default=30, gt=0, le=100)
 

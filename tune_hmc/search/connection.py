@@ -2,10 +2,12 @@
 
 import logging
 import os
+import secrets
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from tune_hmc.errors import InputError
 from tune_hmc.search.cost import GIB
@@ -28,6 +30,8 @@ def keep_ray_on_loopback() -> None:
     statistics off. No public switch leaves that server out, so its start is made a no-op.
     """
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_MODE="token")
+    if "RAY_AUTH_TOKEN_PATH" not in os.environ and not Path("~/.ray/auth_token").expanduser().exists():
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # else Ray writes one into the home folder
     from ray._private import node, ray_constants
 
     ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before

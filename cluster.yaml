@@ -1,0 +1,68 @@
+# Spot GPU workers on AWS, under a small head that runs no trials. See docs/cluster.md.
+# Edit the lines marked EDIT, then run `ray up cluster.yaml` from this folder.
+cluster_name: tune-hmc
+max_workers: 8  # EDIT: the most workers that you will pay for, here and below
+upscaling_speed: 8
+idle_timeout_minutes: 5
+
+provider:
+  type: aws
+  region: us-west-2  # EDIT
+  availability_zone: us-west-2a,us-west-2b,us-west-2c  # EDIT
+  cache_stopped_nodes: false  # terminate nodes; stopped ones keep their disks, and their bill
+
+auth:
+  ssh_user: ubuntu
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 0}
+    node_config:
+      InstanceType: m6i.xlarge
+      # EDIT: your region's "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04)"
+      ImageId: &image ami-EDIT
+      # EDIT: without a group of your own, Ray opens SSH to the world, whatever else this file says
+      SecurityGroupIds: &groups [sg-EDIT]
+      # EDIT: without a profile of your own, Ray gives the head full rights over EC2 and S3
+      IamInstanceProfile: {Arn: "arn:aws:iam::EDIT:instance-profile/tune-hmc-head"}
+      BlockDeviceMappings: &disk
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 120, VolumeType: gp3}
+  gpu:
+    min_workers: 0
+    max_workers: 8  # EDIT
+    # A search reads these two lines, so that it can plan before any worker exists. Keep them true to InstanceType.
+    resources: {CPU: 4, GPU: 1}
+    labels: {tune-hmc/gpu-memory-gib: "22"}
+    node_config:
+      InstanceType: g5.xlarge
+      InstanceMarketOptions: {MarketType: spot}
+      ImageId: *image
+      SecurityGroupIds: *groups
+      BlockDeviceMappings: *disk
+
+file_mounts:
+  ~/tune_hmc/tune_hmc: tune_hmc
+  ~/tune_hmc/search_spaces: search_spaces
+  ~/tune_hmc/pyproject.toml: pyproject.toml
+  ~/tune_hmc/constraints.txt: constraints.txt
+  ~/tune_hmc/README.md: README.md
+rsync_exclude: ["**/__pycache__"]
+
+# These replace Ray's defaults, which install a nightly Ray and open the dashboard on every address.
+setup_commands:
+  - sudo apt-get -o DPkg::Lock::Timeout=600 update -qq && sudo apt-get -o DPkg::Lock::Timeout=600 install -y -qq python3-venv tmux
+  - python3 -m venv ~/tune_hmc/env
+  - grep -q tune_hmc/env ~/.bashrc || echo 'export PATH=~/tune_hmc/env/bin:$PATH' >> ~/.bashrc
+  - ~/tune_hmc/env/bin/pip install --quiet --constraint ~/tune_hmc/constraints.txt ray==2.61.0 ~/tune_hmc
+head_setup_commands:
+  - ~/tune_hmc/env/bin/pip install --quiet boto3
+head_start_ray_commands:
+  - ray stop
+  - >-
+    ulimit -n 65536; ray start --head --port=6379 --num-cpus=0 --include-dashboard=false --disable-usage-stats
+    --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

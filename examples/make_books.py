@@ -1,0 +1,29 @@
+"""Writes a made-up table of books, `books.csv`, and one without labels, `new_books.csv`."""
+
+import csv
+import random
+
+GENRES = {
+    "Fiction/Crime": "detective murder alibi witness",
+    "Fiction/Fantasy": "dragon wizard quest kingdom",
+    "Science/Biology": "cell species evolution gene",
+    "Science/Physics": "quantum energy particle gravity",
+    "History": "empire war century revolution",
+}
+FILLER = ["a", "the", "story", "new", "great", "short", "guide", "of"]
+
+
+def book(number):
+    genres = random.sample(list(GENRES), random.choice([1, 1, 2]))
+    words = [random.choice(GENRES[genre].split()) for genre in genres * 2] + random.sample(FILLER, 3)
+    pages = round(random.gauss(450 if "Fiction/Fantasy" in genres else 280, 50))
+    cover = random.choice(["hard", "soft", ""])
+    return [f"B{number:04}", " ".join(random.sample(words, len(words))), pages, cover, "|".join(genres)]
+
+
+random.seed(0)
+rows = [["id", "blurb", "pages", "cover", "genres"], *map(book, range(605))]
+with open("books.csv", "w", newline="") as file:
+    csv.writer(file).writerows(rows[:601])
+with open("new_books.csv", "w", newline="") as file:
+    csv.writer(file).writerows(row[:-1] for row in [rows[0], *rows[601:]])

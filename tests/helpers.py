@@ -1,0 +1,69 @@
+"""Running the command line, and small inputs for it."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tune_hmc.runs.record import has_record, read_history
+
+ROOT = Path(__file__).parents[1]
+TEST_MODELS = ROOT / "tests" / "troubled_models.py"
+needs_benchmarks = pytest.mark.skipif(
+    not os.environ.get("TUNE_HMC_DATA"), reason="needs the benchmark files; set TUNE_HMC_DATA to their folder"
+)
+
+TINY_SPACE = {
+    "datasets": ["synthetic_tree"],
+    "models": ["mlp"],
+    "trials": 4,
+    "seeds": 2,
+    "max_epochs": 3,
+    "rungs": [1],
+    "parameters": {
+        "lr": {"min": "1e-3", "max": "3e-2", "distribution": "log_uniform_values"},
+        "hidden_dim": 16,
+        "layers": 1,
+        "batch_size": 512,
+    },
+}
+
+
+def write_space(folder, **changes):
+    path = folder / "space.yaml"
+    path.write_text(yaml.safe_dump(TINY_SPACE | changes))
+    return path
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-m", "tune_hmc", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def finish(process, expected=0):
+    try:
+        out, err = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == expected, err
+    return out, err
+
+
+def run(*arguments, expected=0, **options):
+    return finish(start(*arguments, **options), expected)
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+def n_trials(folder):
+    return read_history(folder).status()["trials_finished"] if has_record(folder) else 0

@@ -1,0 +1,74 @@
+"""The polynomials' error bounds, the Triton build, and the check that guards it."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit
+
+from tune_hmc.kernels import chunked, constants, cpu, dispatch
+
+T = np.concatenate([np.linspace(1e-3, 30, 3000), np.geomspace(30, 500, 100)])
+SOFTPLUS = np.log1p(np.exp(-T))
+
+
+@pytest.mark.parametrize(
+    ("coefficients", "exact", "bound"),
+    [
+        (constants.SOFTPLUS_TAIL, SOFTPLUS, 2e-5),
+        (constants.SIGMOID_TAIL, expit(-T), 2e-4),
+        (constants.SLOPE_TAIL, 1 - expit(-T) / SOFTPLUS, 1e-4),
+    ],
+)
+def test_tails(coefficients, exact, bound):
+    assert np.abs(np.polyval(coefficients, T) ** -4 - exact).max() < bound
+
+
+def test_ratios():
+    loss = T - T * np.polyval(constants.LOSS_NUMERATOR, T) / np.polyval(constants.LOSS_DENOMINATOR, T)
+    np.testing.assert_allclose(loss, np.log(np.log(2) / SOFTPLUS), rtol=1e-5)
+    gain = 1 + T * np.polyval(constants.GAIN_NUMERATOR, T) / np.polyval(constants.GAIN_DENOMINATOR, T)
+    np.testing.assert_allclose(gain, (T + SOFTPLUS) / np.log(2), rtol=2e-5)
+
+
+COMPILE = """
+import triton
+from triton.backends.compiler import GPUTarget
+from tune_hmc.kernels import cuda
+
+scalars = {"per_temperature": "fp32", "n_rows": "i32", "n_labels": "i32"}
+for kernel, tile in (cuda.forward_kernel, cuda.FORWARD_TILE), (cuda.backward_kernel, cuda.BACKWARD_TILE):
+    for boxe in False, True:
+        fixed = {name: value for name, value in tile.items() if name.isupper()} | {"WIDTH": 500, "BOXE": boxe}
+        types = {name: "constexpr" if name in fixed else scalars.get(name, "*fp32") for name in kernel.arg_names}
+        for architecture in 80, 90:
+            source = triton.compiler.ASTSource(kernel, types, fixed)
+            built = triton.compile(source, GPUTarget("cuda", architecture, 32), {"num_warps": tile["num_warps"]})
+            print(len(built.asm["cubin"]) > 0 and f"sm_{architecture}" in built.asm["ptx"])
+"""
+
+
+def test_triton_kernels_compile_for_ampere_and_hopper():
+    pytest.importorskip("triton")
+    environment = os.environ | {"TRITON_INTERPRET": "0"}
+    done = subprocess.run([sys.executable, "-c", COMPILE], env=environment, capture_output=True, text=True)
+    assert done.stdout.split() == ["True"] * 8, done.stderr
+
+
+def test_a_right_backend_is_kept():
+    assert dispatch.checked_backend("tune_hmc.kernels.cpu", torch.device("cpu")) is cpu
+
+
+def test_a_wrong_backend_is_replaced(monkeypatch):
+    right = cpu.boxe_squared_distance
+    monkeypatch.setattr(cpu, "boxe_squared_distance", lambda *inputs: 1.001 * right(*inputs))
+    with pytest.warns(UserWarning, match="off by a relative"):
+        assert dispatch.checked_backend("tune_hmc.kernels.cpu", torch.device("cpu")) is chunked
+
+
+def test_a_missing_backend_is_replaced():
+    with pytest.warns(UserWarning, match="falls back"):
+        assert dispatch.checked_backend("no_such_module", torch.device("cpu")) is chunked

@@ -1,0 +1,71 @@
+"""What every model must do, the documented example of a user's own included."""
+
+import pkgutil
+
+import pytest
+import torch
+
+from tests.helpers import ROOT
+from tune_hmc import models
+from tune_hmc.data.builtin import make_dataset
+from tune_hmc.models.registry import MODELS, resolve_models
+from tune_hmc.training.final import final_run
+from tune_hmc.training.predictor import Predictor
+from tune_hmc.training.prepared import prepare
+from tune_hmc.training.trainer import Trainer
+
+CPU = torch.device("cpu")
+DATASET = make_dataset(n_rows=500, n_labels=25, dag=True)
+SPECS = resolve_models(["all", f"{ROOT}/examples/my_model.py:Prototypes"])
+every_model = pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
+trained_models = pytest.mark.parametrize("spec", [s for s in SPECS if s.load().trains], ids=lambda spec: spec.name)
+
+
+def trained(spec, seed=0, **values):
+    hyper = spec.load().Hyper(**{"hidden_dim": 32, "lr": 1e-2, "epochs": 2, "dropout": 0.05, "batch_size": 32} | values)
+    return final_run(DATASET, spec, hyper, seed=seed, device=CPU)
+
+
+def test_no_model_file_is_left_out_of_the_registry():
+    files = {module.name for module in pkgutil.iter_modules(models.__path__)}
+    support = {"base", "encoder", "parameters", "registry", "taxonomy_loss"}
+    assert files - support == {model.__module__.rpartition(".")[2] for model in MODELS.values()}
+
+
+@trained_models
+def test_beats_the_label_frequencies(spec):
+    floor = trained(*resolve_models(["prior"])).metrics["map"]
+    assert trained(spec, epochs=20, averaging_epochs=1).metrics["map"] > floor + 10
+
+
+@trained_models
+def test_the_seed_decides_the_result(spec):
+    first, again, other = (trained(spec, seed).predictor.scores(DATASET.test.features) for seed in (0, 0, 1))
+    assert first.equals(again)
+    assert not first.equals(other)
+
+
+@every_model
+def test_survives_saving(spec):
+    predictor = trained(spec, scaling="quantile").predictor
+    loaded = Predictor.from_files(predictor.files(), spec)
+    assert loaded.scores(DATASET.test.features).equals(predictor.scores(DATASET.test.features))
+
+
+@trained_models
+def test_every_parameter_is_optimised(spec):
+    model = trained(spec).predictor.model
+    grouped = [parameter for group in model.parameter_groups(1e-3) for parameter in group["params"]]
+    assert sorted(map(id, grouped)) == sorted(map(id, model.parameters()))
+
+
+@trained_models
+def test_an_epoch_mixes_no_devices_and_reads_no_value(spec):
+    """Meta tensors have no values, so anything that would make a GPU wait fails on them."""
+    examples = prepare(DATASET, "search", "standard", CPU).training
+    on_meta = type(examples)(examples.features.to("meta"), examples.true_labels.to("meta"), examples.n_labels)
+    on_meta.__dict__["label_counts"] = examples.label_counts
+    hyper = spec.load().Hyper(hidden_dim=8, batch_size=200, averaging_epochs=2)
+    trainer = Trainer(spec.load(), hyper, on_meta, DATASET.taxonomy, seed=0)
+    trainer.run_steps()
+    assert trainer.model(on_meta.features).shape == (len(examples), len(DATASET.taxonomy))

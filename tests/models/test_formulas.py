@@ -1,0 +1,78 @@
+"""Each model's shortcut against the formula as it is printed."""
+
+import pytest
+import torch
+from torch.nn import functional
+
+from tune_hmc.data.builtin import make_dataset
+from tune_hmc.models.base import Task
+from tune_hmc.models.boxe import margin_loss
+from tune_hmc.models.registry import MODELS, ModelSpec
+from tune_hmc.training.final import final_run
+
+DATASET = make_dataset(n_rows=400, n_labels=30, n_features=6, dag=True)
+FEATURES = torch.tensor(DATASET.test.features.to_numpy())
+TRUTH = torch.tensor(DATASET.test.labels.toarray())
+
+
+def build(name, **values):
+    torch.manual_seed(0)
+    return MODELS[name](Task(6, DATASET.taxonomy, torch.full((30,), 0.1)), MODELS[name].Hyper(hidden_dim=8, **values))
+
+
+def assert_same_with_gradients(got, expected, inputs):
+    torch.testing.assert_close(got, expected)
+    gradients = (torch.autograd.grad(loss, inputs, retain_graph=True) for loss in (got, expected))
+    torch.testing.assert_close(*gradients)
+
+
+def test_mhm_is_the_poincare_distance():
+    model = build("mhm").double()
+    u, v = (x / (1 + (1 + x.square().sum(1, True)).sqrt()) for x in (model.encoder(FEATURES.double()), model.embedding))
+    rims = torch.outer(1 - u.square().sum(1), 1 - v.square().sum(1))
+    torch.testing.assert_close(model(FEATURES.double()), -torch.acosh(1 + 2 * torch.cdist(u, v) ** 2 / rims))
+
+
+def test_the_margin_loss_is_torchs():
+    scores = torch.randn(TRUTH.shape, requires_grad=True)
+    truth = TRUTH.clone()
+    truth[0] = False
+    is_true, labels = truth.sort(descending=True)
+    expected = functional.multilabel_margin_loss(scores, labels.where(is_true, -1))
+    assert_same_with_gradients(margin_loss(scores, truth), expected, scores)
+
+
+def test_chmcnn_is_the_masked_maximum():
+    model = build("chmcnn")
+    below = torch.eye(30, dtype=torch.bool).index_put_(tuple(torch.tensor(DATASET.taxonomy.pairs)), torch.tensor(True))
+    logits = model.encoder(FEATURES) @ model.embedding.T
+    of_all = logits[:, None].masked_fill(~below, -1e9).amax(2)
+    of_true = logits[:, None].masked_fill(~(below & TRUTH[:, None]), -1e9).amax(2)
+    torch.testing.assert_close(model(FEATURES), of_all)
+    expected = functional.binary_cross_entropy_with_logits(torch.where(TRUTH, of_true, of_all), TRUTH.float())
+    assert_same_with_gradients(model.loss(FEATURES, TRUTH), expected, model.embedding)
+
+
+def test_a_full_sample_gives_the_loss_of_every_ancestor_pair():
+    plain, taught = build("mbm"), build("mbm-t", taxonomy_weight=0.5, label_sample_percent=100)
+    pairs = torch.tensor(DATASET.taxonomy.pairs)
+    expected = -(plain.label_scores(pairs) + torch.log1p(-plain.label_scores(pairs.flip(0)).exp())).sum()
+    extra = taught.loss(FEATURES, TRUTH) - plain.loss(FEATURES, TRUTH)
+    assert extra.item() == pytest.approx(0.5 * expected.item(), rel=1e-4)
+
+
+def test_a_sample_holds_its_share_of_the_pairs_and_fits_the_padding():
+    model = build("mvm-t", label_sample_percent=50)
+    counts = torch.stack([model._in_sample().sum() for _ in range(2000)])
+    assert counts.float().mean() == pytest.approx(DATASET.taxonomy.pairs.shape[1] * 15 / 30 * 14 / 29, rel=0.05)
+    assert counts.max() <= model.padded_pairs
+
+
+def test_the_taxonomy_loss_lowers_violations():
+    def metrics(weight):
+        hyper = MODELS["mbm-t"].Hyper(hidden_dim=32, lr=3e-3, epochs=30, batch_size=32, taxonomy_weight=weight)
+        return final_run(DATASET, ModelSpec("mbm-t"), hyper, seed=0, device=torch.device("cpu")).metrics
+
+    without, taught = metrics(0), metrics(1e-2)
+    assert taught["cv"] < without["cv"] / 2
+    assert taught["ancestor_auc"] > max(0.9, without["ancestor_auc"])

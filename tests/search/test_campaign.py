@@ -1,0 +1,180 @@
+"""The scheduling logic with the real record, trainer and studies, but in this process and without Ray."""
+
+import time
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from tests.helpers import TEST_MODELS, TINY_SPACE
+from tune_hmc import InputError, RunError, load_results
+from tune_hmc.runs.record import Record, read_history
+from tune_hmc.search.campaign import Campaign
+from tune_hmc.search.cost import GIB
+from tune_hmc.search.jobs import Outcome
+from tune_hmc.search.plan import make_plan
+from tune_hmc.search.request import Request
+from tune_hmc.search.resources import Capacity, Node
+from tune_hmc.search.resuming import enter
+from tune_hmc.search.time_budget import TimeBudget
+from tune_hmc.search.worker import work
+from tune_hmc.spaces.space import parse_space
+
+
+def really(campaign, job, plan):
+    for outcome in work(job, plan.datasets[job.dataset]):
+        if outcome.state == "at rung" and not campaign.survives(job, outcome):
+            return Outcome("pruned", outcome.fields)
+    return outcome
+
+
+def drive(folder, *, stop_after=None, slots=1, do=really, budget=None, retry=False, **changes):
+    """Gives the jobs that were done."""
+    request, done = Request(), []
+    plan = make_plan(request, "tiny", parse_space(TINY_SPACE | changes, "tiny"))
+    folder.mkdir(exist_ok=True)
+    with closing(Record(folder)) as record:
+        enter(plan, record, read_history(folder), retry_failed=retry)
+        campaign = Campaign(plan, read_history(folder), record, request, Capacity([Node(slots)]), print, budget)
+        running = []
+        while not campaign.is_done and len(done) != stop_after:
+            running += iter(campaign.next_job, None)
+            assert len(running) <= slots
+            if running:
+                done.append(running.pop(0))
+                campaign.finish(done[-1], do(campaign, done[-1], plan))
+    return done
+
+
+def kinds(jobs):
+    return Counter(job.kind for job in jobs)
+
+
+def test_an_interrupted_run_equals_an_uninterrupted_one(tmp_path):
+    drive(tmp_path / "whole", trials=12)
+    for stop_after in 2, 7, 4, None:
+        drive(tmp_path / "pieces", trials=12, stop_after=stop_after)
+    whole, pieces = (load_results(tmp_path / name) for name in ("whole", "pieces"))
+    assert set(whole.trials["state"]) == {"complete", "pruned"}
+    assert pieces.trials.drop(columns="seconds").equals(whole.trials.drop(columns="seconds"))
+    assert pieces.results["map"].equals(whole.results["map"])
+    assert pieces.ensembles.equals(whole.ensembles)
+    assert list(whole.ensembles["members"]) == [2]
+
+
+def test_jobs_that_were_underway_leave_no_gap(tmp_path):
+    drive(tmp_path, slots=3, stop_after=2, trials=7)
+    drive(tmp_path, slots=3, trials=7)
+    assert list(load_results(tmp_path).trials["trial"]) == list(range(7))
+
+
+def test_extending_does_only_the_new_work(tmp_path):
+    drive(tmp_path)
+    assert not drive(tmp_path)
+    assert kinds(drive(tmp_path, seeds=3)) == {"final": 1}
+    assert {job.model.name for job in drive(tmp_path, seeds=3, models=["mlp", "prior"])} == {"prior"}
+
+
+def test_a_new_winner_gets_its_own_final_runs(tmp_path):
+    drive(tmp_path, trials=1)
+    before = load_results(tmp_path).results
+    assert kinds(drive(tmp_path, trials=8, stop_after=8)) == {"trial": 7, "final": 1}
+    assert len(load_results(tmp_path).results) == 1
+    drive(tmp_path, trials=8)
+    after = load_results(tmp_path).results
+    assert list(after["seed"]) == [0, 1]
+    assert after["map"].min() > before["map"].max()
+
+
+def test_final_runs_take_the_winners_choices_and_do_not_wait_for_other_settings(tmp_path):
+    jobs = drive(tmp_path, models=["mlp", "mbm"])
+    assert [job.model.name for job in jobs] == ["mbm"] * 7 + ["mlp"] * 7
+    best = read_history(tmp_path).settings["synthetic_tree", "mbm"].best
+    assert (jobs[4].configuration, jobs[4].threshold) == (best.configuration | {"epochs": best.best_epoch}, best.threshold)
+
+
+def test_a_changed_space_is_refused_with_what_differs(tmp_path):
+    drive(tmp_path, trials=1, seeds=0)
+    with pytest.raises(InputError, match="max_epochs was 3, and is now 4; layers was 1, and is now 2"):
+        drive(tmp_path, max_epochs=4, parameters=TINY_SPACE["parameters"] | {"layers": 2})
+
+
+def test_changed_data_is_refused_and_never_merged(tmp_path):
+    def run(folder, first):
+        (tmp_path / "t.csv").write_text("x,y\n" + f"{first},only\n" + "1,a\n2,b\n" * 9)
+        drive(tmp_path / folder, trials=1, datasets=[{"name": "t", "train": tmp_path / "t.csv", "label_column": "y"}])
+
+    run("a", first=1)
+    with pytest.raises(InputError, match=r"t has changed .*train rows"):
+        run("a", first=2)
+    run("b", first=2)
+    with pytest.raises(InputError, match="'t' is not the data of the runs before it"):
+        load_results(tmp_path / "a", tmp_path / "b")
+
+
+def test_runs_merge_unless_they_overlap(tmp_path):
+    for name, model in ("a", "mlp"), ("b", "prior"), ("c", "mlp"):
+        drive(tmp_path / name, trials=1, seeds=1, models=[model])
+    assert list(load_results(tmp_path / "a", tmp_path / "b").results["model"]) == ["mlp", "prior"]
+    with pytest.raises(InputError, match="also in a run before it"):
+        load_results(tmp_path / "a", tmp_path / "c")
+
+
+def test_a_grid_visits_every_point_once(tmp_path):
+    grid = {"lr": [1e-3, 1e-2], "hidden_dim": [4, 8, 16], "batch_size": 900}
+    jobs = drive(tmp_path, method="grid", parameters=grid, trials=99, seeds=0, max_epochs=1)
+    assert len({tuple(job.configuration.values()) for job in jobs}) == len(jobs) == 6
+
+
+def test_a_diverging_trial_fails_alone(tmp_path):
+    drive(tmp_path, models=[f"{TEST_MODELS}:Diverging"], trials=8)
+    results = load_results(tmp_path)
+    assert (results.trials["state"] == "failed").equals(results.trials["lr"] > 6e-3)
+    assert set(results.trials["error"].dropna()) == {"diverged: the loss is not finite"}
+    assert (len(results.results), results.failures) == (2, {})
+
+
+def test_one_error_everywhere_stops_the_run_and_can_be_retried(tmp_path):
+    everything = {"models": ["mlp", "mvm", "mhm", "boxe"], "datasets": ["digits", "synthetic_dag"], "seeds": 0}
+    with pytest.raises(RunError, match="failed alike: no driver"):
+        drive(tmp_path, do=lambda *_: Outcome("failed", {"error": "no driver"}), **everything)
+    assert len(load_results(tmp_path).trials) <= 8
+    assert len(drive(tmp_path, retry=True, **everything | {"trials": 1})) == 8
+    assert not load_results(tmp_path).failures
+
+
+def test_a_job_that_always_kills_its_worker_fails_in_the_end(tmp_path):
+    jobs = drive(tmp_path, trials=1, do=lambda *_: Outcome("lost", {"error": "the worker was lost"}))
+    assert [job.times_lost for job in jobs] == list(range(6))
+    assert load_results(tmp_path).failures == {"synthetic_tree / mlp": "the worker was lost"}
+
+
+@pytest.mark.parametrize("seconds", [150, 3000])
+def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, monkeypatch, seconds):
+    clock = [0.0]
+
+    def in_simulated_time(campaign, job, plan):
+        """An epoch takes a second, and every trial would like 20 of them."""
+        epochs = job.configuration.get("epochs") or max(1, min(20, int(job.max_seconds)))
+        fields = {"seconds": {"trial": epochs, "final": 1.3 * epochs, "ensemble": 0.1}[job.kind]}
+        clock[0] += fields["seconds"]
+        return Outcome("complete", fields | {"epochs": epochs, "best_epoch": epochs, "valid_map": job.trial})
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    settings = {"models": ["mlp", "mvm", "mhm", "chmcnn"], "max_epochs": 20, "rungs": [], "method": "random"}
+    jobs = drive(tmp_path, trials=1000, do=in_simulated_time, budget=TimeBudget(seconds), **settings)
+    assert 0.6 * seconds < clock[0] <= seconds
+    assert kinds(jobs)["final"] == 8
+    assert read_history(tmp_path).status()["settings_finished"] == 4
+    trials = Counter(job.model.name for job in jobs if job.kind == "trial")
+    assert max(trials.values()) <= 2 * min(trials.values())
+
+
+def test_gpu_shares():
+    cluster = Capacity([Node(16, 1)] * 3, gpu_memory=16)
+    assert [cluster.gpu_share(gib * GIB, Request()) for gib in (1, 3, 5, 9, 40)] == [0.125, 0.25, 0.5, 1, 1]
+    assert cluster.gpu_share(9 * GIB, Request(gpus_per_trial=0.1)) == 0.1
+    assert (cluster.slots(1, 0.25), cluster.slots(8, 0.25), cluster.slots(1, 0.1)) == (12, 6, 30)
+    assert Capacity([Node(4, 1)], gpu_memory=80).gpu_share(GIB, Request()) == 0.25
+    with pytest.raises(InputError, match="no node can hold a trial of 17 CPU"):
+        cluster.check(17, 0)

@@ -1,0 +1,105 @@
+"""The command line on a real embedded Ray, with real signals."""
+
+import ipaddress
+import json
+import os
+import resource
+import signal
+from contextlib import suppress
+
+import pandas as pd
+import psutil
+import pytest
+
+from tests.helpers import TEST_MODELS, TINY_SPACE, finish, n_trials, run, start, wait_until, write_space
+from tune_hmc import load_results
+from tune_hmc.runs.record import read_history
+
+
+def survivors(processes):
+    def is_alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return list(filter(is_alive, processes))
+
+
+def is_loopback(address):
+    ip = ipaddress.ip_address(address.ip)
+    return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
+
+
+def test_kills_lose_nothing(tmp_path):
+    out = tmp_path / "run"
+    space = write_space(tmp_path, trials=40, models=["mlp", "mbm"], max_epochs=6)
+    command, kept = ("search", "--space", space, "--out", out), []
+    for more in 5, 12:
+        driver = start(*command)
+        wait_until(lambda: n_trials(out) >= len(kept) + more)  # noqa: B023
+        family = psutil.Process(driver.pid).children(recursive=True)
+        driver.kill()
+        finish(driver, -signal.SIGKILL)
+        kept = [job for setting in read_history(out).settings.values() for job in setting.jobs]
+        wait_until(lambda: not survivors(family))  # noqa: B023
+    assert len(kept) < 80
+
+    printed, log = run(*command)
+    jobs = [job for setting in read_history(out).settings.values() for job in setting.jobs]
+    assert all(job in jobs for job in kept)
+    status = json.loads(run("status", out, "--json")[0])
+    assert [status[key] for key in ("trials_finished", "finals_finished", "settings_finished", "settings_total")] == [80, 4, 2, 2]
+    trials = pd.read_csv(out / "report" / "trials.csv")
+    assert list(trials["trial"]) == [*range(40)] * 2
+    assert set(trials["state"]) == {"complete", "pruned"}
+    assert "Report:" in printed
+    assert not [line for line in log.splitlines() if "ray" in line.lower().replace(str(tmp_path), "") or "\x1b" in line]
+
+    run("search", "--space", out / "report" / "best.yaml", "--out", tmp_path / "again")
+    assert load_results(tmp_path / "again").results["map"].equals(load_results(out).results["map"])
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_running_search_is_private_exclusive_watchable_and_stoppable(tmp_path, number):
+    (gate := tmp_path / "gate").mkdir()
+    space = write_space(tmp_path, models=[f"{TEST_MODELS}:Gated"], parameters=TINY_SPACE["parameters"] | {"gate": str(gate)})
+    command = "search", "--space", space, "--out", tmp_path / "run"
+    driver = start(*command, start_new_session=True)
+    try:
+        wait_until(lambda: list(gate.iterdir()))
+        family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
+        sockets = [socket for process in survivors(family) for socket in process.net_connections()]
+        assert any(socket.status == psutil.CONN_LISTEN for socket in sockets)
+        assert all(is_loopback(address) for socket in sockets for address in (socket.laddr, socket.raddr) if address)
+        assert not [process for process in survivors(family) if "dashboard.py" in " ".join(process.cmdline())]
+        if number == signal.SIGINT:
+            assert "another search is running" in run(*command, expected=2)[1]
+            assert "0 of 1 settings" in run("status", tmp_path / "run")[0]
+            assert "no test results" in run("report", tmp_path / "run")[0]
+    finally:
+        (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)  # Ctrl-C goes to the whole group
+    assert "run the same command" in finish(driver, 128 + number)[1]
+    wait_until(lambda: not survivors(family))
+
+
+def test_a_broken_setting_is_named_and_the_others_finish(tmp_path):
+    space = write_space(tmp_path, models=[f"{TEST_MODELS}:Broken", "mlp"], trials=8)
+    _, log = run("search", "--space", space, "--out", tmp_path / "run", expected=1)
+    assert "No result for synthetic_tree / Broken: KeyError: 'no such layer' (troubled_models.py, line" in log
+    assert list(load_results(tmp_path / "run").results["model"]) == ["mlp", "mlp"]
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
+def test_a_disk_that_takes_no_more_leaves_the_record_readable(tmp_path):
+    out = tmp_path / "run"
+    driver = start("search", "--space", write_space(tmp_path, trials=2000, method="random"), "--out", out)
+    n_before = wait_until(lambda: n_trials(out))
+    resource.prlimit(driver.pid, resource.RLIMIT_FSIZE, [(out / "record.sqlite").stat().st_size] * 2)
+    log = finish(driver, 1)[1]
+    assert "Is the disk full?" in log
+    assert "Traceback" not in log
+    assert n_before <= n_trials(out) < 2000
+
+
+def test_a_request_that_no_node_can_hold(tmp_path):
+    started = run("search", "--space", write_space(tmp_path), "--out", tmp_path / "run", "--cpus-per-trial", 9999, expected=2)
+    assert "no node can hold a trial of 9999 CPU" in started[1]

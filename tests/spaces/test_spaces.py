@@ -1,0 +1,59 @@
+import pytest
+
+from tune_hmc import InputError
+from tune_hmc.search.plan import make_plan
+from tune_hmc.search.request import Request
+from tune_hmc.spaces.space import load_preset, load_space, preset_names
+
+
+def plan_of(tmp_path, text, **flags):
+    (tmp_path / "space.yaml").write_text(text)
+    request = Request(**{"datasets": "derisi_fun,derisi_go", "models": "mbm,mvm"} | flags)
+    plan = make_plan(request, "space.yaml", load_space(tmp_path / "space.yaml"), dry=True)
+    return {(setting.entry.dataset, setting.entry.model): setting.entry.parameters for setting in plan.settings}
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_every_preset_plans_the_papers_models(name):
+    plan = make_plan(Request(), name, load_preset(name), dry=True)
+    assert len({setting.entry.model for setting in plan.settings}) >= 8
+
+
+def test_narrower_sections_win(tmp_path):
+    found = plan_of(
+        tmp_path,
+        """
+        parameters: {lr: 1e-4, volume_temperature: {min: 2, max: 20}, hidden_dim: {values: [64, 512], max_work: 1e9}}
+        per_model: {"mvm, mhm": {lr: [1e-2, 1e-3]}}
+        per_setting: {derisi_go: {mvm: {lr: {value: 0.5}}}}
+        """,
+    )
+    assert [parameters["lr"].choices for parameters in found.values()] == [[1e-4], [1e-2, 1e-3], [1e-4], [0.5]]
+    assert [parameters["hidden_dim"].choices for parameters in found.values()] == [[64, 512]] * 2 + [[64]] * 2
+    assert "volume_temperature" not in found["derisi_fun", "mvm"]
+    assert not found["derisi_fun", "mbm"]["volume_temperature"].is_whole
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("trails: 3", "trails: unknown key"),
+        ("parameters: {learning_rate: 1}", "no model has a parameter 'learning_rate'"),
+        ("parameters: {lr: {min: 1, max: 2, step: 1}}", "parameters.lr.step: unknown key"),
+        ("parameters: {lr: {min: 2, max: 1}}", "`min` must be below `max`"),
+        ("parameters: {lr: {min: 0, max: 1, distribution: log_uniform_values}}", "positive `min`"),
+        ("parameters: {lr: {values: [1, 2], start: 3}}", "`start` is 3"),
+        ("parameters: {dropout: [0.1, 1.5]}", "dropout: .* got 1.5"),
+        ("parameters: {volume_temperature: 0.05}", "volume_temperature: .* got 0.05"),
+        ("parameters: {epochs: 5}", "set `max_epochs`"),
+        ("per_model: {mvm: {volume_temperature: 5}}", "mvm: no parameter 'volume_temperature'"),
+        ("per_model: {mbn: {lr: 1}}", "unknown model 'mbn'"),
+        ("per_setting: {derisi: {mbm: {lr: 1}}}", "'derisi', which is not among"),
+        ("method: grid\nparameters: {lr: {min: 1, max: 2}}", "a grid needs `values`"),
+        ("method: fixed\nparameters: {lr: [1, 2]}", "lr has several values"),
+        ("parameters: [", "not valid YAML"),
+    ],
+)
+def test_errors_name_the_file_and_the_key(tmp_path, text, message):
+    with pytest.raises(InputError, match=f"space.yaml.*{message}"):
+        plan_of(tmp_path, text)

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from tests.helpers import needs_benchmarks
+from tune_hmc import load_dataset
+from tune_hmc.api.single_run import train
+from tune_hmc.data.builtin import make_dataset
+from tune_hmc.models.registry import MODELS, ModelSpec
+from tune_hmc.training import analysis, examples
+from tune_hmc.training.final import final_run, score_ensemble
+from tune_hmc.training.prepared import prepare
+from tune_hmc.training.trial import SearchTrial
+
+CPU = torch.device("cpu")
+DATASET = make_dataset(n_rows=300, n_labels=20, dag=True)
+HYPER = MODELS["mvm"].Hyper(hidden_dim=32, lr=3e-2, epochs=3)
+
+
+def test_a_trial_stops_patience_epochs_after_its_best():
+    trial = SearchTrial(DATASET.without_test(), MODELS["mvm"], HYPER, max_epochs=200, patience=3, device=CPU)
+    curve = [trial.run_epoch()]
+    while not trial.is_finished:
+        curve.append(trial.run_epoch())
+    best = trial.best()
+    assert (best.valid_map, best.best_epoch, len(curve)) == (max(curve), np.argmax(curve) + 1, best.best_epoch + 3)
+    shorter = SearchTrial(DATASET, MODELS["mvm"], HYPER, max_epochs=200, patience=3, device=CPU)
+    for _ in range(best.best_epoch):
+        shorter.run_epoch()
+    assert shorter.best() == best
+
+
+def test_features_are_fitted_on_the_rows_that_are_trained_on():
+    for phase, n_rows in ("search", len(DATASET.train)), ("final", len(DATASET.train) + len(DATASET.valid)):
+        features = prepare(DATASET, phase, "standard", CPU).training.features
+        assert len(features) == n_rows
+        assert features.mean(0).abs().max() < 1e-5
+
+
+def test_chunks_change_no_metric(monkeypatch):
+    def metrics():
+        return final_run(DATASET, ModelSpec("mvm"), HYPER, seed=0, device=CPU).metrics | {"train_seconds": 0}
+
+    whole = metrics()
+    monkeypatch.setattr(examples, "CHUNK_CELLS", 20 * 7)
+    assert metrics() == pytest.approx(whole, rel=1e-5)
+
+
+def test_an_ensemble_scores_the_mean_probability():
+    members = [final_run(DATASET, ModelSpec("mvm"), HYPER, seed=seed, device=CPU).predictor for seed in range(3)]
+    mean = sum(member.scores(DATASET.test.features, coherent=False) for member in members).to_numpy() / 3
+    expected = 100 * average_precision_score(DATASET.test.labels.toarray().ravel(), mean.ravel())
+    assert score_ensemble(DATASET, [m.model for m in members], HYPER, CPU)["auprc"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_ancestor_auc_is_over_all_ordered_pairs():
+    run = final_run(DATASET, ModelSpec("mvm"), HYPER, seed=0, device=CPU)
+    pairs = np.array([(a, b) for a in range(20) for b in range(20) if a != b])
+    is_related = [pair in DATASET.taxonomy.pairs.T.tolist() for pair in pairs.tolist()]
+    expected = roc_auc_score(is_related, analysis.label_scores(run.predictor.model, pairs.T))
+    assert run.metrics["ancestor_auc"] == pytest.approx(expected)
+
+
+@needs_benchmarks
+@pytest.mark.parametrize(("model", "published", "tolerance"), [("boxe", 80.44, 1), ("mvm", 73.68, 2)])
+def test_the_authors_settings_give_the_published_map(model, published, tolerance):
+    assert train(load_dataset("enron"), model, overrides={})["map"] == pytest.approx(published, abs=tolerance)
