@@ -54,7 +54,7 @@ def plain_step(dataset, model, batch_size, device="cpu"):
 
     def step():
         features, truth = examples.batch(torch.randint(len(examples), (batch_size,), device=device))
-        with mock.patch.object(kernels, "backend_for", lambda device: reference):
+        with mock.patch.multiple(kernels, backend_for=lambda device: reference, softplus=torch.nn.functional.softplus):
             if model == "boxe":
                 is_true, labels = truth.sort(descending=True)
                 loss = torch.nn.functional.multilabel_margin_loss(network(features), labels.where(is_true, -1))

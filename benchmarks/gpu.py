@@ -49,7 +49,7 @@ def main():
     for dataset, model in (go, "mbm"), (go, "boxe"), (fun, "mbm"):
         steps = (make(dataset, model, 64, "cuda") for make in (plain_step, our_step))
         plain, ours = side_by_side(*steps, rounds=3, seconds=0.2)
-        print(f"{model} step, {dataset.name}, batch 64: {1e3 * plain:.2f} ms plain, {1e3 * ours:.3f} ms, {plain / ours:.1f}x")
+        print(f"{model} step, {dataset.name}: {1e3 * plain:.2f} ms plain, {1e3 * ours:.3f} ms, {plain / ours:.1f}x")
     (epoch,) = side_by_side(trial(fun, "mbm", batch_size=4).trainer.run_epoch, rounds=3)
     print(f"An epoch of the authors' derisi_fun setting: {epoch:.3f} s")
     for model in "mbm-t", "mvm-t", "chmcnn", "hmcn-f":
@@ -61,7 +61,9 @@ def main():
             search.run_epoch()
             search.best()
         used = torch.cuda.max_memory_reserved() / cost.GIB
-        estimate = (cost.peak_bytes(hyperparameters(model, **values), PAPER["derisi_go"]) - cost.CUDA_CONTEXT_BYTES) / cost.GIB
+        estimate = (
+            cost.peak_bytes(hyperparameters(model, **values), PAPER["derisi_go"]) - cost.CUDA_CONTEXT_BYTES
+        ) / cost.GIB
         print(f"{model}, derisi_go, width 1750: {used:.2f} GiB at most, estimated {estimate:.2f}")
         del search
     free, total = torch.cuda.mem_get_info()

@@ -1,18 +1,56 @@
-description: All eight models on built-in data, in about three minutes on two cores.
+description: The paper's 96 settings on a few cores, with TPE and ASHA.
 datasets: [paper]
 models: [paper]
-trials: 8
+trials: 16
 seeds: 3
-max_epochs: 20
-patience: 5
-rungs: [6]
-reduction_factor: 2
+max_epochs: 40
+patience: 8
+rungs: [10, 20]
+reduction_factor: 3
 
 parameters:
-  lr: {min: 1e-3, max: 2e-2, distribution: log_uniform_values, start: 5e-3}
-  hidden_dim: {values: [32, 64, 128], start: 64}
-  layers: {values: [1, 2], start: 2}
-  dropout: {min: 0, max: 0.2, start: 0}
   batch_size: {value: 64}
-  volume_temperature: {min: 1, max: 8, distribution: log_uniform_values, start: 2}
-  taxonomy_weight: {min: 1e-5, max: 1e-2, distribution: log_uniform_values, start: 1e-3}
+  lr: {min: 5e-4, max: 1e-2, distribution: log_uniform_values, start: 2e-3}
+  weight_decay: {min: 1e-3, max: 1, distribution: log_uniform_values, start: 0.1}
+  hidden_dim: {values: [64, 128, 256, 512], start: 256, max_work: 4e9}
+  layers: {values: [1, 2, 3], start: 2}
+  activation: {values: [softplus, gelu], start: gelu}
+  dropout: {min: 0, max: 0.6, start: 0.3}
+  input_dropout: {min: 0, max: 0.3, start: 0.1}
+  scaling: {values: [robust, quantile], start: robust}
+  averaging_epochs: {value: 3}
+  label_sample_percent: {value: 30}
+
+per_model:
+  mbm, mbm-t, boxe:  # box scoring costs many times a matrix product
+    hidden_dim: {values: [64, 128, 256, 512], start: 256, max_work: 1e9}
+  mbm, mbm-t:
+    lr: {min: 5e-4, max: 5e-3, distribution: log_uniform_values, start: 2e-3}
+    layers: {values: [1, 2, 3], start: 3}
+    activation: {value: softplus}
+    dropout: {value: 0}
+    volume_temperature: {min: 2, max: 12, distribution: log_uniform_values, start: 6}
+    temperature_at_width: {value: 128}
+    label_lr_factor: {min: 2, max: 20, distribution: log_uniform_values, start: 5}
+    width_lr_factor: {min: 20, max: 150, distribution: log_uniform_values, start: 50}
+  mvm, mvm-t, chmcnn:
+    lr: {min: 1e-3, max: 2e-2, distribution: log_uniform_values, start: 4e-3}
+    label_init_scale: {value: 0.02}
+  boxe:
+    dropout: {min: 0, max: 0.5, start: 0.2}
+    label_init_scale: {value: 0.1}
+    label_lr_factor: {min: 1, max: 10, distribution: log_uniform_values, start: 5}
+  mhm, mhm-t:
+    lr: {min: 1e-3, max: 2e-2, distribution: log_uniform_values, start: 4e-3}
+    activation: {value: softplus}
+    dropout: {min: 0, max: 0.2, start: 0.05}
+    label_lr_factor: {min: 2, max: 30, distribution: log_uniform_values, start: 10}
+  mbm-t:
+    taxonomy_weight: {min: 2e-5, max: 1e-3, distribution: log_uniform_values, start: 1e-4}
+  mvm-t, mhm-t:
+    taxonomy_weight: {min: 1e-7, max: 1e-3, distribution: log_uniform_values, start: 1e-6}
+  hmcn-f:
+    lr: {min: 1e-3, max: 1e-2, distribution: log_uniform_values, start: 4e-3}
+    hidden_dim: {values: [64, 128, 256], start: 128, max_work: 1e9}
+    layers: {value: 1}
+    dropout: {min: 0.1, max: 0.6, start: 0.4}

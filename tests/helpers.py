@@ -49,7 +49,7 @@ def finish(process, expected=0):
         out, err = process.communicate(timeout=400)
     finally:
         process.kill()
-    assert process.returncode == expected, err
+    assert process.returncode == expected, f"exit status {process.returncode}: {err}"
     return out, err
 
 

@@ -10,7 +10,9 @@ from tests.search.test_campaign import drive
 
 
 def imported(*arguments):
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", *map(str, arguments)], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", *map(str, arguments)], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr[-2000:]
     return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
@@ -23,11 +25,19 @@ def test_reading_commands_load_neither_ray_nor_torch(tmp_path):
 
 
 def test_train_and_inspect_give_json(tmp_path):
-    result = json.loads(run("train", "--dataset", "digits", "--model", "mlp", "--set", "epochs=2", "--set", "lr=1e-2", "--json")[0])
+    result = json.loads(
+        run("train", "--dataset", "digits", "--model", "mlp", "--set", "epochs=2", "--set", "lr=1e-2", "--json")[0]
+    )
     assert result["map"] > 80
     assert (result["epochs"], result["hyperparameters"]["lr"], result["train_seconds"] > 0) == (2, 0.01, True)
     (audit,) = json.loads(run("inspect", "DIGITS", "--json", "--out", tmp_path)[0])
-    assert [audit[key] for key in ("name", "features", "labels", "edges", "ancestor_pairs")] == ["digits", 64, 16, 22, 29]
+    assert [audit[key] for key in ("name", "features", "labels", "edges", "ancestor_pairs")] == [
+        "digits",
+        64,
+        16,
+        22,
+        29,
+    ]
     assert (tmp_path / "digits.png").is_file()
 
 

@@ -14,7 +14,8 @@ from tune_hmc.training.relations import learnt_relations
 OWN = f"{ROOT}/examples/my_model.py:Prototypes"
 TAGS = {"red": "Fruit > Apple", "green": "Fruit > Pear;Leaf", "brown": "Wood"}
 ITEMS = pd.DataFrame(
-    {"sku": f"{n:03}", "colour": colour, "size": n * 7 % 5, "tags": TAGS[colour]} for n, colour in enumerate([*TAGS] * 30)
+    {"sku": f"{n:03}", "colour": colour, "size": n * 7 % 5, "tags": TAGS[colour]}
+    for n, colour in enumerate([*TAGS] * 30)
 )
 
 
@@ -22,10 +23,23 @@ ITEMS = pd.DataFrame(
 def run_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("predicting")
     ITEMS.to_csv(folder / "items.csv", index=False)
-    source = {"name": "items", "train": folder / "items.csv", "label_column": "tags", "label_separator": ";", "path_separator": " > "}
+    source = {
+        "name": "items",
+        "train": folder / "items.csv",
+        "label_column": "tags",
+        "label_separator": ";",
+        "path_separator": " > ",
+    }
     parameters = {"lr": 1e-2, "batch_size": 8, "hidden_dim": 32, "layers": 1, "volume_temperature": 1}
-    drive(folder / "run", datasets=[source], models=["prior", "mbm", "boxe", OWN], parameters=parameters, trials=1, seeds=1,
-          max_epochs=15)  # fmt: skip
+    drive(
+        folder / "run",
+        datasets=[source],
+        models=["prior", "mbm", "boxe", OWN],
+        parameters=parameters,
+        trials=1,
+        seeds=1,
+        max_epochs=15,
+    )
     return folder / "run"
 
 
@@ -50,7 +64,9 @@ def test_the_default_model_and_its_threshold_come_from_validation(run_folder):
 
 
 def test_only_probabilities_are_presented_as_such(run_folder, tmp_path):
-    probabilities = predicted(load_predictor(run_folder, model="mbm"), tmp_path, ITEMS, scores=True).set_index("sku").astype(float)
+    probabilities = (
+        predicted(load_predictor(run_folder, model="mbm"), tmp_path, ITEMS, scores=True).set_index("sku").astype(float)
+    )
     assert ((probabilities >= 0) & (probabilities <= 1)).all(axis=None)
     assert (probabilities["Fruit"] >= probabilities["Fruit > Pear"]).all()
     assert "score:Wood" in predicted(load_predictor(run_folder, model="boxe"), tmp_path, ITEMS, scores=True)
@@ -89,5 +105,7 @@ def test_relations_mark_what_the_taxonomy_lacks(run_folder):
     predictor = load_predictor(run_folder, model="mbm")
     relations = learnt_relations(predictor, min_probability=0)
     assert len(relations) == 10
-    assert set(relations[relations["in_taxonomy"]][["parent", "child"]].itertuples(index=False)) == set(predictor.taxonomy.named_edges)
+    assert set(relations[relations["in_taxonomy"]][["parent", "child"]].itertuples(index=False)) == set(
+        predictor.taxonomy.named_edges
+    )
     assert run("relations", run_folder)[0].startswith("parent,child,probability,in_taxonomy\n")

@@ -63,14 +63,16 @@ def make_home(home, key):
     (home / ".ssh").mkdir()
     shutil.copy(key.with_suffix(".pub"), home / ".ssh" / "authorized_keys")
     (home / ".bashrc").write_text(
-        f"export PATH={sys.base_prefix}/bin:$PATH PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0 RAY_TMPDIR=/mnt TMUX_TMPDIR=/mnt\n"
-        "export RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9\n"
+        f"export PATH={sys.base_prefix}/bin:$PATH PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0\n"
+        "export RAY_TMPDIR=/mnt TMUX_TMPDIR=/mnt RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9\n"
     )
 
 
 @pytest.mark.cluster
 def test_up_search_fetch_down(tmp_path):
-    missing = [name for name in ("/usr/sbin/sshd", "ssh", "rsync", "tmux", "unshare", "/usr/sbin/ip") if not shutil.which(name)]
+    missing = [
+        name for name in ("/usr/sbin/sshd", "ssh", "rsync", "tmux", "unshare", "/usr/sbin/ip") if not shutil.which(name)
+    ]
     assert os.geteuid() == 0 and not missing, f"needs root, and {missing}"
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True)
     config = yaml.safe_load((ROOT / "cluster-lab.yaml").read_text())
@@ -88,8 +90,16 @@ def test_up_search_fetch_down(tmp_path):
 
     namespaces = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin"}
-    subprocess.run([*namespaces, "bash", ROOT / "tests/cluster/lab.sh", tmp_path], cwd=ROOT, env=environment, check=True,
-                   timeout=900, stdin=subprocess.DEVNULL)  # fmt: skip
+    subprocess.run(
+        [*namespaces, "bash", ROOT / "tests/cluster/lab.sh", tmp_path],
+        cwd=ROOT,
+        env=environment,
+        check=True,
+        timeout=900,
+        stdin=subprocess.DEVNULL,
+    )
 
     assert len(pd.read_csv(tmp_path / "fetched" / "report" / "results.csv")) == 4
-    assert {job.device for setting in load_results(tmp_path / "fetched").settings for job in setting.jobs} == {"CPU on worker"}
+    assert {job.device for setting in load_results(tmp_path / "fetched").settings for job in setting.jobs} == {
+        "CPU on worker"
+    }

@@ -39,7 +39,9 @@ def test_a_tree(tmp_path):
 
 
 def test_a_dag_loses_its_root(tmp_path):
-    dataset = load(tmp_path, "@attribute c hierarchical root/a,root/b,a/c,b/c\n@attribute x real\n@data\nc,1\na,2\nroot,3")
+    dataset = load(
+        tmp_path, "@attribute c hierarchical root/a,root/b,a/c,b/c\n@attribute x real\n@data\nc,1\na,2\nroot,3"
+    )
     assert label_sets(dataset) == [{"a", "b", "c"}, {"a"}, set()]
 
 

@@ -66,7 +66,10 @@ def test_a_dry_run_needs_no_data(mirror):
 
 def test_the_audit_of_digits():
     summary = Audit(load_dataset("digits")).summary()
-    assert [(level["nodes"], level["leaves"], level["rows"]) for level in summary["levels"][:2]] == [(4, 0, 1797), (5, 3, 1797)]
+    assert [(level["nodes"], level["leaves"], level["rows"]) for level in summary["levels"][:2]] == [
+        (4, 0, 1797),
+        (5, 3, 1797),
+    ]
     assert (summary["mean_parents"], summary["mean_children"]) == (22 / 12, 22 / 6)
     assert summary["warnings"] == ["Not truly multi-label: every row lies on a single branch of the taxonomy."]
 

@@ -83,7 +83,7 @@ def test_an_edge_list_has_one_label_under_two_parents(load):
 
 
 def test_obo(load):
-    obo = "ontology: x\n\n[Term]\nid: X:1\n\n[Term]\nid: X:2\nis_a: X:1 ! one\n\n[Term]\nid: X:3\nrelationship: part_of X:2\n"
+    obo = "\n\n[Term]\nid: ".join(["ontology: x", "X:1", "X:2\nis_a: X:1 ! one", "X:3\nrelationship: part_of X:2"])
     assert load(table("X:3", "X:1"), obo).taxonomy.named_edges == [("X:1", "X:2"), ("X:2", "X:3")]
 
 

@@ -15,8 +15,11 @@ needs_interpreter = pytest.mark.skipif(torch.cuda.is_available(), reason="the ca
 
 
 @pytest.fixture(
-    params=["numba", pytest.param("interpreter", marks=needs_interpreter),
-            pytest.param("card", marks=[pytest.mark.gpu, needs_card])]
+    params=[
+        "numba",
+        pytest.param("interpreter", marks=needs_interpreter),
+        pytest.param("card", marks=[pytest.mark.gpu, needs_card]),
+    ]
 )
 def backend(request):
     if request.param == "numba":
@@ -113,3 +116,12 @@ def test_chunked(monkeypatch):
     fused, plain = (partial(m.mbm_log_probability, temperature=5) for m in (chunked, reference))
     assert_agrees(fused, plain, boxes("ordinary"))
     assert_agrees(chunked.boxe_squared_distance, reference.boxe_squared_distance, boxes("ordinary"))
+
+
+def test_softplus():
+    raw = torch.cat([torch.linspace(-60, 60, 5001), torch.tensor([1e-8, 1e6])])
+    ours, exact = raw.clone().requires_grad_(), raw.double().requires_grad_()
+    got, expected = cpu.positive(ours), torch.logaddexp(exact, torch.zeros(()))
+    (3 * got.sum() + 3 * expected.sum()).backward()
+    torch.testing.assert_close((got.double(), ours.grad.double()), (expected, exact.grad), rtol=1e-5, atol=0)
+    assert cpu.positive(torch.tensor([torch.nan])).isnan()

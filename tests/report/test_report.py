@@ -25,7 +25,16 @@ def report_of(tmp_path, rows, **options):
 def test_the_papers_table_gives_the_papers_statistics(tmp_path):
     page = build_report(scores=ROOT / "tune_hmc" / "report" / "published.csv", out=tmp_path)
     found = json.loads((tmp_path / "significance.json").read_text())["map"]
-    ranks = {"boxe": 4.92, "mvm": 5.29, "mhm": 6.42, "mbm": 2.08, "mvm-t": 5.38, "mhm-t": 7.33, "mbm-t": 2.42, "chmcnn": 2.17}
+    ranks = {
+        "boxe": 4.92,
+        "mvm": 5.29,
+        "mhm": 6.42,
+        "mbm": 2.08,
+        "mvm-t": 5.38,
+        "mhm-t": 7.33,
+        "mbm-t": 2.42,
+        "chmcnn": 2.17,
+    }
     assert found["average_ranks"] == pytest.approx(ranks, abs=0.0051)
     assert found["critical_difference"] == pytest.approx(3.03, abs=0.005)
     assert found["friedman_p"] == pytest.approx(3.9e-10, rel=0.02)
@@ -50,7 +59,10 @@ def test_the_papers_table_gives_the_papers_statistics(tmp_path):
 def test_thin_results_are_explained(tmp_path, rows, sentence):
     page = report_of(tmp_path, rows)
     assert sentence in page
-    for text in page, *((tmp_path / "out" / name).read_text() for name in ("tables.md", "tables.tex", "significance.json")):
+    for text in (
+        page,
+        *((tmp_path / "out" / name).read_text() for name in ("tables.md", "tables.tex", "significance.json")),
+    ):
         assert not re.search(r"(?i)\bnan\b", text)
 
 
@@ -65,16 +77,37 @@ def full_report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     parameters = {"lr": {"min": 1e-3, "max": 1e-2}, "hidden_dim": [8, 16, 32], "batch_size": 300}
     drive(folder, datasets=["digits", "synthetic_dag"], models=["mbm", "mvm"], trials=9, parameters=parameters)
-    rows = [(dataset, model, number) for dataset in ("digits", "synthetic_dag", NASTY[3]) for number, model in enumerate(NASTY)]
+    rows = [
+        (dataset, model, number)
+        for dataset in ("digits", "synthetic_dag", NASTY[3])
+        for number, model in enumerate(NASTY)
+    ]
     pd.DataFrame(rows, columns=["Dataset", "Model", "MAP"]).to_csv(folder / "scores.csv", index=False)
     return build_report(folder, scores=folder / "scores.csv", out=folder / "out").parent
 
 
 def test_every_part_is_there(full_report):
     figures = ["cd_map", "cd_cmap", "cd_cv", "roc", "label_sizes", "width_map", "width_cv", "progress"]
-    assert all((full_report / f"{name}.{suffix}").stat().st_size for name in figures for suffix in ("svg", "pdf", "png"))
-    tables = {"scores", "auprc", "coherence", "violations", "rare_labels", "ensembles", "embeddings", "holm", "wilcoxon_map",
-              "importance", "edges", "effort", "epoch_time", "configurations", "datasets"}  # fmt: skip
+    assert all(
+        (full_report / f"{name}.{suffix}").stat().st_size for name in figures for suffix in ("svg", "pdf", "png")
+    )
+    tables = {
+        "scores",
+        "auprc",
+        "coherence",
+        "violations",
+        "rare_labels",
+        "ensembles",
+        "embeddings",
+        "holm",
+        "wilcoxon_map",
+        "importance",
+        "edges",
+        "effort",
+        "epoch_time",
+        "configurations",
+        "datasets",
+    }
     assert tables <= {path.stem for path in (full_report / "tables").glob("*.tex")}
     results, scores = pd.read_csv(full_report / "results.csv"), pd.read_csv(full_report / "tables" / "scores.csv")
     assert list(results)[:9] == ["dataset", "model", "seed", "map", "cmap", "cmap_max", "cv", "ghv", "auprc"]
@@ -83,7 +116,9 @@ def test_every_part_is_there(full_report):
 
 
 def test_optuna_reads_the_export(full_report):
-    storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(full_report / "optuna.log")))
+    storage = optuna.storages.JournalStorage(
+        optuna.storages.journal.JournalFileBackend(str(full_report / "optuna.log"))
+    )
     trials = pd.read_csv(full_report / "trials.csv").query("dataset == 'digits' and model == 'mbm'")
     study = optuna.load_study(study_name="digits / mbm", storage=storage)
     assert [trial.params["lr"] for trial in study.trials] == pytest.approx(list(trials["lr"]))
@@ -103,7 +138,9 @@ def test_names_stay_text(full_report, tmp_path):
 def test_the_latex_compiles(full_report):
     document = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{tables}\end{document}"
     (full_report / "paper.tex").write_text(document)
-    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=full_report, capture_output=True, text=True)
+    done = subprocess.run(
+        ["pdflatex", "-interaction=nonstopmode", "paper"], cwd=full_report, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout[-2000:]
     assert "Overfull" not in done.stdout
     assert "too large" not in done.stdout
@@ -120,8 +157,18 @@ MEASURE = """<script>onload = () => document.title = JSON.stringify([
 @pytest.mark.parametrize("width", [500, 1400])
 def test_the_page_fits_a_browser_and_needs_no_other_file(full_report, tmp_path, width):
     (tmp_path / "page.html").write_text((full_report / "index.html").read_text() + MEASURE)
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-             "--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND",
-             f"--user-data-dir={tmp_path}/profile", f"--window-size={width},900", *["--no-sandbox"] * (os.geteuid() == 0)]  # fmt: skip
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        f"--user-data-dir={tmp_path}/profile",
+        f"--window-size={width},900",
+        *["--no-sandbox"] * (os.geteuid() == 0),
+    ]
     command = ["chromium", *flags, "--dump-dom", (tmp_path / "page.html").as_uri()]
     assert "<title>[true,true,0]</title>" in subprocess.run(command, capture_output=True, text=True, timeout=120).stdout

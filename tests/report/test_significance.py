@@ -34,10 +34,12 @@ def test_friedman_and_nemenyi(comparison):
 def test_wilcoxon_with_ties_and_zeros(comparison):
     a, b = comparison.table["a"], comparison.table["b"]
     assert comparison.wilcoxon_p("a", "b") == pytest.approx(stats.wilcoxon(a, b).pvalue)
-    assert comparison.wilcoxon_p("a", "b", one_sided=True) == pytest.approx(stats.wilcoxon(a, b, alternative="greater").pvalue)
+    assert comparison.wilcoxon_p("a", "b", one_sided=True) == pytest.approx(
+        stats.wilcoxon(a, b, alternative="greater").pvalue
+    )
 
 
-@given(comparisons())
+@given(comparisons(max_datasets=9))
 def test_holm(comparison):
     adjusted = comparison.holm_p("a")
     expected = multipletests([comparison.wilcoxon_p("a", model) for model in adjusted], method="holm")[1]

@@ -90,7 +90,10 @@ def test_final_runs_take_the_winners_choices_and_do_not_wait_for_other_settings(
     jobs = drive(tmp_path, models=["mlp", "mbm"])
     assert [job.model.name for job in jobs] == ["mbm"] * 7 + ["mlp"] * 7
     best = read_history(tmp_path).settings["synthetic_tree", "mbm"].best
-    assert (jobs[4].configuration, jobs[4].threshold) == (best.configuration | {"epochs": best.best_epoch}, best.threshold)
+    assert (jobs[4].configuration, jobs[4].threshold) == (
+        best.configuration | {"epochs": best.best_epoch},
+        best.threshold,
+    )
 
 
 def test_a_changed_space_is_refused_with_what_differs(tmp_path):

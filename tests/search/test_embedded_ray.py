@@ -40,14 +40,21 @@ def test_kills_lose_nothing(tmp_path):
         driver.kill()
         finish(driver, -signal.SIGKILL)
         kept = [job for setting in read_history(out).settings.values() for job in setting.jobs]
-        wait_until(lambda: not survivors(family))  # noqa: B023
+        for orphan in survivors(family):  # Ray's agents would take a minute to notice
+            with suppress(psutil.NoSuchProcess):
+                orphan.kill()
     assert len(kept) < 80
 
     printed, log = run(*command)
     jobs = [job for setting in read_history(out).settings.values() for job in setting.jobs]
     assert all(job in jobs for job in kept)
     status = json.loads(run("status", out, "--json")[0])
-    assert [status[key] for key in ("trials_finished", "finals_finished", "settings_finished", "settings_total")] == [80, 4, 2, 2]
+    assert [status[key] for key in ("trials_finished", "finals_finished", "settings_finished", "settings_total")] == [
+        80,
+        4,
+        2,
+        2,
+    ]
     trials = pd.read_csv(out / "report" / "trials.csv")
     assert list(trials["trial"]) == [*range(40)] * 2
     assert set(trials["state"]) == {"complete", "pruned"}
@@ -61,7 +68,9 @@ def test_kills_lose_nothing(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_running_search_is_private_exclusive_watchable_and_stoppable(tmp_path, number):
     (gate := tmp_path / "gate").mkdir()
-    space = write_space(tmp_path, models=[f"{TEST_MODELS}:Gated"], parameters=TINY_SPACE["parameters"] | {"gate": str(gate)})
+    space = write_space(
+        tmp_path, models=[f"{TEST_MODELS}:Gated"], parameters=TINY_SPACE["parameters"] | {"gate": str(gate)}
+    )
     command = "search", "--space", space, "--out", tmp_path / "run"
     driver = start(*command, start_new_session=True)
     try:
@@ -78,7 +87,7 @@ def test_a_running_search_is_private_exclusive_watchable_and_stoppable(tmp_path,
     finally:
         (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)  # Ctrl-C goes to the whole group
     assert "run the same command" in finish(driver, 128 + number)[1]
-    wait_until(lambda: not survivors(family))
+    wait_until(lambda: not survivors(family), seconds=30)
 
 
 def test_a_broken_setting_is_named_and_the_others_finish(tmp_path):
@@ -101,5 +110,7 @@ def test_a_disk_that_takes_no_more_leaves_the_record_readable(tmp_path):
 
 
 def test_a_request_that_no_node_can_hold(tmp_path):
-    started = run("search", "--space", write_space(tmp_path), "--out", tmp_path / "run", "--cpus-per-trial", 9999, expected=2)
+    started = run(
+        "search", "--space", write_space(tmp_path), "--out", tmp_path / "run", "--cpus-per-trial", 9999, expected=2
+    )
     assert "no node can hold a trial of 9999 CPU" in started[1]

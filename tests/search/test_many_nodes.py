@@ -31,7 +31,9 @@ def search(cluster, tmp_path):
         (tmp_path / "own.py").write_text(TEST_MODELS.read_text())
         parameters = TINY_SPACE["parameters"] | ({"gate": str(tmp_path / "gate")} if model == "Gated" else {})
         space = write_space(tmp_path, models=[f"{tmp_path}/own.py:{model}"], parameters=parameters, **changes)
-        drivers.append(start("search", "--space", space, "--out", tmp_path / "run", "--address", cluster.address, *flags))
+        drivers.append(
+            start("search", "--space", space, "--out", tmp_path / "run", "--address", cluster.address, *flags)
+        )
         wait_until((tmp_path / "run" / "record.sqlite").exists)
         (tmp_path / "own.py").unlink()
         return drivers[-1]

@@ -9,6 +9,7 @@ from tune_hmc.api.single_run import train
 from tune_hmc.data.builtin import make_dataset
 from tune_hmc.models.registry import MODELS, ModelSpec
 from tune_hmc.training import analysis, examples
+from tune_hmc.training.adamw import AdamW
 from tune_hmc.training.final import final_run, score_ensemble
 from tune_hmc.training.prepared import prepare
 from tune_hmc.training.trial import SearchTrial
@@ -36,6 +37,21 @@ def test_features_are_fitted_on_the_rows_that_are_trained_on():
         features = prepare(DATASET, phase, "standard", CPU).training.features
         assert len(features) == n_rows
         assert features.mean(0).abs().max() < 1e-5
+
+
+def test_the_optimiser_is_torchs_adamw():
+    def trained(optimiser_class):
+        torch.manual_seed(0)
+        layer = torch.nn.Linear(5, 3)
+        groups = [{"params": [layer.weight]}, {"params": [layer.bias], "lr": 0.1, "weight_decay": 0.0}]
+        optimiser = optimiser_class(groups, lr=0.01, weight_decay=0.5)
+        for _ in range(20):
+            layer(torch.randn(4, 5)).square().sum().backward()
+            optimiser.step()
+            layer.zero_grad()
+        return layer.state_dict()
+
+    torch.testing.assert_close(trained(AdamW), trained(torch.optim.AdamW))
 
 
 def test_chunks_change_no_metric(monkeypatch):

@@ -17,8 +17,8 @@ from tune_hmc.data.dataset import Column, Dataset, Schema, Split
 from tune_hmc.data.splitting import hold_out
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError
-from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.metrics.coherence import Hierarchy
+from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.base import Model
 from tune_hmc.models.parameters import hyperparameters, setting_parameters, typical_configuration
 from tune_hmc.spaces.space import load_preset
@@ -36,10 +36,21 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
     absent from `params`, are those that the `laptop` preset starts from.
     """
 
-    def __init__(self, model: str = "mbm", taxonomy: Iterable[tuple[Any, Any]] | None = None, *, lr: float | None = None,
-                 hidden_dim: int | None = None, layers: int | None = None, dropout: float | None = None,
-                 params: dict[str, Any] | None = None, max_epochs: int = 40, patience: int = 8,
-                 validation_fraction: float = 0.15, random_state: int | None = 0) -> None:
+    def __init__(
+        self,
+        model: str = "mbm",
+        taxonomy: Iterable[tuple[Any, Any]] | None = None,
+        *,
+        lr: float | None = None,
+        hidden_dim: int | None = None,
+        layers: int | None = None,
+        dropout: float | None = None,
+        params: dict[str, Any] | None = None,
+        max_epochs: int = 40,
+        patience: int = 8,
+        validation_fraction: float = 0.15,
+        random_state: int | None = 0,
+    ) -> None:
         self.model, self.taxonomy, self.params = model, taxonomy, params
         self.lr, self.hidden_dim, self.layers, self.dropout = lr, hidden_dim, layers, dropout
         self.max_epochs, self.patience = max_epochs, patience
@@ -72,10 +83,18 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         spec, device = one_model(self.model), default_device()
         if spec.load().needs_taxonomy and not dataset.taxonomy.edges.size:
             raise InputError(f"{spec.name} needs a taxonomy")
-        start = setting_parameters(load_preset("laptop"), "", spec, len(dataset.train) * len(dataset.taxonomy), "laptop")
-        given = {name: value for name in ("lr", "hidden_dim", "layers", "dropout") if (value := getattr(self, name)) is not None}
+        start = setting_parameters(
+            load_preset("laptop"), "", spec, len(dataset.train) * len(dataset.taxonomy), "laptop"
+        )
+        given = {
+            name: value
+            for name in ("lr", "hidden_dim", "layers", "dropout")
+            if (value := getattr(self, name)) is not None
+        }
         hyper = hyperparameters(spec.load(), typical_configuration(start) | given | (self.params or {}), "params")
-        trial = SearchTrial(dataset, spec.load(), hyper, max_epochs=self.max_epochs, patience=self.patience, device=device, seed=seed)
+        trial = SearchTrial(
+            dataset, spec.load(), hyper, max_epochs=self.max_epochs, patience=self.patience, device=device, seed=seed
+        )
         trial.run_epoch()
         while not trial.is_finished:
             trial.run_epoch()
@@ -89,7 +108,10 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         """Coherent scores: no label is above its ancestors."""
         check_is_fitted(self)
         features = torch.from_numpy(self._preparation(self._features(X, reset=False)))
-        chunks = (self._hierarchy.min_of_ancestors(self._network(rows)) for rows in features.split(chunk_rows(len(self._columns))))
+        chunks = (
+            self._hierarchy.min_of_ancestors(self._network(rows))
+            for rows in features.split(chunk_rows(len(self._columns)))
+        )
         return torch.cat(list(chunks))[:, self._columns].numpy()
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -107,7 +129,9 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         return mean_average_precision([(scores, truth)]) / 100
 
     def _features(self, X: Any, *, reset: bool) -> pd.DataFrame:
-        checked = validate_data(self, X, reset=reset, accept_sparse=True, dtype=np.float32, ensure_all_finite="allow-nan")
+        checked = validate_data(
+            self, X, reset=reset, accept_sparse=True, dtype=np.float32, ensure_all_finite="allow-nan"
+        )
         return pd.DataFrame(checked.toarray() if sparse.issparse(checked) else checked).add_prefix("x")
 
 

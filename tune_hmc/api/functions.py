@@ -44,8 +44,13 @@ def load_results(*runs: PathLike) -> "Results":
     return Results.read([Path(run) for run in runs])
 
 
-def build_report(*runs: PathLike, out: PathLike | None = None, scores: PathLike | Sequence[PathLike] = (),
-                 control: str | None = None, lower_is_better: Sequence[str] = ()) -> Path:
+def build_report(
+    *runs: PathLike,
+    out: PathLike | None = None,
+    scores: PathLike | Sequence[PathLike] = (),
+    control: str | None = None,
+    lower_is_better: Sequence[str] = (),
+) -> Path:
     """Write the report of run folders and score files, and give the path of its page."""
     files = [Path(file) for file in ([scores] if isinstance(scores, str | Path) else scores)]
     return report_on([Path(run) for run in runs], Path(out) if out else None, files, control, lower_is_better)[1].page
@@ -72,8 +77,13 @@ def search_request(options: dict[str, Any]) -> "Request":
         raise explain(error, "search") from error
 
 
-def report_on(runs: Sequence[Path], out: Path | None = None, scores: Sequence[Path] = (), control: str | None = None,
-              lower_is_better: Sequence[str] = ()) -> "tuple[Results, Report]":
+def report_on(
+    runs: Sequence[Path],
+    out: Path | None = None,
+    scores: Sequence[Path] = (),
+    control: str | None = None,
+    lower_is_better: Sequence[str] = (),
+) -> "tuple[Results, Report]":
     from tune_hmc.report.build import write_report
     from tune_hmc.report.results import Results
 

@@ -13,8 +13,15 @@ from tune_hmc.training.examples import chunk_rows
 from tune_hmc.training.predictor import Predictor
 
 
-def predict_file(predictor: Predictor, source: Path, out: Path, *, scores: bool = False, coherent: bool = True,
-                 threshold: float | None = None) -> int:
+def predict_file(
+    predictor: Predictor,
+    source: Path,
+    out: Path,
+    *,
+    scores: bool = False,
+    coherent: bool = True,
+    threshold: float | None = None,
+) -> int:
     """Write a CSV file, whole or not at all, and give its number of rows."""
     if out.resolve() == source.resolve():
         raise InputError(f"{out}: the predictions would overwrite the input; choose another --out")
@@ -32,7 +39,10 @@ def predict_file(predictor: Predictor, source: Path, out: Path, *, scores: bool 
                 if not n_rows:
                     writer.writerow(map(spreadsheet_text, [schema.id_column if id_column else "row", *header]))
                 if scores:
-                    cells = [[f"{value:.6g}" for value in row] for row in predictor.scores(table, coherent=coherent).to_numpy()]
+                    cells = [
+                        [f"{value:.6g}" for value in row]
+                        for row in predictor.scores(table, coherent=coherent).to_numpy()
+                    ]
                 else:
                     label_sets = predictor.predict(table, threshold=threshold, coherent=coherent)
                     cells = [[spreadsheet_text(schema.label_separator.join(labels))] for labels in label_sets]

@@ -14,8 +14,15 @@ from tune_hmc.training.final import final_run
 from tune_hmc.training.trainer import default_device
 
 
-def train(dataset: Dataset, model: str, *, preset: str | None = None, space_file: Path | None = None,
-          overrides: Configuration, seed: int = 0) -> dict[str, Any]:
+def train(
+    dataset: Dataset,
+    model: str,
+    *,
+    preset: str | None = None,
+    space_file: Path | None = None,
+    overrides: Configuration,
+    seed: int = 0,
+) -> dict[str, Any]:
     """Without a preset: the authors' configuration where there is one, else the one that `laptop` starts from."""
     spec = one_model(model)
     if spec.load().needs_taxonomy and not dataset.taxonomy.edges.size:
@@ -35,8 +42,14 @@ def train(dataset: Dataset, model: str, *, preset: str | None = None, space_file
         run = final_run(dataset, spec, hyper, seed=seed, device=default_device())
     except DivergedError as error:
         raise RunError(f"{dataset.name} / {spec.name} {error}; try a lower lr") from error
-    return {"dataset": dataset.name, "model": spec.name, "seed": seed, **run.metrics, "preset": name,
-            "hyperparameters": hyper.model_dump()}  # fmt: skip
+    return {
+        "dataset": dataset.name,
+        "model": spec.name,
+        "seed": seed,
+        **run.metrics,
+        "preset": name,
+        "hyperparameters": hyper.model_dump(),
+    }
 
 
 def one_model(source: str) -> ModelSpec:

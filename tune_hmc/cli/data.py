@@ -52,17 +52,30 @@ def _names(arguments: list[str]) -> list[str]:
 
 
 def _print_audit(audit: dict[str, Any]) -> None:
-    print("{name}: {features:,} features, {labels:,} labels, {edges:,} edges, {ancestor_pairs:,} ancestor pairs".format(**audit))
+    print(
+        "{name}: {features:,} features, {labels:,} labels, {edges:,} edges, {ancestor_pairs:,} ancestor pairs".format(
+            **audit
+        )
+    )
     print("Rows: {train:,} train, {valid:,} valid, {test:,} test".format(**audit["rows"]))
     print("On average {mean_parents:.2f} parents per child and {mean_children:.2f} children per parent".format(**audit))
     for key in "labels_per_row", "rows_per_label":
-        print(key.replace("_", " ").capitalize() + ": {min:,} to {max:,}, median {median:g}, mean {mean:.1f}".format(**audit[key]))
-    print_table([[key.capitalize() for key in audit["levels"][0]], *(list(level.values()) for level in audit["levels"])], 0)
-    print(*(f"Note: {note}\n" for note in audit["notes"]), *(f"Warning: {text}\n" for text in audit["warnings"]), sep="")
+        print(
+            key.replace("_", " ").capitalize()
+            + ": {min:,} to {max:,}, median {median:g}, mean {mean:.1f}".format(**audit[key])
+        )
+    print_table(
+        [[key.capitalize() for key in audit["levels"][0]], *(list(level.values()) for level in audit["levels"])], 0
+    )
+    print(
+        *(f"Note: {note}\n" for note in audit["notes"]), *(f"Warning: {text}\n" for text in audit["warnings"]), sep=""
+    )
 
 
 def download(
-    datasets: Annotated[list[str] | None, typer.Argument(help="Names or suites. Default: paper.", metavar="[DATASET]...")] = None,
+    datasets: Annotated[
+        list[str] | None, typer.Argument(help="Names or suites. Default: paper.", metavar="[DATASET]...")
+    ] = None,
     data_dir: options.DataDir = None,
 ) -> None:
     """Fetch and verify benchmarks now. Otherwise that happens on first use."""
@@ -94,8 +107,10 @@ def extract(
     """Cut a dataset out of a large category graph."""
     from tune_hmc.data.ontology import extraction
 
-    made = extraction.extract(graph, assignments, texts, out, start=start, max_hops=max_hops, min_items=min_items, language=language)
-    print(f"{counted(made.n_items, 'item')} and {counted(made.n_labels, 'label')}, of {made.n_reached:,} categories in reach.")
+    made = extraction.extract(
+        graph, assignments, texts, out, start=start, max_hops=max_hops, min_items=min_items, language=language
+    )
+    print(f"{counted(made.n_items, 'item')} and {counted(made.n_labels, 'label')}, of {made.n_reached:,} in reach.")
     if made.dropped_edges:
         print(f"Dropped {counted(len(made.dropped_edges), 'edge')} to break cycles ({out / 'dropped_edges.csv'}):")
         print(*(f"  {parent} -> {child}" for parent, child in made.dropped_edges[:MAX_EDGES_SHOWN]), sep="\n")

@@ -22,7 +22,8 @@ LabelSeparator = Annotated[str | None, option("Between a cell's labels. Default:
 PathSeparator = Annotated[str | None, option("Between a label's levels, without --taxonomy. Default: /", TABLES)]
 TaxonomyFile = Annotated[Path | None, option("A parent,child table, an OBO file or Mulan's XML.", TABLES)]
 PartialTaxonomy = Annotated[
-    bool | None, typer.Option("--partial-taxonomy", help="Allow labels that the taxonomy lacks.", rich_help_panel=TABLES)
+    bool | None,
+    typer.Option("--partial-taxonomy", help="Allow labels that the taxonomy lacks.", rich_help_panel=TABLES),
 ]
 
 

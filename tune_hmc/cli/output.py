@@ -19,7 +19,10 @@ def print_table(rows: Sequence[Sequence[object]], n_label_columns: int = 1) -> N
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = (cell + gap if n < n_label_columns else gap + cell for n, (cell, gap) in enumerate(zip(row, gaps, strict=True)))
+        padded = (
+            cell + gap if n < n_label_columns else gap + cell
+            for n, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        )
         print("  ".join(padded).rstrip())
 
 

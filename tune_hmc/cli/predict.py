@@ -21,9 +21,13 @@ def predict(
     rows: Annotated[Path, typer.Argument(metavar="INPUT", help="A table with the training data's columns.")],
     out: Annotated[Path, option("The CSV file to write.")],
     dataset: DatasetName = None,
-    model: Annotated[str | None, option("A name, or FILE.py:Class for your own. Default: the best on validation.")] = None,
+    model: Annotated[
+        str | None, option("A name, or FILE.py:Class for your own. Default: the best on validation.")
+    ] = None,
     scores: Annotated[bool, typer.Option("--scores", help="Write a column per label instead of label sets.")] = False,
-    threshold: Annotated[float | None, option("In the units of --scores. Default: the one chosen on validation.")] = None,
+    threshold: Annotated[
+        float | None, option("In the units of --scores. Default: the one chosen on validation.")
+    ] = None,
     coherent: Annotated[bool, typer.Option("--coherent/--raw", help="Never put a label above its ancestors.")] = True,
 ) -> None:
     """Label new rows."""
@@ -49,4 +53,4 @@ def relations(
     predictor = functions.load_predictor(source, dataset=dataset, model=model)
     found = learnt_relations(predictor, min_probability=min_probability, per_label=per_label)
     found.map(spreadsheet_text).to_csv(sys.stdout, index=False, float_format="%.4f", lineterminator="\n")
-    tell(f"{counted(len(found), 'relation')}, of which {len(found) - found['in_taxonomy'].sum()} are not in the taxonomy.")
+    tell(f"{counted(len(found), 'relation')}; the taxonomy lacks {len(found) - found['in_taxonomy'].sum()}.")

@@ -40,8 +40,12 @@ def status(run: Annotated[Path, typer.Argument(help="A run folder.")], as_json: 
 def report(
     runs: Annotated[list[Path] | None, typer.Argument(help="Run folders.", metavar="RUN...")] = None,
     out: Annotated[Path | None, option("Default: RUN/report.")] = None,
-    scores: Annotated[list[Path] | None, option("A table of results: dataset, model, an optional seed, metrics.")] = None,
-    control: Annotated[str | None, option("The model that Holm's test compares with the rest. Default: the best.")] = None,
+    scores: Annotated[
+        list[Path] | None, option("A table of results: dataset, model, an optional seed, metrics.")
+    ] = None,
+    control: Annotated[
+        str | None, option("The model that Holm's test compares with the rest. Default: the best.")
+    ] = None,
     lower_is_better: Annotated[list[str] | None, option("A column of --scores in which lower is better.")] = None,
 ) -> None:
     """Write the tables, the tests of significance, the figures and the page."""

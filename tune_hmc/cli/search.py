@@ -15,26 +15,36 @@ BUDGET, CLUSTER = "Budget", "Cluster"
 
 
 def search(
-    preset: Annotated[str | None, option("demo, laptop, full, paper-grid or paper-best. Default: full with GPUs, else laptop.")] = None,
+    preset: Annotated[
+        str | None, option("demo, laptop, full, paper-grid or paper-best. Default: full with GPUs, else laptop.")
+    ] = None,
     space: options.SpaceFile = None,
     datasets: Annotated[str | None, option("Names, suites (paper, fun, go) or paths.", metavar="A,B")] = None,
     models: Annotated[str | None, option("Names, suites (paper, all) or FILE.py:Class.", metavar="A,B")] = None,
     out: Annotated[Path | None, option("The run folder; an existing run is resumed. Default: runs/PRESET.")] = None,
     data_dir: options.DataDir = None,
-    skip_missing: Annotated[bool, typer.Option("--skip-missing", help="Go on without datasets that cannot be downloaded.")] = False,
+    skip_missing: Annotated[
+        bool, typer.Option("--skip-missing", help="Go on without datasets that cannot be downloaded.")
+    ] = False,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run again what has failed before.")] = False,
     save_models: Annotated[bool, option("Keep one final model per setting, for `predict`.")] = True,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan and its rough cost, and stop.")] = False,
     trials: Annotated[int | None, option("Search trials per setting.", BUDGET)] = None,
-    seeds: Annotated[int | None, option("Final runs per setting. With 0, the test split is never scored.", BUDGET)] = None,
+    seeds: Annotated[
+        int | None, option("Final runs per setting. With 0, the test split is never scored.", BUDGET)
+    ] = None,
     max_epochs: Annotated[int | None, option("Epochs per run, at most.", BUDGET)] = None,
     time_budget: Annotated[str | None, option("For the whole command, final runs included.", BUDGET, "2h")] = None,
     address: Annotated[str | None, option("Join a Ray cluster: auto, or HOST:PORT.", CLUSTER)] = None,
-    gpus_per_trial: Annotated[float | None, option("A share of one GPU. Default: from the memory that a trial needs.", CLUSTER)] = None,
+    gpus_per_trial: Annotated[
+        float | None, option("A share of one GPU. Default: from the memory that a trial needs.", CLUSTER)
+    ] = None,
     cpus_per_trial: Annotated[int, option("Cores per trial.", CLUSTER)] = 1,
     max_workers: Annotated[int | None, option("How many workers an autoscaler can start.", CLUSTER)] = None,
     worker_cpus: Annotated[int | None, option("Cores per such worker. Default: 4 per GPU, or 4.", CLUSTER)] = None,
-    worker_gpus: Annotated[int | None, option("GPUs per such worker. Default: 1 with --gpu-memory, else 0.", CLUSTER)] = None,
+    worker_gpus: Annotated[
+        int | None, option("GPUs per such worker. Default: 1 with --gpu-memory, else 0.", CLUSTER)
+    ] = None,
     gpu_memory: Annotated[float | None, option("GiB on the smallest card.", CLUSTER)] = None,
     label_column: options.LabelColumn = None,
     id_column: options.IdColumn = None,
@@ -67,9 +77,13 @@ def search(
 def train(
     dataset: Annotated[str, option("A name or a path.")],
     model: Annotated[str, option("A name, or FILE.py:Class.")],
-    preset: Annotated[str | None, option("Default: paper-best if it has this setting, else where laptop starts.")] = None,
+    preset: Annotated[
+        str | None, option("Default: paper-best if it has this setting, else where laptop starts.")
+    ] = None,
     space: options.SpaceFile = None,
-    overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a hyperparameter.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a hyperparameter.")
+    ] = None,
     seed: Annotated[int, option("Of the weights and the batches.", min=0)] = 0,
     data_dir: options.DataDir = None,
     as_json: options.AsJson = False,

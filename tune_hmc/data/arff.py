@@ -118,7 +118,9 @@ def _row(place: str, line: str, defaults: list[str], first_index: int) -> list[s
         match = re.fullmatch(r"([0-9]{1,9})\s+(.+)", entry)
         if not match or not 0 <= (index := int(match[1]) - first_index) < len(row):
             last = len(row) - 1 + first_index
-            raise InputError(f"{place}: expected `index value` with an index from {first_index} to {last}, got {entry!r}")
+            raise InputError(
+                f"{place}: expected `index value` with an index from {first_index} to {last}, got {entry!r}"
+            )
         row[index] = unquote(match[2])
     return row
 

@@ -43,7 +43,7 @@ class Audit:
 
     @property
     def labels_per_row(self) -> Indices:
-        return np.diff(self._labels.indptr)
+        return np.diff(np.asarray(self._labels.indptr, np.int64))
 
     @property
     def branches_per_row(self) -> Indices:
@@ -90,4 +90,9 @@ class Audit:
 
 
 def _spread(counts: Indices) -> dict[str, float]:
-    return {"min": int(counts.min()), "median": float(np.median(counts)), "mean": float(counts.mean()), "max": int(counts.max())}
+    return {
+        "min": int(counts.min()),
+        "median": float(np.median(counts)),
+        "mean": float(counts.mean()),
+        "max": int(counts.max()),
+    }

@@ -27,8 +27,15 @@ def digits() -> Dataset:
     return _dataset("digits", Taxonomy.from_edges(edges), pixels, [[str(digit)] for digit in classes])
 
 
-def make_dataset(*, n_rows: int = 1500, n_labels: int = 60, n_features: int = 24, dag: bool = False,
-                 seed: int = 0, name: str | None = None) -> Dataset:
+def make_dataset(
+    *,
+    n_rows: int = 1500,
+    n_labels: int = 60,
+    n_features: int = 24,
+    dag: bool = False,
+    seed: int = 0,
+    name: str | None = None,
+) -> Dataset:
     """A learnable random dataset. In a DAG, about a third of the labels have a second parent.
 
     A label's prototype is its parents' mean plus noise. A row draws one to three labels, the general ones

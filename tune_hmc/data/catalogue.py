@@ -91,7 +91,8 @@ def approximate_size(name: str) -> Size:
 def fetch(name: str, data_dir: Path | None = None) -> dict[str, Path]:
     """The verified file of each split, downloaded if neither `data_dir` nor the user's cache has it."""
     folders = _folders(data_dir)
-    paths, missing, cause = {}, [], ""
+    missing: list[str] = []
+    paths, cause = {}, ""
     for file in files()[name]:
         path = next((path for folder in folders if (path := folder / file.path).is_file()), None)
         if path is None and not missing:

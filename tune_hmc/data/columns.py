@@ -37,9 +37,12 @@ def infer_schema(table: Table, spec: DatasetSpec, label_columns: Collection[str]
             is_embedded = kind == "text" and spec.text_features == "sentence"
             columns.append(Column(name=name, kind="sentence" if is_embedded else kind))
     return Schema(
-        columns=tuple(columns), id_column=id_column, label_separator=spec.label_separator, decimal=spec.decimal,
+        columns=tuple(columns),
+        id_column=id_column,
+        label_separator=spec.label_separator,
+        decimal=spec.decimal,
         sentence_model=spec.sentence_model if spec.text_features == "sentence" else None,
-    )  # fmt: skip
+    )
 
 
 def _guess(table: Table, name: str) -> Kind | Literal["id", "empty"]:
@@ -55,7 +58,8 @@ def _guess(table: Table, name: str) -> Kind | Literal["id", "empty"]:
         return "id"
     if (looks_numeric(known) | known.str.lower().isin(["true", "false"])).mean() > 0.5:
         return "id" if _counts_rows(known) else "number"
-    if is_varied and (dressed := looks_dressed(texts)).sum() > len(known) / 2:
+    is_amount = known.str.contains("[%$€£¥]").all()
+    if (is_varied or is_amount) and (dressed := looks_dressed(texts)).sum() > len(known) / 2:
         raise table.error(
             position := int((dressed & ~looks_numeric(texts)).argmax()),
             f"{name!r} is {texts.iloc[position]!r}, which is not a plain number. Save it as one, name the column with "

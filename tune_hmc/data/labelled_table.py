@@ -91,7 +91,7 @@ def _indicated(table: Table, columns: dict[str, str]) -> LabelSets:
     label_sets: LabelSets = [[] for _ in range(len(table.cells))]
     for column, label in columns.items():
         texts = table.texts(column).str.lower()
-        for position in np.flatnonzero(~texts.isin(_TRUE + _FALSE)):
+        for position in np.flatnonzero(~texts.isin(_TRUE + _FALSE)).tolist():
             raise table.error(position, f"the label {column!r} is {texts.iloc[position]!r}; expected 0 or 1")
         for position in np.flatnonzero(texts.isin(_TRUE)):
             label_sets[position].append(label)
@@ -105,14 +105,17 @@ def _from_paths(tables: dict[str, Table], label_sets: dict[str, LabelSets], sepa
             for number, name in enumerate(names):
                 segments = [segment.strip() for segment in name.split(separator.strip() or separator)]
                 if len(segments) > MAX_DEPTH:
-                    raise tables[split].error(position, f"a label is {len(segments)} levels deep; the limit is {MAX_DEPTH}")
+                    raise tables[split].error(
+                        position, f"a label is {len(segments)} levels deep; the limit is {MAX_DEPTH}"
+                    )
                 names[number] = separator.join(filter(None, segments)) or name
     paths = {name for sets in label_sets.values() for names in sets for name in names}
     return Taxonomy.from_edges(path_edges(paths - {separator}, separator), paths)
 
 
-def _from_names(tables: dict[str, Table], label_sets: dict[str, LabelSets], given: Taxonomy | None,
-                spec: DatasetSpec) -> Taxonomy:
+def _from_names(
+    tables: dict[str, Table], label_sets: dict[str, LabelSets], given: Taxonomy | None, spec: DatasetSpec
+) -> Taxonomy:
     """The labels that rows have, and their ancestors: an ontology is often far larger than the part in use."""
     used = {name for sets in label_sets.values() for names in sets for name in names}
     if given is None:

@@ -65,6 +65,6 @@ def read_numbers(table: Table, name: str, decimal: Decimal | None = None) -> pd.
         position = int(wrong.argmax())
         raise table.error(
             position,
-            f"{name!r} is '{cells.iloc[position]}'; expected a finite number like the column's others, or an empty cell",
+            f"{name!r} is '{cells.iloc[position]}'; expected a finite number like the rest, or an empty cell",
         )
     return values

@@ -103,7 +103,9 @@ def _split_files(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in sorted(folder.iterdir()):
         if (match := _SPLIT_FILE.search(path.name)) and found.setdefault(match[1].lower(), path) != path:
-            raise InputError(f"{folder}: both {found[match[1].lower()].name} and {path.name}; keep one dataset per folder")
+            raise InputError(
+                f"{folder}: both {found[match[1].lower()].name} and {path.name}; keep one dataset per folder"
+            )
     if "train" not in found:
         raise InputError(f"{folder}: neither a *.train.arff file nor a dataset.yaml in this folder")
     return found

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import networkx as nx
 import numpy as np
@@ -72,8 +73,7 @@ def _generations(graph: nx.DiGraph) -> list[list[str]]:
     try:
         generations = [sorted(generation) for generation in nx.topological_generations(graph)]
     except nx.NetworkXUnfeasible:
-        cycle = [parent for parent, _ in nx.find_cycle(graph)]
-        raise CycleError(cycle) from None
+        raise CycleError([parent for parent, _ in nx.find_cycle(graph, sorted(graph))]) from None
     if len(generations) > MAX_DEPTH:
         raise InputError(f"the taxonomy is {len(generations):,} levels deep; the limit is {MAX_DEPTH}")
     return generations
@@ -108,11 +108,11 @@ class CycleError(InputError):
 
 def path_edges(paths: Iterable[str], separator: str = "/") -> list[tuple[str, str]]:
     """The edges that paths imply: `a/b/c` gives a -> a/b and a/b -> a/b/c."""
-    edges = []
+    edges: list[tuple[str, str]] = []
     for path in paths:
         segments = path.split(separator)
         if len(segments) > MAX_DEPTH:
             raise InputError(f"a label is {len(segments):,} levels deep; the limit is {MAX_DEPTH}")
         prefixes = [separator.join(segments[: depth + 1]) for depth in range(len(segments))]
-        edges += zip(prefixes, prefixes[1:], strict=False)
+        edges += pairwise(prefixes)
     return edges

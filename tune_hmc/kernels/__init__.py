@@ -1,9 +1,13 @@
 """Box scoring that never builds a rows × labels × width tensor. `reference` has the formulas."""
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from tune_hmc.kernels import cpu, reference
 from tune_hmc.kernels.dispatch import backend_for
+
+
+def softplus(raw: Tensor) -> Tensor:
+    return cpu.positive(raw) if raw.is_cpu else nn.functional.softplus(raw)
 
 
 def mbm_log_probability(points: Tensor, centre: Tensor, half_width: Tensor, temperature: float) -> Tensor:
@@ -18,4 +22,5 @@ def boxe_squared_distance(points: Tensor, centre: Tensor, width: Tensor) -> Tens
 
 def mbm_containment(centre: Tensor, half_width: Tensor, pairs: Tensor, temperature: float) -> Tensor:
     """log P(a | b) and log P(b | a) for label pairs (a, b): [2, pairs] -> [2, pairs]."""
-    return (cpu if centre.is_cpu else reference).mbm_containment(centre, half_width, pairs, temperature)
+    containment = cpu.mbm_containment if centre.is_cpu else reference.mbm_containment
+    return containment(centre, half_width, pairs, temperature)

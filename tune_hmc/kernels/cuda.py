@@ -23,40 +23,39 @@ LOSS_DENOMINATOR = tl.constexpr(constants.LOSS_DENOMINATOR)
 
 FORWARD_TILE = {"ROWS": 4, "LABELS": 8, "DIMS": 128, "num_warps": 4}
 BACKWARD_TILE = {"LABELS": 8, "DIMS": 128, "num_warps": 4}
-Tile = Any
 
 
 @triton.jit
-def _cubic(c: tl.constexpr, t: Tile) -> Tile:
+def _cubic(c: tl.constexpr, t: tl.tensor) -> tl.tensor:
     return ((c[0] * t + c[1]) * t + c[2]) * t + c[3]
 
 
 @triton.jit
-def _inverse_fourth(root: Tile) -> Tile:
+def _inverse_fourth(root: tl.tensor) -> tl.tensor:
     square = root * root
     return 1.0 / (square * square)
 
 
 @triton.jit
-def _soft_ramp(x: Tile) -> Tile:
+def _soft_ramp(x: tl.tensor) -> tl.tensor:
     t = tl.minimum(tl.abs(x) * (1 / BETA), 30.0)
     root = (_cubic(SOFTPLUS_TAIL, t) * t + SOFTPLUS_TAIL[4]) * t + SOFTPLUS_TAIL[5]
     return 0.5 * (x + tl.abs(x)) + BETA * _inverse_fourth(root)
 
 
 @triton.jit
-def _soft_step(x: Tile) -> Tile:
+def _soft_step(x: tl.tensor) -> tl.tensor:
     below = _inverse_fourth(_cubic(SIGMOID_TAIL, tl.minimum(tl.abs(x) * (1 / BETA), 100.0)))
     return tl.where(x > 0, 1.0 - below, below)
 
 
 @triton.jit
-def _volume_loss(t: Tile) -> Tile:
+def _volume_loss(t: tl.tensor) -> tl.tensor:
     return t - t * (_cubic(LOSS_NUMERATOR, t) / (_cubic(LOSS_DENOMINATOR, t) * t + LOSS_DENOMINATOR[4]))
 
 
 @triton.jit
-def _mbm_term(distance: Tile, half_width: Tile, per_temperature: Tile) -> Tile:
+def _mbm_term(distance: tl.tensor, half_width: tl.tensor, per_temperature: tl.tensor) -> tl.tensor:
     start = (GUMBEL_SHRINKAGE - 2 * DELTA) * per_temperature
     reach = half_width - DELTA
     gap = _soft_ramp(distance - reach) + _soft_ramp(-distance - reach)
@@ -64,7 +63,7 @@ def _mbm_term(distance: Tile, half_width: Tile, per_temperature: Tile) -> Tile:
 
 
 @triton.jit
-def _mbm_slopes(distance: Tile, half_width: Tile, per_temperature: Tile) -> Tile:
+def _mbm_slopes(distance: tl.tensor, half_width: tl.tensor, per_temperature: tl.tensor) -> tl.tensor:
     reach = half_width - DELTA
     t = tl.minimum(tl.maximum(distance - reach, 0.0) * per_temperature, 100.0)
     slope = per_temperature * (1.0 - _inverse_fourth(_cubic(SLOPE_TAIL, t)))
@@ -73,7 +72,7 @@ def _mbm_slopes(distance: Tile, half_width: Tile, per_temperature: Tile) -> Tile
 
 
 @triton.jit
-def _boxe_distance(a: Tile, width: Tile) -> Tile:
+def _boxe_distance(a: tl.tensor, width: tl.tensor) -> tl.tensor:
     """The distance at `a` from the centre, and its derivatives by `a` and by the width."""
     steep = width + 1.0
     flat = 1.0 / steep
@@ -86,9 +85,20 @@ def _boxe_distance(a: Tile, width: Tile) -> Tile:
 
 
 @triton.jit
-def forward_kernel(points: Tile, centre: Tile, size: Tile, out: Tile, per_temperature: Tile, n_rows: Tile,
-                   n_labels: Tile, WIDTH: tl.constexpr, BOXE: tl.constexpr, ROWS: tl.constexpr,
-                   LABELS: tl.constexpr, DIMS: tl.constexpr) -> None:
+def forward_kernel(
+    points: tl.tensor,
+    centre: tl.tensor,
+    size: tl.tensor,
+    out: tl.tensor,
+    per_temperature: tl.tensor,
+    n_rows: tl.tensor,
+    n_labels: tl.tensor,
+    WIDTH: tl.constexpr,
+    BOXE: tl.constexpr,
+    ROWS: tl.constexpr,
+    LABELS: tl.constexpr,
+    DIMS: tl.constexpr,
+) -> None:
     labels = (tl.program_id(0) * LABELS + tl.arange(0, LABELS))[None, :, None]
     rows = (tl.program_id(1) * ROWS + tl.arange(0, ROWS))[:, None, None]
     total = tl.zeros((ROWS, LABELS, DIMS), tl.float32)
@@ -108,9 +118,22 @@ def forward_kernel(points: Tile, centre: Tile, size: Tile, out: Tile, per_temper
 
 
 @triton.jit
-def backward_kernel(points: Tile, centre: Tile, size: Tile, upstream: Tile, d_points: Tile, d_centre: Tile,
-                    d_size: Tile, per_temperature: Tile, n_rows: Tile, n_labels: Tile, WIDTH: tl.constexpr,
-                    BOXE: tl.constexpr, LABELS: tl.constexpr, DIMS: tl.constexpr) -> None:
+def backward_kernel(
+    points: tl.tensor,
+    centre: tl.tensor,
+    size: tl.tensor,
+    upstream: tl.tensor,
+    d_points: tl.tensor,
+    d_centre: tl.tensor,
+    d_size: tl.tensor,
+    per_temperature: tl.tensor,
+    n_rows: tl.tensor,
+    n_labels: tl.tensor,
+    WIDTH: tl.constexpr,
+    BOXE: tl.constexpr,
+    LABELS: tl.constexpr,
+    DIMS: tl.constexpr,
+) -> None:
     """A program owns a tile of the boxes' gradients, and adds its share to the points' gradients."""
     labels = (tl.program_id(0) * LABELS + tl.arange(0, LABELS))[:, None]
     dims = (tl.program_id(1) * DIMS + tl.arange(0, DIMS))[None, :]

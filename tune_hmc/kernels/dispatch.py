@@ -15,8 +15,7 @@ VALUE_TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-3
 
 
 class Backend(Protocol):
-    def mbm_log_probability(self, points: Tensor, centre: Tensor, half_width: Tensor,
-                            temperature: float) -> Tensor: ...
+    def mbm_log_probability(self, points: Tensor, centre: Tensor, half_width: Tensor, temperature: float) -> Tensor: ...
 
     def boxe_squared_distance(self, points: Tensor, centre: Tensor, width: Tensor) -> Tensor: ...
 
@@ -32,8 +31,11 @@ def checked_backend(module: str, device: torch.device) -> Backend:
     """The module, if it runs on this device and agrees with the reference; else plain PyTorch."""
     try:
         backend: Any = import_module(module)
-        _compare(partial(backend.mbm_log_probability, temperature=5.0),
-                 partial(reference.mbm_log_probability, temperature=5.0), device)
+        _compare(
+            partial(backend.mbm_log_probability, temperature=5.0),
+            partial(reference.mbm_log_probability, temperature=5.0),
+            device,
+        )
         _compare(backend.boxe_squared_distance, reference.boxe_squared_distance, device)
     except torch.OutOfMemoryError:
         raise  # says nothing about the kernel
@@ -57,7 +59,8 @@ def _compare(fused: Callable[..., Tensor], plain: Callable[..., Tensor], device:
         return [tensor.cpu() for tensor in (scores, *torch.autograd.grad(scores, inputs, upstream.to(**kind)))]
 
     tolerances = VALUE_TOLERANCE, *[GRADIENT_TOLERANCE] * 3
-    for got, expected, tolerance in zip(results(fused, device=device), results(plain, dtype=torch.float64),
-                                        tolerances, strict=True):
+    for got, expected, tolerance in zip(
+        results(fused, device=device), results(plain, dtype=torch.float64), tolerances, strict=True
+    ):
         if not (error := ((got - expected).norm() / expected.norm()).item()) <= tolerance:
             raise ArithmeticError(f"the fused kernel is off by a relative {error:.1e}")

@@ -12,8 +12,9 @@ _CHUNK_ELEMENTS = 2**24
 
 
 @kernel
-def _best_source(scores: NDArray[np.float32], groups: NDArray[np.bool_], targets: NDArray[np.int64],
-                 sources: NDArray[np.int64]) -> NDArray[np.int32]:
+def _best_source(
+    scores: NDArray[np.float32], groups: NDArray[np.bool_], targets: NDArray[np.int64], sources: NDArray[np.int64]
+) -> NDArray[np.int32]:
     """Pass scores along the edges, in their order, where both ends are in one group and the score is higher.
 
     Gives the label that each score came from. All are [labels, rows], so that rows vectorise.

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
 
 from tune_hmc import kernels
 from tune_hmc.kernels.reference import boxe_distances
@@ -28,7 +27,7 @@ class BoxE(EmbeddingModel):
         self.raw_width = nn.Parameter(hyper.label_init_scale * torch.randn(task.n_labels, hyper.hidden_dim))
 
     def _boxes(self) -> tuple[Tensor, Tensor]:
-        width = softplus(self.raw_width)
+        width = kernels.softplus(self.raw_width)
         return self.lower.add(width, alpha=0.5), width
 
     def forward(self, features: Tensor) -> Tensor:
@@ -40,7 +39,7 @@ class BoxE(EmbeddingModel):
     def label_scores(self, pairs: Tensor) -> Tensor:
         """The score of the second label's centre in the first label's box."""
         (centre, width), (first, second) = self._boxes(), pairs
-        return -torch.norm(boxe_distances(centre[second] - centre[first], width[first]), dim=1)
+        return -boxe_distances(centre[second] - centre[first], width[first]).square().sum(1).sqrt()
 
     def label_sizes(self) -> Tensor:
         return self._boxes()[1].log().sum(1)

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import softplus
 
 from tune_hmc import kernels
 from tune_hmc.kernels.reference import log_volume
@@ -49,7 +48,7 @@ class MBM(EmbeddingModel):
         self.raw_half_width = nn.Parameter(torch.empty_like(self.centre).normal_(0.01, 0.005))
 
     def forward(self, features: Tensor) -> Tensor:
-        return self._scores(features, softplus(self.raw_half_width))
+        return self._scores(features, kernels.softplus(self.raw_half_width))
 
     def _scores(self, features: Tensor, half_width: Tensor) -> Tensor:
         return kernels.mbm_log_probability(self.encoder(features), self.centre, half_width, self.temperature)
@@ -63,10 +62,10 @@ class MBM(EmbeddingModel):
 
     def label_scores(self, pairs: Tensor) -> Tensor:
         """log P(first | second)."""
-        return kernels.mbm_containment(self.centre, softplus(self.raw_half_width), pairs, self.temperature)[0]
+        return kernels.mbm_containment(self.centre, kernels.softplus(self.raw_half_width), pairs, self.temperature)[0]
 
     def label_sizes(self) -> Tensor:
-        return log_volume(2 * softplus(self.raw_half_width), self.temperature)
+        return log_volume(2 * kernels.softplus(self.raw_half_width), self.temperature)
 
 
 class MBMT(TaxonomyLoss, MBM):
@@ -74,10 +73,10 @@ class MBMT(TaxonomyLoss, MBM):
         pass
 
     def loss(self, features: Tensor, truth: Tensor) -> Tensor:
-        half_width = softplus(self.raw_half_width)  # as dear as the pairs themselves, so both losses share it
+        half_width = kernels.softplus(self.raw_half_width)  # as dear as the pairs themselves, so both losses share it
 
         def pair_losses(pairs: Tensor) -> Tensor:
             upward, downward = kernels.mbm_containment(self.centre, half_width, pairs, self.temperature)
-            return -upward - log1mexp(downward)
+            return -torch.add(upward, log1mexp(downward))
 
         return self.log_loss(self._scores(features, half_width), truth).mean() + self.taxonomy_loss(pair_losses)

@@ -12,7 +12,6 @@ from tune_hmc.models.taxonomy_loss import TaxonomyHyperparameters, TaxonomyLoss
 class MVM(EmbeddingModel):
     """P(label | input) = σ(x · ψ), without a bias."""
 
-
     def __init__(self, task: Task, hyper: EmbeddingHyperparameters) -> None:
         super().__init__(task, hyper)
         self.encoder = encoder(task.n_features, hyper)
@@ -23,10 +22,10 @@ class MVM(EmbeddingModel):
 
     def label_scores(self, pairs: Tensor) -> Tensor:
         first, second = self.embedding[pairs]
-        return (first * nn.functional.normalize(second)).sum(1)
+        return torch.sum(first * nn.functional.normalize(second), dim=1)
 
     def label_sizes(self) -> Tensor:
-        return torch.norm(self.embedding, dim=1)
+        return self.embedding.square().sum(1).sqrt()
 
 
 class MVMT(TaxonomyLoss, MVM):

@@ -64,7 +64,9 @@ def _resolve(source: str) -> ModelSpec:
         return ModelSpec(source.lower())
     file, _, name = source.rpartition(":")
     if not file.endswith(".py"):
-        raise InputError(f"unknown model {source!r}; choose from {', '.join([*MODELS, *SUITES])}, or give FILE.py:Class")
+        raise InputError(
+            f"unknown model {source!r}; choose from {', '.join([*MODELS, *SUITES])}, or give FILE.py:Class"
+        )
     if name.lower() in MODELS:
         raise InputError(f"{source}: {name.lower()!r} is a built-in model; rename the class")
     path = Path(file).expanduser().resolve()

@@ -12,7 +12,10 @@ from tune_hmc.wording import counted
 def answer(comparison: Comparison | None, control: str) -> list[str]:
     """A headline, then the sentences that back it."""
     if comparison is None:
-        return ["There are no test results.", "No final run has finished; any scores below are from the validation split."]
+        return [
+            "There are no test results.",
+            "No final run has finished; any scores below are from the validation split.",
+        ]
     metric, table, leaders = comparison.metric.title, comparison.table, comparison.leaders
     where = counted(comparison.n_datasets, "dataset") if comparison.n_datasets > 1 else table.index[0]
     if comparison.n_models == 1:
@@ -28,8 +31,8 @@ def answer(comparison: Comparison | None, control: str) -> list[str]:
             f"{title(best)} ranks first by {metric} on {where}.",
             f"Its {metric} is {margin}, which comes second."
             if comparison.n_datasets == 1
-            else f"Its average rank is {comparison.average_ranks[best]:.2f}. Its mean {metric} is {margin}, which comes "
-            f"second ({comparison.average_ranks[second]:.2f}), and it is ahead on {(lead > 0).sum()} of {len(lead)}.",
+            else f"Its average rank is {comparison.average_ranks[best]:.2f}. Its mean {metric} is {margin}, "
+            f"which comes second ({comparison.average_ranks[second]:.2f}); it is ahead on {(lead > 0).sum()} of them.",
         ]
     return sentences + _significance(comparison, control) + comparison.limits()
 
@@ -41,7 +44,11 @@ def _significance(comparison: Comparison, control: str) -> list[str]:
     if not comparison.ranks_differ:
         return [f"The ranks do not differ significantly ({overall})."]
     ranks, adjusted = comparison.average_ranks, comparison.holm_p(control)
-    verdicts: dict[str, list[str]] = {"significantly ahead of": [], "significantly behind": [], "not significantly different from": []}
+    verdicts: dict[str, list[str]] = {
+        "significantly ahead of": [],
+        "significantly behind": [],
+        "not significantly different from": [],
+    }
     ahead, behind, level = verdicts.values()
     for model in ranks.index.drop(control):
         is_better = comparison.wilcoxon_p(control, model, one_sided=True) < 0.5

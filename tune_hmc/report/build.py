@@ -43,7 +43,9 @@ def write_report(results: Results, folder: Path, control: str | None = None) -> 
             parts = sections(results, comparisons, control)
             items = [item for items in parts.values() for item in items]
             _remove_outdated(folder, [name for item in items for name in _files_of(item)])
-            images = {item.name: base64.b64encode(item.save(folder)).decode() for item in items if isinstance(item, Picture)}
+            images = {
+                item.name: base64.b64encode(item.save(folder)).decode() for item in items if isinstance(item, Picture)
+            }
         tables = [item for item in items if isinstance(item, Table)]
         _write_tables(tables, [" ".join(opening), *notes], folder)
         write_csv(results.results, folder / "results.csv")
@@ -56,9 +58,13 @@ def write_report(results: Results, folder: Path, control: str | None = None) -> 
         templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
         devices = sorted({job.device.partition(" on ")[0] for s in results.settings for job in s.jobs} - {""})
         page = templates.get_template("page.html").render(
-            answer=opening, notes=notes, sections=parts, images=images, devices=devices,
+            answer=opening,
+            notes=notes,
+            sections=parts,
+            images=images,
+            devices=devices,
             versions=results.history.meta.get("versions", []),
-        )  # fmt: skip
+        )
         _write(folder / "index.html", page)
     except OSError as error:
         raise RunError(f"cannot write the report to {folder}: {error.strerror}") from error

@@ -7,35 +7,64 @@ from tune_hmc.report.critical_difference import diagram
 from tune_hmc.report.drawing import Picture
 from tune_hmc.report.naming import HEADLINE, METRICS
 from tune_hmc.report.results import Results
-from tune_hmc.report.score_tables import holm_table, metric_table, published_table, wilcoxon_table
+from tune_hmc.report.score_tables import Layout, holm_table, metric_table, published_table, wilcoxon_table
 from tune_hmc.report.significance import Comparison
 from tune_hmc.report.tables import Table
 
-Sections = dict[str, list[Table | Picture]]
-
-# File name, title, caption and metrics.
-_MORE_METRICS = [
-    ("auprc", "AU(PRC)", "Average precision over all (row, label) cells together, in percent.", ["auprc"]),
-    ("coherence", "Two ways to make scores coherent",
-     "MAP after each label takes the minimum of its ancestors (CMAP) or the maximum of its descendants (CMAP′).",
-     ["cmap", "cmap_max"]),
-    ("violations", "Hierarchy violations",
-     "Violated ancestor pairs per row: in the scores (GHV), and left in the label sets after thresholding the raw scores.",
-     ["ghv", "ghv_thresholded"]),
-    ("label_sets", "Predicted label sets",
-     "Hierarchical precision, recall and F1 of the coherent predictions, in percent. The threshold is the winning search "
-     "trial's, from the validation split; where there was no search, it is a probability of one half.",
-     ["h_precision", "h_recall", "h_f1"]),
-    ("rare_labels", "Rare labels",
-     "The mean average precision with which a rare label ranks the test rows, and Spearman's ρ between any label's "
-     "frequency and that precision. Rare means in at most 1% of the training rows, since the paper's 0.001% is below "
-     "one row; labels without a true test row are left out.",
-     ["rare_map", "frequency_spearman"]),
-]  # fmt: skip
-_EMBEDDINGS = (
+SCORES = (
+    "On the test split: the mean over seeds ± its standard error. The best of a row is bold; † marks a -T model that "
+    "improves on its plain twin."
+)
+MORE_METRICS = [
+    Layout("auprc", "AU(PRC)", ["auprc"], "Average precision over all (row, label) cells together, in percent."),
+    Layout(
+        "coherence",
+        "Two ways to make scores coherent",
+        ["cmap", "cmap_max"],
+        "MAP after each label takes the minimum of its ancestors (CMAP) or the maximum of its descendants (CMAP′).",
+    ),
+    Layout(
+        "violations",
+        "Hierarchy violations",
+        ["ghv", "ghv_thresholded"],
+        "Violated ancestor pairs per row: in the scores (GHV), and in the label sets that thresholding them gives.",
+    ),
+    Layout(
+        "label_sets",
+        "Predicted label sets",
+        ["h_precision", "h_recall", "h_f1"],
+        "Hierarchical precision, recall and F1 of the coherent predictions, in percent. The threshold is the winning "
+        "search trial's, from the validation split; where there was no search, it is a probability of one half.",
+    ),
+    Layout(
+        "rare_labels",
+        "Rare labels",
+        ["rare_map", "frequency_spearman"],
+        "The mean average precision with which a rare label ranks the test rows, and Spearman's ρ between any label's "
+        "frequency and that precision. Rare means in at most 1% of the training rows, since the paper's 0.001% is "
+        "below one row; labels without a true test row are left out.",
+    ),
+]
+ENSEMBLES = Layout(
+    "ensembles",
+    "Ensembles",
+    ["map", "auprc", "cv", "members"],
+    "The mean prediction of a setting's final runs. These are not single models, and enter no rank or test.",
+)
+EMBEDDINGS = Layout(
+    "embeddings",
+    "Label embeddings",
+    ["ancestor_auc", "size_spearman"],
     "From the label embeddings alone: the AUC of telling ancestor–descendant pairs from other pairs (at most 10,000 of "
     "each), and Spearman's ρ between a label's size and its number of descendants. On derisi_fun the paper has an AUC "
-    "of 0.87 for MBM and 0.61 for MVM, and a ρ of 0.50 for MBM."
+    "of 0.87 for MBM and 0.61 for MVM, and a ρ of 0.50 for MBM.",
+)
+VALIDATION = Layout("validation", "Validation MAP", ["map"], "Of each setting's winning trial, at its best epoch.")
+EPOCH_TIME = Layout(
+    "epoch_time",
+    "Time per epoch",
+    ["epoch_seconds"],
+    "Of the final runs, each at its own width and batch size, and beside whatever else was running.",
 )
 
 
@@ -45,19 +74,15 @@ def compared_metrics(results: Results) -> list[str]:
     return keys or list(results.metrics)
 
 
-def sections(results: Results, comparisons: dict[str, Comparison], control: str) -> Sections:
+def sections(results: Results, comparisons: dict[str, Comparison], control: str) -> dict[str, list[Table | Picture]]:
     slugs = _file_names(list(comparisons))
     tested = {key: comparison for key, comparison in comparisons.items() if comparison.friedman_p is not None}
-    caption = (
-        "On the test split: the mean over seeds ± its standard error. The best of a row is bold; † marks a -T model "
-        "that improves on its plain twin."
-    )
+    unshown = results.metrics.keys() - comparisons.keys()
     timing = results.results.reindex(columns=["dataset", "model", "train_seconds", "epochs"])
-    timing["Seconds per epoch"] = timing["train_seconds"] / timing["epochs"]
-    members = " or ".join(map(str, sorted(results.ensembles["members"].unique())))
+    timing["epoch_seconds"] = timing["train_seconds"] / timing["epochs"]
     parts: dict[str, list[Table | Picture | None]] = {
         "Scores": [
-            metric_table(results, "scores", "Scores", caption, list(comparisons), ranks=comparisons),
+            metric_table(results, Layout("scores", "Scores", list(comparisons), SCORES), ranks=comparisons),
             published_table(results),
         ],
         "Significance": [
@@ -65,20 +90,11 @@ def sections(results: Results, comparisons: dict[str, Comparison], control: str)
             holm_table(list(tested.values()), control),
             *(wilcoxon_table(comparison, f"wilcoxon_{slugs[key]}") for key, comparison in tested.items()),
         ],
-        "More metrics": [metric_table(results, *part) for part in _MORE_METRICS if set(part[3]) - set(comparisons) & set(results.metrics)],
-        "Ensembles": [
-            metric_table(results, "ensembles", "Ensembles",
-                         f"The mean prediction of a setting's {members} final runs. These are not single models, and enter "
-                         "no rank or test.", ["map", "auprc", "cv"], frame=results.ensembles),
-        ],
-        "Label embeddings": [
-            metric_table(results, "embeddings", "Label embeddings", _EMBEDDINGS, ["ancestor_auc", "size_spearman"]),
-            figures.roc(results),
-            figures.label_sizes(results),
-        ],
+        "More metrics": [metric_table(results, layout) for layout in MORE_METRICS if unshown & set(layout.metrics)],
+        "Ensembles": [metric_table(results, ENSEMBLES, results.ensembles)],
+        "Label embeddings": [metric_table(results, EMBEDDINGS), figures.roc(results), figures.label_sizes(results)],
         "The search": [
-            metric_table(results, "validation", "Validation MAP", "Of each setting's winning trial, at its best epoch.",
-                         ["map"], frame=results.best.rename(columns={"valid_map": "map"})),
+            metric_table(results, VALIDATION, results.best.rename(columns={"valid_map": "map"})),
             figures.progress(results),
             figures.against_width(results, "valid_map", "MAP"),
             figures.against_width(results, "valid_cv", "CV"),
@@ -86,16 +102,17 @@ def sections(results: Results, comparisons: dict[str, Comparison], control: str)
             search_tables.edge_table(results),
             search_tables.effort_table(results),
             search_tables.failure_table(results),
-            metric_table(results, "epoch_time", "Time per epoch",
-                         "Of the final runs, each at its own width and batch size, and beside whatever else was running.",
-                         ["Seconds per epoch"], frame=timing),
+            metric_table(results, EPOCH_TIME, timing),
             search_tables.configuration_table(results),
         ],
         "Data": [search_tables.dataset_table(results)],
-    }  # fmt: skip
+    }
     return {heading: found for heading, items in parts.items() if (found := [item for item in items if item])}
 
 
 def _file_names(keys: list[str]) -> dict[str, str]:
-    slugs = [re.sub(r"[^a-z0-9]+", "_", key.lower()).strip("_")[:40] for key in keys]
-    return {key: slug if slug and slug not in slugs[:n] else f"{slug}_{n}" for n, (key, slug) in enumerate(zip(keys, slugs, strict=True))}
+    names: dict[str, str] = {}
+    for number, key in enumerate(keys):
+        slug = re.sub(r"[^a-z0-9]+", "_", key.lower()).strip("_")[:40]
+        names[key] = slug if slug and slug not in names.values() else f"{slug}_{number}"
+    return names

@@ -19,7 +19,9 @@ def write_best_space(results: Results, path: Path) -> None:
     winners = [s for s in results.settings if s.winner or s.entry.protocol.method == "fixed"]
     per_setting: dict[str, dict[str, Any]] = {}
     for setting in winners:
-        per_setting.setdefault(setting.entry.dataset, {})[setting.entry.model] = setting.final_configuration(setting.winner)
+        per_setting.setdefault(setting.entry.dataset, {})[setting.entry.model] = setting.final_configuration(
+            setting.winner
+        )
     space = {
         "description": "Each setting's best configuration. `search --space` reruns their final runs.",
         "datasets": [results.history.datasets[name].source for name in per_setting],

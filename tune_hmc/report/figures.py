@@ -27,13 +27,15 @@ def roc(results: Results) -> Picture | None:
         axes.fill_between(x, rates.min(axis=0), rates.max(axis=0), color=colour, alpha=0.2, linewidth=0)
         axes.plot([0, *x], [0, *rates.mean(axis=0)], color=colour)
         axes.plot([0, 1], [0, 1], color="#888888", linestyle=":", linewidth=0.8)
-    caption = "Telling ancestor–descendant pairs from other pairs, with the first seed: the mean and the range over the datasets."
+    caption = "Ancestor–descendant pairs against others, with the first seed: the mean and range over the datasets."
     return Picture("roc", "The taxonomy in the label embeddings", caption, figure)
 
 
 def label_sizes(results: Results) -> Picture | None:
     curves = _curves(results)
-    if (model := next((m for m in ["mbm", "mbm-t", *results.models] if any(key[1] == m for key in curves)), None)) is None:
+    if (
+        model := next((m for m in ["mbm", "mbm-t", *results.models] if any(key[1] == m for key in curves)), None)
+    ) is None:
         return None
     datasets = [dataset for dataset, other in curves if other == model]
     figure, grid = panels(datasets, "Number of descendants", "Log-volume" if model.startswith("mbm") else "Size")
@@ -67,7 +69,9 @@ def against_width(results: Results, column: str, metric: str) -> Picture | None:
         axes.set_xticks(ticks, [f"{tick:.0f}" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
     _legend(figure, results, set(best["model"]))
-    caption = "The trial with the best MAP at each width. Its other hyperparameters differ too, and it may have been pruned."
+    caption = (
+        "The trial with the best MAP at each width. Its other hyperparameters differ too, and it may have been pruned."
+    )
     return Picture(f"width_{metric.lower()}", f"{metric} against width", caption, figure)
 
 
@@ -80,7 +84,7 @@ def progress(results: Results) -> Picture | None:
         trials = sorted(setting.trials.values(), key=lambda trial: trial.finished_at)
         best = np.fmax.accumulate(np.array([trial.valid_map for trial in trials], dtype=float))
         seconds = np.cumsum([trial.seconds for trial in trials])
-        style = look(setting.entry.model, results.models) | {"markevery": [len(trials) - 1]}
+        style: dict[str, Any] = look(setting.entry.model, results.models) | {"markevery": [len(trials) - 1]}
         grid[datasets.index(setting.entry.dataset)].step(seconds, best, where="post", **style)
     _legend(figure, results, {setting.entry.model for setting in searched})
     return Picture("progress", "Best score over time", "A line that still rises at its end wants more trials.", figure)

@@ -9,6 +9,7 @@ class Metric:
     key: str
     title: str
     lower_is_better: bool = False
+    digits: int = 2
 
     @property
     def heading(self) -> str:
@@ -24,7 +25,7 @@ METRICS = {
         Metric("cv", "CV", lower_is_better=True),
         Metric("ghv", "GHV", lower_is_better=True),
         Metric("auprc", "AU(PRC)"),
-        Metric("ghv_thresholded", "GHV after thresholding", lower_is_better=True),
+        Metric("ghv_thresholded", "GHV after thresholding", lower_is_better=True, digits=3),
         Metric("h_precision", "hP"),
         Metric("h_recall", "hR"),
         Metric("h_f1", "hF1"),
@@ -32,6 +33,8 @@ METRICS = {
         Metric("frequency_spearman", "Frequency ρ"),
         Metric("ancestor_auc", "AUC"),
         Metric("size_spearman", "Size ρ"),
+        Metric("members", "Members", digits=0),
+        Metric("epoch_seconds", "Seconds", lower_is_better=True, digits=3),
         Metric("epochs", "Epochs"),
         Metric("train_seconds", "Seconds", lower_is_better=True),
     ]

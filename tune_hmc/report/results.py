@@ -40,7 +40,9 @@ class Results:
             if twice := sorted(given & taken):
                 raise InputError(f"{path}: {' / '.join(twice[0])} already has results; rename the model in this file")
             taken |= given
-        results = cls(history, pd.concat(frames) if frames else pd.DataFrame(), [key.lower() for key in lower_is_better])
+        results = cls(
+            history, pd.concat(frames) if frames else pd.DataFrame(), [key.lower() for key in lower_is_better]
+        )
         if unknown := [key for key in results.lower_is_better if key not in results.scores]:
             raise InputError(f"--lower-is-better: no score file has a column {unknown[0]!r}")
         return results
@@ -101,7 +103,7 @@ class Results:
     def metrics(self) -> dict[str, Metric]:
         """Those that have any value."""
         keys = (key for key in self.results if key not in KEYS and self.results[key].notna().any())
-        return {key: METRICS.get(key) or Metric(key, key, key in self.lower_is_better) for key in keys}
+        return {key: METRICS.get(key) or Metric(key, key, key in self.lower_is_better, digits=3) for key in keys}
 
     def grid(self, column: str, statistic: Any = "mean", frame: pd.DataFrame | None = None) -> pd.DataFrame:
         """Datasets × models, with NaN where there is no value."""

@@ -1,6 +1,7 @@
 """The tables of scores: datasets down, models across."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import resources
 
 import pandas as pd
@@ -18,13 +19,22 @@ PUBLISHED_CAVEATS = (
 )
 
 
-def metric_table(results: Results, name: str, heading: str, caption: str, keys: Sequence[str], *,
-                 frame: pd.DataFrame | None = None, ranks: Mapping[str, Comparison] | None = None) -> Table | None:
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    title: str
+    metrics: Sequence[str]
+    caption: str
+
+
+def metric_table(
+    results: Results, layout: Layout, frame: pd.DataFrame | None = None, ranks: Mapping[str, Comparison] | None = None
+) -> Table | None:
     """Mean ± standard error, with the best of each row in bold. None if there is nothing to show."""
-    means = {key: grid for key in keys if (grid := results.grid(key, "mean", frame)).notna().any(axis=None)}
+    means = {key: grid for key in layout.metrics if (grid := results.grid(key, "mean", frame)).notna().any(axis=None)}
     if not means:
         return None
-    metrics = {key: results.metrics.get(key) or METRICS.get(key) or Metric(key, key, True) for key in means}
+    metrics = {key: results.metrics.get(key) or METRICS[key] for key in means}
     errors = {key: results.grid(key, "sem", frame) for key in means}
     models = [model for model in results.models if ranks or any(grid[model].notna().any() for grid in means.values())]
     rows, data = [], []
@@ -34,18 +44,17 @@ def metric_table(results: Results, name: str, heading: str, caption: str, keys: 
             cells = _cells(mean, error, metric, marks=bool(ranks))
             rows.append([Cell("" if number else dataset), Cell(metric.heading), *cells])
             data += [(dataset, model, key, mean[model], error[model]) for model in mean.dropna().index]
-    for number, key in enumerate(key for key in metrics if ranks and key in ranks):
-        assert ranks is not None
-        average = ranks[key].average_ranks.reindex(models)
+    for number, (key, comparison) in enumerate((ranks or {}).items()):
+        average = comparison.average_ranks.reindex(models)
         cells = _cells(average, average * float("nan"), Metric("rank", "", True), marks=False)
         rows.append([Cell("" if number else "Average rank ↓"), Cell(metrics[key].title), *cells])
     header = ["Dataset", "Metric", *map(title, models)]
     figures = pd.DataFrame(data, columns=["dataset", "model", "metric", "mean", "standard_error"])
-    return Table(name, heading, caption, header, rows, figures, n_label_columns=2)
+    return Table(layout.name, layout.title, layout.caption, header, rows, figures, n_label_columns=2)
 
 
 def _cells(mean: pd.Series, error: pd.Series, metric: Metric, *, marks: bool) -> list[Cell]:
-    digits = 3 if mean.abs().max() <= 1 and metric.key not in (*HEADLINE, "rank") else 2
+    digits = metric.digits
     merit = (-mean if metric.lower_is_better else mean).round(digits)
     return [
         Cell()
@@ -53,7 +62,7 @@ def _cells(mean: pd.Series, error: pd.Series, metric: Metric, *, marks: bool) ->
         else Cell(
             f"{value:.{digits}f}",
             "" if pd.isna(error[model]) else f"± {error[model]:.{digits}f}",
-            is_best=merit.count() > 1 and merit[model] == merit.max(),
+            is_best=merit.nunique() > 1 and merit[model] == merit.max(),
             is_marked=marks and model.endswith("-t") and merit[model] > merit.get(model[:-2], merit[model]),
         )
         for model, value in mean.items()
@@ -78,7 +87,11 @@ def published_table(results: Results) -> Table | None:
             data += [(dataset, model, key, b, a, b - a) for model, (a, b) in pairs.items() if pd.notna(b - a)]
     figures = pd.DataFrame(data, columns=["dataset", "model", "metric", "ours", "published", "difference"])
     header = ["Dataset", "Metric", *map(title, models)]
-    return Table("published", "Beside the published figures", PUBLISHED_CAVEATS, header, rows, figures, 2) if rows else None
+    return (
+        Table("published", "Beside the published figures", PUBLISHED_CAVEATS, header, rows, figures, 2)
+        if rows
+        else None
+    )
 
 
 def holm_table(comparisons: Sequence[Comparison], control: str) -> Table | None:
@@ -86,7 +99,9 @@ def holm_table(comparisons: Sequence[Comparison], control: str) -> Table | None:
     if not adjusted:
         return None
     models = list(dict.fromkeys(model for c in comparisons for model in c.table if model != control))
-    rows = [[Cell(metric), *(_p_cell(by_model.get(model)) for model in models)] for metric, by_model in adjusted.items()]
+    rows = [
+        [Cell(metric), *(_p_cell(by_model.get(model)) for model in models)] for metric, by_model in adjusted.items()
+    ]
     data = [(metric, control, model, p) for metric, by_model in adjusted.items() for model, p in by_model.items()]
     caption = (
         f"Two-sided Wilcoxon p-values with Holm's correction; those below {ALPHA} are bold. The correction is for one "
@@ -107,7 +122,9 @@ def wilcoxon_table(comparison: Comparison, name: str) -> Table:
         f"column's. Those below {ALPHA} are bold. The CSV file also has the two-sided ones."
     )
     figures = pd.DataFrame(data, columns=["model", "other", "one_sided_p", "two_sided_p"])
-    return Table(name, f"Wilcoxon tests of {comparison.metric.title}", caption, ["Model", *map(title, models)], rows, figures)
+    return Table(
+        name, f"Wilcoxon tests of {comparison.metric.title}", caption, ["Model", *map(title, models)], rows, figures
+    )
 
 
 def _p_cell(p: float | None) -> Cell:

@@ -66,9 +66,13 @@ def edge_table(results: Results) -> Table | None:
                 found.setdefault((title(setting.entry.model), name, edge), []).append(setting.entry.dataset)
         if setting.winner and setting.winner.best_epoch == setting.entry.protocol.max_epochs:
             found.setdefault((title(setting.entry.model), "epochs", "top"), []).append(setting.entry.dataset)
-    rows = [dict(zip(("Model", "Parameter", "Edge"), key, strict=True)) | {"Datasets": ", ".join(datasets)}
-            for key, datasets in found.items()]  # fmt: skip
-    caption = "A wider range may do better. An edge is a range's outer 5%, or the first or last of three or more numbers."
+    rows = [
+        dict(zip(("Model", "Parameter", "Edge"), key, strict=True)) | {"Datasets": ", ".join(datasets)}
+        for key, datasets in found.items()
+    ]
+    caption = (
+        "A wider range may do better. An edge is a range's outer 5%, or the first or last of three or more numbers."
+    )
     return _table("edges", "Winners on the edge of their range", caption, rows, 4)
 
 
@@ -91,7 +95,7 @@ def importance_table(results: Results) -> Table | None:
     frame = means.T.rename(columns=title).rename_axis(index="Parameter", columns=None).reset_index()
     caption = (
         "Optuna's PED-ANOVA on validation MAP, in percent, averaged over the datasets with at least "
-        f"{MIN_TRIALS_FOR_IMPORTANCE} scored trials. A pruned trial counts with its best score. Few trials give only a hint."
+        f"{MIN_TRIALS_FOR_IMPORTANCE} scored trials. A pruned trial counts with its best score. It is only a hint."
     )
     return Table.of_frame("importance", "Parameter importance", caption, frame)
 

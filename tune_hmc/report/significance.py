@@ -129,7 +129,9 @@ class Comparison:
             "Wilcoxon with Holm's correction": smallest_p * (self.n_models - 1) >= ALPHA,
         }
         tests = "; ".join(test for test, powerless in is_powerless.items() if powerless)
-        return [f"{counted(self.n_datasets, 'dataset')} are too few for these tests to reject anything: {tests}."] * bool(tests)
+        return [
+            f"{counted(self.n_datasets, 'dataset')} are too few for these tests to reject anything: {tests}."
+        ] * bool(tests)
 
     def summary(self, control: str) -> dict[str, Any]:
         is_tested = self.friedman_p is not None

@@ -65,30 +65,36 @@ class Table:
     def latex(self) -> str:
         def cell(cell: Cell) -> str:
             text = rf"\textbf{{{escape_latex(cell.text)}}}" if cell.is_best else escape_latex(cell.text)
-            return text + escape_latex(cell.mark) + (rf"\,{{\scriptsize {escape_latex(cell.aside)}}}" if cell.aside else "")
+            return (
+                text
+                + escape_latex(cell.mark)
+                + (rf"\,{{\scriptsize {escape_latex(cell.aside)}}}" if cell.aside else "")
+            )
 
         lines = [" & ".join(map(escape_latex, self.header)) + r" \\", r"\midrule"]
         for number, row in enumerate(self.rows):
             lines += [r"\addlinespace"] if number and self.is_grouped and row[0].text else []
             lines.append(" & ".join(map(cell, row)) + r" \\")
         columns = "l" * self.n_label_columns + "r" * (len(self.header) - self.n_label_columns)
-        return "\n".join([
-            r"% Needs \usepackage{booktabs,graphicx}",
-            r"\begin{table}[!htbp]",
-            r"\centering",
-            rf"\caption{{{escape_latex(f'{self.title}. {self.caption}')}}}",
-            rf"\label{{tab:{self.name}}}",
-            rf"\sbox0{{\begin{{tabular}}{{{columns}}}",
-            r"\toprule",
-            *lines,
-            r"\bottomrule",
-            r"\end{tabular}}",
-            r"\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi",
-            r"\ifdim\ht0>0.42\textheight\sbox0{\resizebox*{!}{0.84\textheight}{\usebox0}}\fi",
-            r"\usebox0",
-            r"\end{table}",
-            "",
-        ])  # fmt: skip
+        return "\n".join(
+            [
+                r"% Needs \usepackage{booktabs,graphicx}",
+                r"\begin{table}[!htbp]",
+                r"\centering",
+                rf"\caption{{{escape_latex(f'{self.title}. {self.caption}')}}}",
+                rf"\label{{tab:{self.name}}}",
+                rf"\sbox0{{\begin{{tabular}}{{{columns}}}",
+                r"\toprule",
+                *lines,
+                r"\bottomrule",
+                r"\end{tabular}}",
+                r"\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi",
+                r"\ifdim\ht0>0.42\textheight\sbox0{\resizebox*{!}{0.84\textheight}{\usebox0}}\fi",
+                r"\usebox0",
+                r"\end{table}",
+                "",
+            ]
+        )
 
 
 def escape_markdown(text: str) -> str:
@@ -103,7 +109,9 @@ def escape_latex(text: str) -> str:
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     safe = frame.astype(object).map(spreadsheet_text).rename(columns=spreadsheet_text)
-    safe.map(lambda value: f"{value:.10g}" if isinstance(value, float) else value, na_action="ignore").to_csv(path, index=False)
+    safe.map(lambda value: f"{value:.10g}" if isinstance(value, float) else value, na_action="ignore").to_csv(
+        path, index=False
+    )
 
 
 def p_value(p: float) -> str:

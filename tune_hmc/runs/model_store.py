@@ -60,5 +60,5 @@ def find_saved_model(run: Path, dataset: str | None, model: str | None) -> Path:
         is_open = len({key[position] for key in kept}) > 1
         if not kept or (is_open and (flag == "--dataset" or not any(setting.winner for setting in kept.values()))):
             raise InputError(f"{run}: choose with {flag} among {', '.join(names)}")
-    best = max(kept, key=lambda key: (winner := kept[key].winner) and winner.valid_map or 0.0)
+    best = max(kept, key=lambda key: ((winner := kept[key].winner) and winner.valid_map) or 0.0)
     return ModelStore(run, *best).kept

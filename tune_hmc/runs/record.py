@@ -115,15 +115,22 @@ class Record:
     def close(self) -> None:
         self._connection.close()
 
-    def declare(self, datasets: Iterable[DatasetEntry] = (), settings: Iterable[SettingEntry] = (), **meta: Any) -> None:
+    def declare(
+        self, datasets: Iterable[DatasetEntry] = (), settings: Iterable[SettingEntry] = (), **meta: Any
+    ) -> None:
         update = "ON CONFLICT DO UPDATE SET body = excluded.body"
         with writing(self.folder), self._connection as database:
-            database.executemany(f"INSERT INTO meta VALUES (?, ?) {update}",
-                                 [(key, json.dumps(value)) for key, value in meta.items()])
-            database.executemany(f"INSERT INTO datasets VALUES (?, ?) {update}",
-                                 [(entry.name, entry.model_dump_json()) for entry in datasets])
-            database.executemany(f"INSERT INTO settings VALUES (?, ?, ?) {update}",
-                                 [(entry.dataset, entry.model, entry.model_dump_json()) for entry in settings])
+            database.executemany(
+                f"INSERT INTO meta VALUES (?, ?) {update}", [(key, json.dumps(value)) for key, value in meta.items()]
+            )
+            database.executemany(
+                f"INSERT INTO datasets VALUES (?, ?) {update}",
+                [(entry.name, entry.model_dump_json()) for entry in datasets],
+            )
+            database.executemany(
+                f"INSERT INTO settings VALUES (?, ?, ?) {update}",
+                [(entry.dataset, entry.model, entry.model_dump_json()) for entry in settings],
+            )
 
     def add(self, job: JobEntry) -> None:
         kind = next(kind for kind, entry in _KINDS.items() if isinstance(job, entry))

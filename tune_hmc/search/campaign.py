@@ -18,14 +18,27 @@ HOPELESS_FAILURES = 6
 
 
 class Campaign:
-    def __init__(self, plan: Plan, history: History, record: Record, request: Request, capacity: Capacity,
-                 say: Callable[[str], None], budget: TimeBudget | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        history: History,
+        record: Record,
+        request: Request,
+        capacity: Capacity,
+        say: Callable[[str], None],
+        budget: TimeBudget | None = None,
+    ) -> None:
         self.capacity, self._cpus, self._say, self._budget = capacity, request.cpus_per_trial, say, budget
         self.searches = [
-            SettingSearch(setting, history.settings[setting.entry.dataset, setting.entry.model], record, request,
-                          capacity.gpu_share(setting.peak_bytes, request))
+            SettingSearch(
+                setting,
+                history.settings[setting.entry.dataset, setting.entry.model],
+                record,
+                request,
+                capacity.gpu_share(setting.peak_bytes, request),
+            )
             for setting in sorted(plan.settings, key=lambda setting: -setting.total_seconds())
-        ]  # fmt: skip
+        ]
         self._by_key = {(search.history.entry.dataset, search.history.entry.model): search for search in self.searches}
         self._ready = {search for search in self.searches if search.has_work}
         self._rank = {search: rank for rank, search in enumerate(self.searches)}
@@ -65,7 +78,9 @@ class Campaign:
 
     def next_job(self) -> Job | None:
         """None while the cluster is full, or while all the remaining work waits for running jobs."""
-        while self._ready and (load := sum(n / self.slots(share) for share, n in self._running_shares.items())) < 0.9999:
+        while (
+            self._ready and (load := sum(n / self.slots(share) for share, n in self._running_shares.items())) < 0.9999
+        ):
             search = min(self._ready, key=self._priority)
             if load + 1 / self.slots(search.gpu_share) > 1.0001:
                 return None
@@ -119,10 +134,9 @@ class Campaign:
             return
         self._failures.append(failure)
         datasets, models = map(set, zip(*self._by_key, strict=True))
-        is_general = (
-            len({entry.model for entry in self._failures}) >= min(3, len(models))
-            and len({entry.dataset for entry in self._failures}) >= min(2, len(datasets))
-        )  # fmt: skip
+        is_general = len({entry.model for entry in self._failures}) >= min(3, len(models)) and len(
+            {entry.dataset for entry in self._failures}
+        ) >= min(2, len(datasets))
         if len(self._failures) >= HOPELESS_FAILURES and is_general and self._ready:
             raise RunError(
                 f"stopped early, since all {len(self._failures)} trials so far failed alike: {failure.error}\n"

@@ -6,8 +6,10 @@ import secrets
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from tune_hmc.errors import InputError
 from tune_hmc.search.cost import GIB
@@ -46,16 +48,34 @@ def connected(address: str | None) -> Iterator[None]:
         keep_ray_on_loopback()
     import ray
 
-    is_ours = not ray.is_initialized()
+    is_ours, ray_processes = not ray.is_initialized(), set()
     try:
         if is_ours:
-            _init(address)
+            others = set(psutil.Process().children())
+            try:
+                _init(address)
+            finally:
+                ray_processes = set(psutil.Process().children()) - others
         for name in "ray", "ray.tune", "ray.train":
             logging.getLogger(name).setLevel(logging.CRITICAL)
         yield
     finally:
         if is_ours:
-            ray.shutdown()
+            _shut_down(ray_processes)
+
+
+def _shut_down(ray_processes: set[psutil.Process]) -> None:
+    """Ray stops its own children, but its agents and a busy worker can outlive them by a minute."""
+    import ray
+
+    descendants = []
+    for process in ray_processes:
+        with suppress(psutil.NoSuchProcess):
+            descendants += process.children(recursive=True)
+    ray.shutdown()
+    for process in descendants:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def _init(address: str | None) -> None:
@@ -63,8 +83,13 @@ def _init(address: str | None) -> None:
 
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         if address in (None, "local"):
-            ray.init("local", include_dashboard=False, _node_ip_address="127.0.0.1", log_to_driver=False,
-                     logging_level=logging.CRITICAL)
+            ray.init(
+                "local",
+                include_dashboard=False,
+                _node_ip_address="127.0.0.1",
+                log_to_driver=False,
+                logging_level=logging.CRITICAL,
+            )
             return
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
@@ -83,8 +108,10 @@ def survey(capacity: Capacity, say: Callable[[str], None]) -> None:
     """Add what is alive to what is declared. If neither can run anything, wait for a first worker."""
     capacity.alive = alive_nodes()
     if not capacity.nodes:
-        say("Waiting for a first worker to join. On a cluster that scales from zero, declare its workers with "
-            "--max-workers, --worker-cpus, --worker-gpus and --gpu-memory.")
+        say(
+            "Waiting for a first worker to join. On a cluster that scales from zero, declare its workers with "
+            "--max-workers, --worker-cpus, --worker-gpus and --gpu-memory."
+        )
     while not capacity.nodes:
         time.sleep(1)
         capacity.alive = alive_nodes()
@@ -100,7 +127,9 @@ def _smallest_card() -> float | None:
 
     probe = ray.remote(num_cpus=0, num_gpus=0.001)(_card_memory)
     nodes = (node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU"))
-    probes = [probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)).remote() for node in nodes]
+    probes = [
+        probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)).remote() for node in nodes
+    ]
     ready, busy = ray.wait(probes, num_returns=len(probes), timeout=60) if probes else ([], [])
     for unanswered in busy:
         ray.cancel(unanswered)

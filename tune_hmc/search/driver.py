@@ -86,7 +86,9 @@ def _run(campaign: Campaign, plan: Plan, progress: Progress) -> None:
     try:
         run_campaign(campaign, plan.datasets, tick)
     except (OSError, RayError) as error:
-        raise RunError(f"Ray failed: {error}\nWhat has finished is recorded; the same command goes on from there.") from error
+        raise RunError(
+            f"Ray failed: {error}\nWhat has finished is recorded; the same command goes on from there."
+        ) from error
     progress.update(campaign, 0, now=True)
 
 
@@ -100,16 +102,18 @@ def dry_run(request: Request) -> str:
     plan = make_plan(request, space_name, space, dry=True)
     datasets, models = (dict.fromkeys(getattr(s.entry, key) for s in plan.settings) for key in ("dataset", "model"))
     cpu, gpu = (duration(sum(s.total_seconds(speed) for s in plan.settings)) for speed in (cost.CPU_CORE, cost.H100))
-    return "\n".join([
-        *lines,
-        _size(plan),
-        f"Datasets: {', '.join(datasets)}",
-        f"Models: {', '.join(models)}",
-        f"Method: {space.method}" + ("" if space.method == "fixed" else f", at most {space.max_epochs} epochs"),
-        f"Compute, give or take a factor of 3: {cpu} on one CPU core, or {gpu} on one H100.",
-        f"GPU memory per trial: up to {max(s.peak_bytes for s in plan.settings) / cost.GIB:.1f} GiB.",
-        *_notes(plan),
-    ])  # fmt: skip
+    return "\n".join(
+        [
+            *lines,
+            _size(plan),
+            f"Datasets: {', '.join(datasets)}",
+            f"Models: {', '.join(models)}",
+            f"Method: {space.method}" + ("" if space.method == "fixed" else f", at most {space.max_epochs} epochs"),
+            f"Compute, give or take a factor of 3: {cpu} on one CPU core, or {gpu} on one H100.",
+            f"GPU memory per trial: up to {max(s.peak_bytes for s in plan.settings) / cost.GIB:.1f} GiB.",
+            *_notes(plan),
+        ]
+    )
 
 
 def _history(folder: Path | None) -> History:
@@ -128,7 +132,11 @@ def _default_preset(capacity: Capacity, request: Request) -> tuple[str, str]:
 
 
 def _size(plan: Plan) -> str:
-    counts = counted(len(plan.settings), "setting"), counted(plan.n_trials, "search run"), counted(plan.n_finals, "final run")
+    counts = (
+        counted(len(plan.settings), "setting"),
+        counted(plan.n_trials, "search run"),
+        counted(plan.n_finals, "final run"),
+    )
     return f"{plan.space_name}: {', '.join(counts)}"
 
 

@@ -80,7 +80,9 @@ def make_plan(request: Request, space_name: str, space: Space, *, dry: bool = Fa
     sources: dict[str, Any] = {"datasets": [spec.source for spec in specs], "models": [m.source for m in models]}
     plan = Plan(space_name, space.model_copy(update=sources))
     _check_setting_names(space, specs, space_name)
-    _load_datasets(plan, [spec for spec in specs if not dry or spec.train or spec.name not in catalogue.files()], request)
+    _load_datasets(
+        plan, [spec for spec in specs if not dry or spec.train or spec.name not in catalogue.files()], request
+    )
     for spec in (spec for spec in specs if spec.name not in plan.left_out):
         for model in models:
             if reason := _why_not(plan, spec.name, model):
@@ -146,7 +148,13 @@ def _setting(plan: Plan, dataset: str, model: ModelSpec) -> Setting:
     else:
         n_trials = space.trials if varying else 1
     entry = SettingEntry(
-        dataset=dataset, model=model.name, model_source=model.source, model_code=model.code_digest,
-        protocol=space.protocol, parameters=parameters, n_trials=n_trials, n_seeds=space.seeds,
-    )  # fmt: skip
+        dataset=dataset,
+        model=model.name,
+        model_source=model.source,
+        model_code=model.code_digest,
+        protocol=space.protocol,
+        parameters=parameters,
+        n_trials=n_trials,
+        n_seeds=space.seeds,
+    )
     return Setting(entry, model, size)

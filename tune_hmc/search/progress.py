@@ -21,7 +21,9 @@ MAX_ROWS = 12
 class Progress:
     def __init__(self, *, quiet: bool = False) -> None:
         self._console = Console(stderr=True, quiet=quiet, highlight=False, markup=False, emoji=False)
-        self._live = Live(console=self._console, auto_refresh=False, transient=True) if self._console.is_terminal else None
+        self._live = (
+            Live(console=self._console, auto_refresh=False, transient=True) if self._console.is_terminal else None
+        )
         self._started = self._refreshed = self._beaten = self._unblocked = time.monotonic()
         self._done: set[str] | None = None
 
@@ -46,7 +48,9 @@ class Progress:
         if n_waiting < campaign.n_running or not n_waiting:
             self._unblocked = self._refreshed
         elif self._refreshed - self._unblocked > LONG_WAIT_SECONDS:
-            self.say(f"Waiting for a worker with {campaign.requests()} free; {len(campaign.capacity.alive)} nodes are up.")
+            self.say(
+                f"Waiting for a worker with {campaign.requests()} free; {len(campaign.capacity.alive)} nodes are up."
+            )
             self._unblocked = self._refreshed + 3 * LONG_WAIT_SECONDS
         if self._live:
             self._live.start()
@@ -81,7 +85,9 @@ class Progress:
 def _conclusion(history: SettingHistory) -> str:
     if history.failure:
         return f"{history.name}: FAILED, {history.failure}"
-    figures = [f"validation MAP {history.best.valid_map:.2f} after {len(history.trials)} trials"] if history.best else []
+    figures = (
+        [f"validation MAP {history.best.valid_map:.2f} after {len(history.trials)} trials"] if history.best else []
+    )
     if history.results:
         figures.append(f"test MAP {fmean(final.metrics['map'] for final in history.results):.2f}")
     return f"{history.name}: {', '.join(figures) or 'nothing to do'}"

@@ -15,8 +15,11 @@ def enter(plan: Plan, record: Record, history: History, *, retry_failed: bool) -
     """A setting without any success may be redefined, so that a broken model can be mended in place."""
     _check_compatible(plan, history, record)
     entries = {(setting.entry.dataset, setting.entry.model): setting.entry for setting in plan.settings}
-    redefined = [key for key, entry in entries.items()
-                 if key in history.settings and entry.differences(history.settings[key].entry)]
+    redefined = [
+        key
+        for key, entry in entries.items()
+        if key in history.settings and entry.differences(history.settings[key].entry)
+    ]
     record.forget_failures(entries if retry_failed else redefined)
 
     space, recorded = plan.space.model_dump(mode="json", exclude_unset=True), history.meta.get("space", {})
@@ -26,10 +29,13 @@ def enter(plan: Plan, record: Record, history: History, *, retry_failed: bool) -
     left_out = {name: why for name, why in history.meta.get("left_out", {}).items() if name not in included}
     versions = {"python": platform.python_version()} | {name: _version(name) for name in LIBRARIES}
     record.declare(
-        plan.dataset_entries.values(), entries.values(), space=space, space_name=plan.space_name,
+        plan.dataset_entries.values(),
+        entries.values(),
+        space=space,
+        space_name=plan.space_name,
         left_out=left_out | {name: why for name, why in plan.left_out.items() if name not in history.datasets},
         versions=[*(other for other in history.meta.get("versions", []) if other != versions), versions],
-    )  # fmt: skip
+    )
 
 
 def _check_compatible(plan: Plan, history: History, record: Record) -> None:
@@ -41,7 +47,9 @@ def _check_compatible(plan: Plan, history: History, record: Record) -> None:
         recorded = history.settings.get((setting.entry.dataset, setting.entry.model))
         has_success = recorded and any(not job.error for job in recorded.jobs)
         if recorded and has_success and (changes := setting.entry.differences(recorded.entry)):
-            raise InputError(f"{record.folder}: the space of {recorded.name} has changed: {'; '.join(changes)}. {remedy}")
+            raise InputError(
+                f"{record.folder}: the space of {recorded.name} has changed: {'; '.join(changes)}. {remedy}"
+            )
 
 
 def _name(source: str | dict[str, str]) -> str:

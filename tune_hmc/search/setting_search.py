@@ -20,8 +20,9 @@ MAX_TIMES_LOST = 5  # a job that keeps losing its worker is probably what kills 
 
 
 class SettingSearch:
-    def __init__(self, setting: Setting, history: SettingHistory, record: Record, request: Request,
-                 gpu_share: float) -> None:
+    def __init__(
+        self, setting: Setting, history: SettingHistory, record: Record, request: Request, gpu_share: float
+    ) -> None:
         self.setting, self.history, self.gpu_share = setting, history, gpu_share
         self._record, self._request = record, request
         self._store = ModelStore(record.folder, history.entry.dataset, history.entry.model)
@@ -109,8 +110,13 @@ class SettingSearch:
 
     def _new_job(self) -> Job:
         history, entry = self.history, self.history.entry
-        common: dict[str, Any] = {"dataset": entry.dataset, "model": self.setting.model, "protocol": entry.protocol,
-                                  "cpus": self._request.cpus_per_trial, "gpu_share": self.gpu_share}  # fmt: skip
+        common: dict[str, Any] = {
+            "dataset": entry.dataset,
+            "model": self.setting.model,
+            "protocol": entry.protocol,
+            "cpus": self._request.cpus_per_trial,
+            "gpu_share": self.gpu_share,
+        }
         if self.is_searching:
             self._study = self._study or Study(entry, history.trials.values())
             number = next(self._numbers)
@@ -148,4 +154,8 @@ def _entry(job: Job, outcome: Outcome) -> JobEntry:
     if job.kind == "trial":
         state = "failed" if fields.get("error") else outcome.state
         return TrialEntry.model_validate(fields | {"state": state, "configuration": job.configuration})
-    return FinalEntry.model_validate(fields | {"seed": job.seed}) if job.kind == "final" else EnsembleEntry.model_validate(fields)
+    return (
+        FinalEntry.model_validate(fields | {"seed": job.seed})
+        if job.kind == "final"
+        else EnsembleEntry.model_validate(fields)
+    )

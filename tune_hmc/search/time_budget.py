@@ -41,4 +41,6 @@ class TimeBudget:
             return
         # A trial's length bounds that of its final runs, so this also shortens those where time is very short.
         own_share = (trial + n_seeds * final) / max(needed(1), trial + n_seeds * final)
-        search.max_trial_seconds = min(left * slots * own_share / (1 + 1.5 * n_seeds), left / (1 + 1.5 * -(-n_seeds // slots)))
+        search.max_trial_seconds = min(
+            left * slots * own_share / (1 + 1.5 * n_seeds), left / (1 + 1.5 * -(-n_seeds // slots))
+        )

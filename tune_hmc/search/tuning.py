@@ -66,7 +66,9 @@ class JobRunner(tune.Trainable):
 class _Bridge:
     """What the searcher, the scheduler and the callback share."""
 
-    def __init__(self, campaign: Campaign, references: dict[tuple[str, bool], Any], tick: Callable[[int], None]) -> None:
+    def __init__(
+        self, campaign: Campaign, references: dict[tuple[str, bool], Any], tick: Callable[[int], None]
+    ) -> None:
         self.campaign, self.references, self.tick = campaign, references, tick
         self.jobs: dict[str, tuple[Job, Parcel]] = {}
         self.waiting: dict[str, Trial] = {}
@@ -159,12 +161,17 @@ def run_campaign(campaign: Campaign, datasets: dict[str, Dataset], tick: Callabl
             tune.Tuner(
                 JobRunner,
                 tune_config=tune.TuneConfig(
-                    search_alg=_Searcher(bridge), scheduler=_Scheduler(bridge), num_samples=-1, reuse_actors=True,
+                    search_alg=_Searcher(bridge),
+                    scheduler=_Scheduler(bridge),
+                    num_samples=-1,
+                    reuse_actors=True,
                     trial_dirname_creator=lambda trial: trial.trial_id,
                 ),
                 run_config=tune.RunConfig(
-                    storage_path=scratch, verbose=0, callbacks=[_Callback(bridge)],
+                    storage_path=scratch,
+                    verbose=0,
+                    callbacks=[_Callback(bridge)],
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 ),
-            ).fit()  # fmt: skip
+            ).fit()
         gc.collect()

@@ -29,7 +29,9 @@ def work(job: Job, dataset: Dataset) -> Iterator[Outcome]:
             try:
                 outcome = next(outcomes)
             except Exception as error:
-                outcome = Outcome("out of memory" if _is_out_of_memory(error) else "failed", {"error": _cause(error, job)})
+                outcome = Outcome(
+                    "out of memory" if _is_out_of_memory(error) else "failed", {"error": _cause(error, job)}
+                )
         device = torch.cuda.get_device_name() if job.gpu_share and torch.cuda.is_initialized() else "CPU"
         spent = {"seconds": time.perf_counter() - start, "device": f"{device} on {place}"}
         notices = tuple(str(warning.message) for warning in caught if warning.category is UserWarning)
@@ -43,7 +45,9 @@ def _outcomes(job: Job, dataset: Dataset) -> Iterator[Outcome]:
     hyper = model_class.Hyper.model_validate(job.configuration)
     if job.kind == "trial":
         limits = {"max_epochs": job.protocol.max_epochs, "patience": job.protocol.patience}
-        yield from _search(job, SearchTrial(dataset, model_class, hyper, device=device, seed=job.protocol.search_seed, **limits))
+        yield from _search(
+            job, SearchTrial(dataset, model_class, hyper, device=device, seed=job.protocol.search_seed, **limits)
+        )
     elif job.kind == "final":
         run = final_run(dataset, job.model, hyper, seed=job.seed, device=device, threshold=job.threshold)
         files = run.predictor.files() if job.returns_model else None
@@ -66,7 +70,9 @@ def _search(job: Job, trial: SearchTrial) -> Iterator[Outcome]:
         if epochs in job.protocol.rungs:
             rungs[epochs] = trial.best().valid_map
         if is_over or epochs in rungs:
-            yield Outcome("complete" if is_over else "at rung", asdict(trial.best()) | {"epochs": epochs, "rungs": dict(rungs)})
+            yield Outcome(
+                "complete" if is_over else "at rung", asdict(trial.best()) | {"epochs": epochs, "rungs": dict(rungs)}
+            )
         if is_over:
             return
 
@@ -94,5 +100,7 @@ def _cause(error: Exception, job: Job) -> str:
     if isinstance(error, DivergedError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
-    own = [f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in frames if frame.filename == job.model.path]
+    own = [
+        f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in frames if frame.filename == job.model.path
+    ]
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}{own[-1] if own else ''}"

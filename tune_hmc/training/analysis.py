@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
-from scipy import stats
 from torch import Tensor
 
 from tune_hmc.data.taxonomy import Indices, Taxonomy
@@ -32,7 +32,7 @@ def embeddings(model: EmbeddingModel, taxonomy: Taxonomy) -> tuple[dict[str, flo
     random = np.random.RandomState(0)
     related = taxonomy.pairs[:, random.permutation(taxonomy.pairs.shape[1])[:MAX_PAIRS]]
     positive, negative = (label_scores(model, pairs) for pairs in (related, _unrelated_pairs(taxonomy, random)))
-    ranks = stats.rankdata(np.concatenate([positive, negative]))
+    ranks = pd.Series(np.concatenate([positive, negative])).rank().to_numpy()
     auc = (ranks[: len(positive)].mean() - (len(positive) + 1) / 2) / len(negative)
     roc = (positive[:, None] > np.quantile(negative, 1 - ROC_GRID)).mean(axis=0)
 
@@ -62,4 +62,4 @@ def _unrelated_pairs(taxonomy: Taxonomy, random: np.random.RandomState) -> Indic
 
 def _spearman(name: str, a: NDArray[Any], b: NDArray[Any]) -> dict[str, float]:
     is_defined = len(a) > 1 and np.ptp(a) > 0 and np.ptp(b) > 0
-    return {name: float(stats.spearmanr(a, b).statistic)} if is_defined else {}
+    return {name: float(pd.Series(a).rank().corr(pd.Series(b).rank()))} if is_defined else {}

@@ -1,7 +1,11 @@
 """Prepared rows on a device, and a model's scores for them."""
 
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -49,16 +53,32 @@ class Examples:
 
 
 class Scored:
-    """Scores and truth in chunks, as the metrics take them. A lone chunk is computed only once."""
+    """Scores and truth in chunks, as the metrics take them, which go over them several times.
+
+    Scores are computed once. A lone chunk stays in memory; several wait in a temporary file.
+    """
 
     def __init__(self, score: Callable[[Tensor], Tensor], examples: Examples) -> None:
         self._score, self._examples = score, examples
         step = chunk_rows(examples.n_labels)
         self._slices = [slice(start, start + step) for start in range(0, len(examples), step)]
         self._kept = [self._chunk(rows) for rows in self._slices] if len(self._slices) == 1 else []
+        self._folder = None if self._kept or not examples.features.is_cpu else tempfile.mkdtemp(prefix="tune_hmc-")
+        if self._folder:
+            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        return iter(self._kept) if self._kept else map(self._chunk, self._slices)
+        return iter(self._kept) if self._kept else map(self._recalled, self._slices)
+
+    def _recalled(self, rows: slice) -> tuple[Tensor, Tensor]:
+        if self._folder is None:  # a GPU computes them again faster than a disk reads them
+            return self._chunk(rows)
+        path = Path(self._folder, f"{rows.start}.npy")
+        if path.exists():
+            return torch.from_numpy(np.load(path)), self._examples.batch(rows)[1]
+        scores, truth = self._chunk(rows)
+        np.save(path, scores.numpy())
+        return scores, truth
 
     @torch.no_grad()
     def _chunk(self, rows: slice) -> tuple[Tensor, Tensor]:

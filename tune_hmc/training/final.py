@@ -27,8 +27,15 @@ class FinalRun:
     predictor: Predictor
 
 
-def final_run(dataset: Dataset, spec: ModelSpec, hyper: Hyperparameters, *, seed: int, device: torch.device,
-              threshold: float | None = None) -> FinalRun:
+def final_run(
+    dataset: Dataset,
+    spec: ModelSpec,
+    hyper: Hyperparameters,
+    *,
+    seed: int,
+    device: torch.device,
+    threshold: float | None = None,
+) -> FinalRun:
     data = prepare(dataset, "final", hyper.scaling, device)
     trainer = Trainer(spec.load(), hyper, data.training, dataset.taxonomy, seed)
     trainer.warm_up()
@@ -45,10 +52,18 @@ def final_run(dataset: Dataset, spec: ModelSpec, hyper: Hyperparameters, *, seed
         metrics |= figures
     metrics |= {"epochs": trainer.epochs, "train_seconds": trainer.seconds}
     manifest = Manifest(
-        dataset=dataset.name, model=spec.name, model_code=spec.code_digest, hyperparameters=hyper.model_dump(),
-        seed=seed, threshold=threshold, n_features=data.training.features.shape[1], columns=dataset.schema,
-        preparation=data.preparation, labels=dataset.taxonomy.labels, edges=dataset.taxonomy.named_edges,
-    )  # fmt: skip
+        dataset=dataset.name,
+        model=spec.name,
+        model_code=spec.code_digest,
+        hyperparameters=hyper.model_dump(),
+        seed=seed,
+        threshold=threshold,
+        n_features=data.training.features.shape[1],
+        columns=dataset.schema,
+        preparation=data.preparation,
+        labels=dataset.taxonomy.labels,
+        edges=dataset.taxonomy.named_edges,
+    )
     return FinalRun(metrics, curves, Predictor(manifest, model, dataset.taxonomy))
 
 
@@ -57,8 +72,9 @@ def even_odds(model: Model) -> float | None:
     return {"logit": 0.0, "log": math.log(0.5), "none": None}[model.link]
 
 
-def score_ensemble(dataset: Dataset, members: Sequence[Model], hyper: Hyperparameters,
-                   device: torch.device) -> dict[str, float]:
+def score_ensemble(
+    dataset: Dataset, members: Sequence[Model], hyper: Hyperparameters, device: torch.device
+) -> dict[str, float]:
     """The test metrics of the members' mean probability; of their mean score, where that is no probability."""
     data = prepare(dataset, "final", hyper.scaling, device)
 

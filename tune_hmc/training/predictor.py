@@ -56,8 +56,9 @@ class Predictor:
     def gives_probabilities(self) -> bool:
         return self.model.link != "none"
 
-    def predict(self, rows: pd.DataFrame | Table, *, threshold: float | None = None,
-                coherent: bool = True) -> pd.Series:
+    def predict(
+        self, rows: pd.DataFrame | Table, *, threshold: float | None = None, coherent: bool = True
+    ) -> pd.Series:
         """Each row's list of labels, general ones first. `threshold` is in the units of `scores`."""
         cut = self._cut(threshold)
         labels = np.array(self.taxonomy.labels, dtype=object)

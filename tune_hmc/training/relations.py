@@ -21,6 +21,8 @@ def learnt_relations(predictor: Predictor, *, min_probability: float = 0.5, per_
         chances = np.exp(label_scores(model, np.stack([parents, np.full_like(parents, child)]))).clip(max=1)
         for best in np.argsort(-chances)[:per_label]:
             if chances[best] >= min_probability:
-                rows.append((taxonomy.labels[parents[best]], name, float(chances[best]), (parents[best], child) in known))
+                rows.append(
+                    (taxonomy.labels[parents[best]], name, float(chances[best]), (parents[best], child) in known)
+                )
     relations = pd.DataFrame(rows, columns=["parent", "child", "probability", "in_taxonomy"])
     return relations.sort_values("probability", ascending=False, kind="stable", ignore_index=True)

@@ -9,6 +9,7 @@ from torch import Tensor
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.models.base import Model, Task
 from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.training.adamw import AdamW
 from tune_hmc.training.examples import DivergedError, Examples
 from tune_hmc.training.graphs import GraphedStep
 
@@ -20,8 +21,9 @@ def default_device() -> torch.device:
 class Trainer:
     """AdamW on shuffled batches. On a CPU, the same seed and number of threads give the same weights."""
 
-    def __init__(self, model_class: type[Model], hyper: Hyperparameters, examples: Examples, taxonomy: Taxonomy,
-                 seed: int) -> None:
+    def __init__(
+        self, model_class: type[Model], hyper: Hyperparameters, examples: Examples, taxonomy: Taxonomy, seed: int
+    ) -> None:
         torch.manual_seed(seed)
         device = examples.features.device
         frequencies = (examples.label_counts() + 0.5) / (len(examples) + 1)
@@ -32,11 +34,7 @@ class Trainer:
         self._steps = torch.zeros((), device=device)
         self._averaged_steps = hyper.averaging_epochs * len(examples) / hyper.batch_size
         self._averaged = copy.deepcopy(self._live) if self._averaged_steps > 1 else None
-        if model_class.trains:
-            self._optimiser = torch.optim.AdamW(
-                self._live.parameter_groups(hyper.lr), lr=hyper.lr, weight_decay=hyper.weight_decay,
-                fused=device.type in ("cpu", "cuda"), capturable=self._graphed is not None,
-            )
+        self._optimiser = AdamW(self._live.parameter_groups(hyper.lr), lr=hyper.lr, weight_decay=hyper.weight_decay)
         self.epochs, self.seconds = 0, 0.0
 
     @property
@@ -78,7 +76,6 @@ class Trainer:
         loss = self._live.loss(*self._examples.batch(rows))
         loss.backward()
         self._optimiser.step()
-        self._optimiser.zero_grad()
         self._loss_sum += loss.detach()
         if self._averaged is not None:
             self._update(self._averaged)

@@ -27,8 +27,17 @@ class BestEpoch:
 
 
 class SearchTrial:
-    def __init__(self, dataset: Dataset, model_class: type[Model], hyper: Hyperparameters, *, max_epochs: int,
-                 patience: int, device: torch.device, seed: int = 0) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        model_class: type[Model],
+        hyper: Hyperparameters,
+        *,
+        max_epochs: int,
+        patience: int,
+        device: torch.device,
+        seed: int = 0,
+    ) -> None:
         self._data = prepare(dataset, "search", hyper.scaling, device)
         self.trainer = Trainer(model_class, hyper, self._data.training, dataset.taxonomy, seed)
         self._max_epochs, self._patience = max_epochs if model_class.trains else 1, patience

@@ -26,8 +26,17 @@ class Extraction:
     dropped_edges: list[tuple[str, str]]
 
 
-def extract(graph_file: Path, assignment_file: Path, text_file: Path, out: Path, *, start: str, max_hops: int,
-            min_items: int, language: str = "en") -> Extraction:
+def extract(
+    graph_file: Path,
+    assignment_file: Path,
+    text_file: Path,
+    out: Path,
+    *,
+    start: str,
+    max_hops: int,
+    min_items: int,
+    language: str = "en",
+) -> Extraction:
     """The start node itself is no label, since every item would have it."""
     if taken := [name for name in FILES if (out / name).exists()]:
         raise InputError(f"{out / taken[0]} exists; choose another --out, or delete it")
@@ -64,8 +73,14 @@ def extract(graph_file: Path, assignment_file: Path, text_file: Path, out: Path,
 
     taxonomy = graph.subgraph(kept)
     tops = [("", label) for label in sorted(kept) if not taxonomy.in_degree(label)]
-    description = {"train": "items.csv", "taxonomy": "taxonomy.csv", "id_column": "item", "label_column": "labels",
-                   "label_separator": separator, "text_columns": ["text"]}  # fmt: skip
+    description = {
+        "train": "items.csv",
+        "taxonomy": "taxonomy.csv",
+        "id_column": "item",
+        "label_column": "labels",
+        "label_separator": separator,
+        "text_columns": ["text"],
+    }
     try:
         out.mkdir(parents=True, exist_ok=True)
         _write(out / "items.csv", ["item", "text", "labels"], rows())

@@ -16,7 +16,7 @@ from tune_hmc.files import ENCODING, reading
 Pairs = Iterator[tuple[str, str]]
 _OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _TRIPLE = re.compile(
-    r'(?:<(?P<subject>[^>]*)>|_:\S+)\s*<(?P<predicate>[^>]*)>\s*'
+    r"(?:<(?P<subject>[^>]*)>|_:\S+)\s*<(?P<predicate>[^>]*)>\s*"
     r'(?:<(?P<resource>[^>]*)>|_:\S+|"(?P<literal>(?:[^"\\]|\\.)*)"(?:@(?P<language>[\w-]+)|\^\^<[^>]*>)?)\s*\.\s*(?:#.*)?'
 )
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))")
@@ -73,7 +73,11 @@ def _triples(path: Path, predicates: tuple[str, ...], language: str = "") -> Ite
             predicate = triple["predicate"].rpartition("/")[2].rpartition("#")[2]
             is_in_language = (triple["language"] or language).partition("-")[0] == language
             if predicate in predicates and triple["subject"] and is_in_language:
-                other = _unescaped(triple["literal"] or "") if language else short_name(_unescaped(triple["resource"] or ""))
+                other = (
+                    _unescaped(triple["literal"] or "")
+                    if language
+                    else short_name(_unescaped(triple["resource"] or ""))
+                )
                 yield from [(short_name(_unescaped(triple["subject"])), predicate, other)] if other else []
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tune_hmc.kernels.cpu import boxe, containment, mbm
+from tune_hmc.kernels.cpu import boxe, containment, mbm, softplus
 
 _ROWS_IN_CACHE = 64  # every label passes over these points and their gradients: 256 kB at width 500
 
@@ -34,8 +34,9 @@ def _arrays(*tensors: Tensor) -> list[Any]:
 
 class _PointScores(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, kernels: ModuleType, points: Tensor, centre: Tensor, size: Tensor,
-                temperature: float) -> Tensor:
+    def forward(
+        ctx: Any, kernels: ModuleType, points: Tensor, centre: Tensor, size: Tensor, temperature: float
+    ) -> Tensor:
         ctx.save_for_backward(points, centre, size)
         ctx.kernels, ctx.temperature = kernels, temperature
         scores = torch.empty(len(points), len(centre))
@@ -82,6 +83,26 @@ class _Containment(torch.autograd.Function):
         d_centre, d_half_width = torch.zeros(c.shape), torch.zeros(c.shape)
         containment.backward(c, h, p, ctx.temperature, weights, d_centre.numpy(), d_half_width.numpy())
         return d_centre, d_half_width, None, None
+
+
+class _Softplus(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, raw: Tensor) -> Tensor:
+        ctx.save_for_backward(raw)
+        out = torch.empty(raw.shape)
+        softplus.forward(*(array.ravel() for array in _arrays(raw, out)))
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Tensor:
+        d_raw = torch.empty(upstream.shape)
+        softplus.backward(*(array.ravel() for array in _arrays(*ctx.saved_tensors, upstream, d_raw)))
+        return d_raw
+
+
+def positive(raw: Tensor) -> Tensor:
+    widths: Tensor = _Softplus.apply(raw)
+    return widths
 
 
 def mbm_log_probability(points: Tensor, centre: Tensor, half_width: Tensor, temperature: float) -> Tensor:

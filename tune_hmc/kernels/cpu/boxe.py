@@ -32,8 +32,16 @@ def forward(points: Floats, centre: Floats, width: Floats, temperature: float, o
 
 
 @kernel
-def backward(points: Floats, centre: Floats, width: Floats, temperature: float, upstream: Floats,
-             d_points: Floats, d_centre: Floats, d_width: Floats) -> None:
+def backward(
+    points: Floats,
+    centre: Floats,
+    width: Floats,
+    temperature: float,
+    upstream: Floats,
+    d_points: Floats,
+    d_centre: Floats,
+    d_width: Floats,
+) -> None:
     for label in range(len(centre)):
         d_centre[label], d_width[label] = ZERO, ZERO
         for row in range(len(points)):

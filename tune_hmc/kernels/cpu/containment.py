@@ -42,8 +42,15 @@ def forward(centre: Floats, half_width: Floats, pairs: NDArray[int64], temperatu
 
 
 @kernel
-def backward(centre: Floats, half_width: Floats, pairs: NDArray[int64], temperature: float, upstream: Floats,
-             d_centre: Floats, d_half_width: Floats) -> None:
+def backward(
+    centre: Floats,
+    half_width: Floats,
+    pairs: NDArray[int64],
+    temperature: float,
+    upstream: Floats,
+    d_centre: Floats,
+    d_half_width: Floats,
+) -> None:
     scale = float32(1 / temperature)
     for pair in range(pairs.shape[1]):
         a, b = pairs[0, pair], pairs[1, pair]

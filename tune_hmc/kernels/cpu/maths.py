@@ -1,5 +1,6 @@
 """Scalar float32 functions without branches or library calls, so that loops over them vectorise."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ LOSS_DENOMINATOR = tuple(map(np.float32, constants.LOSS_DENOMINATOR))
 GAIN_NUMERATOR = tuple(map(np.float32, constants.GAIN_NUMERATOR))
 GAIN_DENOMINATOR = tuple(map(np.float32, constants.GAIN_DENOMINATOR))
 _LOG_2 = np.float32(np.log(2))
+_LOG2_E, _MAX_DECAY = np.float32(1 / np.log(2)), np.float32(80)
+_EXP = tuple(np.float32(1 / math.factorial(power)) for power in range(6, -1, -1))
 _ATANH = tuple(np.float32(2 / power) for power in (9, 7, 5, 3, 1))
 
 
@@ -68,7 +71,15 @@ def volume_loss_slope(t: Real) -> Real:
 
 
 @inline
-def _log1p(x: Real) -> Real:
+def decay(t: Real) -> Real:
+    """exp(−t) for t ≥ 0, as 2⁻ᵏ times the exponential of a small remainder."""
+    t = t if t < _MAX_DECAY else _MAX_DECAY
+    k = np.int32(t * _LOG2_E + HALF)
+    return np.int32((127 - k) << 23).view(np.float32) * polynomial(_EXP, np.float32(k) * _LOG_2 - t)
+
+
+@inline
+def log1p(x: Real) -> Real:
     """Split 1 + x into 2ᵉ · (1 + m) with a small m, then log(1 + m) = 2 atanh(m / (2 + m))."""
     bits = np.float32(ONE + x).view(np.int32)
     exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)  # the constant is √½
@@ -81,7 +92,7 @@ def _log1p(x: Real) -> Real:
 def log_softplus(u: Real) -> Real:
     """log softplus(u) − log softplus(0). The shift keeps small values precise, and cancels in a ratio."""
     t = abs(u)
-    above = _log1p(t * (polynomial(GAIN_NUMERATOR, t) / polynomial(GAIN_DENOMINATOR, t)))
+    above = log1p(t * (polynomial(GAIN_NUMERATOR, t) / polynomial(GAIN_DENOMINATOR, t)))
     below = -volume_loss(t)
     return above if u > ZERO else below
 

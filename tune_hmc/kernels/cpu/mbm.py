@@ -51,8 +51,9 @@ def _score(x: Floats, centre: Floats, half_width: Floats, per_temperature: Real,
 
 
 @inline
-def _add_gradients(inputs: tuple[Floats, ...], gradients: tuple[Floats, ...], upstream: Real,
-                   per_temperature: Real, thin: bool) -> None:
+def _add_gradients(
+    inputs: tuple[Floats, ...], gradients: tuple[Floats, ...], upstream: Real, per_temperature: Real, thin: bool
+) -> None:
     x, centre, half_width = inputs
     d_x, d_centre, d_half_width = gradients
     for d in range(len(x)):
@@ -83,8 +84,16 @@ def forward(points: Floats, centre: Floats, half_width: Floats, temperature: flo
 
 
 @kernel
-def backward(points: Floats, centre: Floats, half_width: Floats, temperature: float, upstream: Floats,
-             d_points: Floats, d_centre: Floats, d_half_width: Floats) -> None:
+def backward(
+    points: Floats,
+    centre: Floats,
+    half_width: Floats,
+    temperature: float,
+    upstream: Floats,
+    d_points: Floats,
+    d_centre: Floats,
+    d_half_width: Floats,
+) -> None:
     per_temperature = float32(1 / temperature)
     for label in range(len(centre)):
         thin = _is_thin(half_width[label])
