@@ -47,6 +47,7 @@ per_model:
     label_lr_factor: {min: 2, max: 30, distribution: log_uniform_values, start: 10}
   mbm-t:
     taxonomy_weight: {min: 2e-5, max: 1e-3, distribution: log_uniform_values, start: 1e-4}
+    weight_at_pairs: {value: 1000}
   mvm-t, mhm-t:
     taxonomy_weight: {min: 1e-7, max: 1e-3, distribution: log_uniform_values, start: 1e-6}
   hmcn-f:

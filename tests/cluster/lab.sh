@@ -32,6 +32,7 @@ ray exec "$lab/lab.yaml" 'tmux capture-pane -p; tune-hmc status run'
 [ "$(cat "$lab/head/ended")" = 0 ]
 ray rsync-down "$lab/lab.yaml" '~/run/' "$lab/fetched/"
 ray down --yes "$lab/lab.yaml"
-for _ in $(seq 30); do pgrep -r R,S,D -x 'raylet|gcs_server' || exit 0; sleep 2; done
+# `ray down` stops the head; a worker gives up on it after a minute.
+for _ in $(seq 60); do pgrep -r R,S,D -x 'raylet|gcs_server' || exit 0; sleep 2; done
 echo "Ray is still running after ray down" >&2
 exit 1

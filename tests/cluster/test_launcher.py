@@ -56,6 +56,7 @@ def make_home(home, key):
     """A machine without a network: its environment already has the dependencies, so only this checkout is installed."""
     environment = home / "tune_hmc" / "env"
     subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+    subprocess.run([environment / "bin" / "pip", "uninstall", "--quiet", "--yes", "setuptools"], check=True)  # too old
     next(environment.glob("lib/*/site-packages")).joinpath("dependencies.pth").write_text(sysconfig.get_path("purelib"))
     launcher = (Path(sys.executable).parent / "ray").read_text().partition("\n")[2]
     (environment / "bin" / "ray").write_text(f"#!{environment}/bin/python\n{launcher}")

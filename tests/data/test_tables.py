@@ -77,6 +77,12 @@ def test_labels_stay_strings(load):
     assert load(table("01", "1", "NA", "1.0")).taxonomy.labels == ("01", "1", "1.0", "NA")
 
 
+def test_labels_that_look_alike(load):
+    dataset = load(table("Caf\u00e9", "Cafe\u0301", "caf\u00e9"))
+    assert len(dataset.taxonomy) == 2
+    assert "'Café' and 'café' are taken as two different labels." in dataset.notes
+
+
 def test_an_edge_list_has_one_label_under_two_parents(load):
     dataset = load(table("Drama", "Books"), "Child;Parent\nDrama;Books\nDrama;Film\nUnused;Film\n")
     assert dataset.taxonomy.named_edges == [("Books", "Drama"), ("Film", "Drama")]
@@ -106,6 +112,7 @@ def test_a_partial_taxonomy_must_be_declared(load):
         (CLEAN.replace("colour", "price"), "two columns are named 'price'"),
         ("x;tags\n" + "1.234;a\n" * 9, "line 2: .* decimals or thousands"),
         (table("a", "b", "a;b"), "joined by ';'"),
+        (CLEAN + "Total,99,,\n", "line 32: .* row of totals"),
         ("x,tags\n", "no rows"),
     ],
 )

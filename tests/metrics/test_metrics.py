@@ -83,7 +83,7 @@ def test_the_threshold_has_the_best_f1(problem):
     assert (threshold is None) == (not truth.any())
     if truth.any():
         f1 = {cut: evaluate(chunks, hierarchy, cut)["h_f1"] for cut in np.unique(scores).tolist()}
-        assert f1[threshold] == pytest.approx(max(f1.values()))
+        assert evaluate(chunks, hierarchy, threshold)["h_f1"] == pytest.approx(max(f1.values()))
 
 
 @given(problems())

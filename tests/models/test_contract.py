@@ -63,7 +63,7 @@ def test_every_parameter_is_optimised(spec):
 def test_an_epoch_mixes_no_devices_and_reads_no_value(spec):
     """Meta tensors have no values, so anything that would make a GPU wait fails on them."""
     examples = prepare(DATASET, "search", "standard", CPU).training
-    on_meta = type(examples)(examples.features.to("meta"), examples.true_labels.to("meta"), examples.n_labels)
+    on_meta = examples.to(torch.device("meta"))
     on_meta.__dict__["label_counts"] = examples.label_counts
     hyper = spec.load().Hyper(hidden_dim=8, batch_size=200, averaging_epochs=2)
     trainer = Trainer(spec.load(), hyper, on_meta, DATASET.taxonomy, seed=0)

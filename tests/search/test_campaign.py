@@ -8,11 +8,12 @@ import pytest
 
 from tests.helpers import TEST_MODELS, TINY_SPACE
 from tune_hmc import InputError, RunError, load_results
+from tune_hmc.runs.history import History
 from tune_hmc.runs.record import Record, read_history
 from tune_hmc.search.campaign import Campaign
 from tune_hmc.search.cost import GIB
 from tune_hmc.search.jobs import Outcome
-from tune_hmc.search.plan import make_plan
+from tune_hmc.search.plan import make_plan, plan_for
 from tune_hmc.search.request import Request
 from tune_hmc.search.resources import Capacity, Node
 from tune_hmc.search.resuming import enter
@@ -73,6 +74,18 @@ def test_extending_does_only_the_new_work(tmp_path):
     assert not drive(tmp_path)
     assert kinds(drive(tmp_path, seeds=3)) == {"final": 1}
     assert {job.model.name for job in drive(tmp_path, seeds=3, models=["mlp", "prior"])} == {"prior"}
+
+
+def test_a_folder_alone_resumes_with_the_runs_own_choices(tmp_path):
+    with closing(Record(tmp_path)) as record:
+        for datasets in "digits", "synthetic_dag":
+            request = Request(preset="demo", datasets=datasets, models="mlp", trials=2)
+            enter(plan_for(request, "demo", History()), record, read_history(tmp_path), retry_failed=False)
+    history = read_history(tmp_path)
+    history.meta["space"]["seeds"] = 7  # as if the preset had changed since
+    resumed = plan_for(Request(out=tmp_path), "demo", history)
+    assert (len(resumed.settings), resumed.n_trials, resumed.n_finals) == (2, 4, 14)
+    assert plan_for(Request(out=tmp_path, preset="demo"), "demo", history).n_finals == 24 * 7
 
 
 def test_a_new_winner_gets_its_own_final_runs(tmp_path):

@@ -36,6 +36,7 @@ def test_features_are_fitted_on_the_rows_that_are_trained_on():
     for phase, n_rows in ("search", len(DATASET.train)), ("final", len(DATASET.train) + len(DATASET.valid)):
         features = prepare(DATASET, phase, "standard", CPU).training.features
         assert len(features) == n_rows
+        assert prepare(DATASET, phase, "standard", CPU).training.features is features
         assert features.mean(0).abs().max() < 1e-5
 
 

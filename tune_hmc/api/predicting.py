@@ -35,7 +35,7 @@ def predict_file(
             writer = csv.writer(file, delimiter="\t" if out.suffix.lower() == ".tsv" else ",", lineterminator="\n")
             for table in _tables(predictor, source):
                 id_column = schema.id_column and table.find(schema.id_column)
-                ids = table.texts(id_column) if id_column else range(n_rows + 1, n_rows + 1 + len(table.cells))
+                ids = table.as_written(id_column) if id_column else range(n_rows + 1, n_rows + 1 + len(table.cells))
                 if not n_rows:
                     writer.writerow(map(spreadsheet_text, [schema.id_column if id_column else "row", *header]))
                 if scores:

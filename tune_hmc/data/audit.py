@@ -10,6 +10,7 @@ from scipy import sparse
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.data.preparation import Preparation
 from tune_hmc.data.taxonomy import Indices
+from tune_hmc.wording import counted
 
 FEW_ROWS = 5
 
@@ -74,7 +75,7 @@ class Audit:
         if self.branches_per_row.max() <= 1:
             found.append("Not truly multi-label: every row lies on a single branch of the taxonomy.")
         if n_empty := np.count_nonzero(self.labels_per_row == 0):
-            found.append(f"{n_empty:,} rows have no label; each counts as 0 in MAP.")
+            found.append(f"No label on {counted(int(n_empty), 'row')}; such a row counts as 0 in MAP.")
         return found
 
     def summary(self) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """What each column of a table is, and the typed features that follow from that."""
 
 import re
-from collections.abc import Collection
+import unicodedata
+from collections.abc import Collection, Iterable
 from functools import cache
 from typing import Any, Literal
 
@@ -34,6 +35,7 @@ def infer_schema(table: Table, spec: DatasetSpec, label_columns: Collection[str]
             notes += [] if is_unnamed(name) else [f"{name!r} is empty, so it is not a feature."]
         else:
             notes += [] if kind == "number" or name in declared else [f"{name!r} is read as {kind}."]
+            notes += near_twins(table.texts(name).unique(), f"values of {name!r}") if kind == "category" else []
             is_embedded = kind == "text" and spec.text_features == "sentence"
             columns.append(Column(name=name, kind="sentence" if is_embedded else kind))
     return Schema(
@@ -43,6 +45,15 @@ def infer_schema(table: Table, spec: DatasetSpec, label_columns: Collection[str]
         decimal=spec.decimal,
         sentence_model=spec.sentence_model if spec.text_features == "sentence" else None,
     )
+
+
+def near_twins(names: Iterable[str], what: str) -> list[str]:
+    """A note on the first two names that differ only in letter case or a final full stop."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (twin := seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+            return [f"{twin!r} and {name!r} are taken as two different {what}."]
+    return []
 
 
 def _guess(table: Table, name: str) -> Kind | Literal["id", "empty"]:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from tune_hmc.data.columns import infer_schema, typed_features
+from tune_hmc.data.columns import infer_schema, near_twins, typed_features
 from tune_hmc.data.dataset import Schema, Split
 from tune_hmc.data.spec import DatasetSpec
 from tune_hmc.data.table import NPZ_LABEL_PREFIX, Table, column_key, is_unnamed, read_table
@@ -41,6 +41,11 @@ def read_labelled_tables(spec: DatasetSpec, notes: list[str]) -> tuple[Taxonomy,
             f"{spec.train}: the label {joined[1]!r} looks like several joined by {joined[0]!r}, and no cell has "
             f"{spec.label_separator!r}; give --label-separator"
         )
+    for split, table in tables.items():
+        is_total = table.cells.iloc[-1].astype(str).str.fullmatch(r"(?i)(grand )?totals?:?|sum").any()
+        if is_total and not label_sets[split][-1]:
+            raise table.error(len(table.cells) - 1, "this looks like a row of totals; delete it")
+    notes += near_twins(taxonomy.labels, "labels")
     schema = infer_schema(tables["train"], spec, columns, notes)
     splits = {name: Split(typed_features(tables[name], schema), taxonomy.encode(label_sets[name])) for name in tables}
     return taxonomy, schema, splits

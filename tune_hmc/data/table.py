@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,7 +25,11 @@ NPZ_LABEL_PREFIX = "label:"
 
 def column_key(name: object) -> str:
     """Columns match whatever their letter case and spacing."""
-    return " ".join(str(name).split()).casefold()
+    return " ".join(_normalised(str(name)).split()).casefold()
+
+
+def _normalised(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,10 @@ class Table:
         return found
 
     def texts(self, name: str) -> pd.Series:
+        """Like `as_written`, but strings that look the same are the same."""
+        return self.as_written(name).map(_normalised).astype(object)
+
+    def as_written(self, name: str) -> pd.Series:
         """A column as strings, with "" where a value is missing."""
         column = self.cells[self.require(name)]
         return column if self.delimiter else column.astype(object).map(_as_text).astype(object)

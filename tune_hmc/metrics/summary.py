@@ -1,5 +1,6 @@
 """All the metrics of one split's scores, under the names that `results.csv` uses."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,8 +23,12 @@ class _Coherent:
 
 
 def decision_threshold(chunks: Chunks, hierarchy: Hierarchy) -> float | None:
-    """The threshold that gives coherent predictions their highest hierarchical F1."""
-    return PrecisionRecall.of(_Coherent(chunks, hierarchy)).best_threshold
+    """The threshold that gives coherent predictions their highest hierarchical F1, midway between two scores."""
+    coherent = _Coherent(chunks, hierarchy)
+    if (lowest_in := PrecisionRecall.of(coherent).best_threshold) is None:
+        return None
+    highest_out = max(scores.masked_fill(scores >= lowest_in, -math.inf).max().item() for scores, _ in coherent)
+    return (lowest_in + highest_out) / 2 if math.isfinite(highest_out) else lowest_in
 
 
 def constraint_violation(chunks: Chunks, hierarchy: Hierarchy) -> float | None:

@@ -11,6 +11,8 @@ from tune_hmc.models.base import EmbeddingHyperparameters, Model, Task
 
 class TaxonomyHyperparameters(EmbeddingHyperparameters):
     taxonomy_weight: float = Field(default=1e-7, ge=0)
+    weight_at_pairs: int = Field(default=0, ge=0)
+    """If given, the weight is meant for this many ancestor pairs, and falls in proportion for more."""
     label_sample_percent: float = Field(default=30, gt=0, le=100)
 
 
@@ -27,12 +29,13 @@ class TaxonomyLoss(Model):
     def __init__(self, task: Task, hyper: TaxonomyHyperparameters) -> None:
         super().__init__(task, hyper)
         self.register_buffer("pairs", torch.tensor(task.taxonomy.pairs), persistent=False)
-        self.taxonomy_weight, self.n_labels = hyper.taxonomy_weight, task.n_labels
+        self.n_labels, n_pairs = task.n_labels, self.pairs.shape[1]
+        self.taxonomy_weight = hyper.taxonomy_weight * (hyper.weight_at_pairs or n_pairs) / n_pairs
         self.n_sampled = max(2, round(task.n_labels * hyper.label_sample_percent / 100))
         # A GPU must not wait to learn how many pairs were drawn, so it pads them to a count that is never reached.
         generator = torch.Generator().manual_seed(0)
         counts = torch.stack([self._in_sample(generator).sum() for _ in range(50)]).float()
-        self.padded_pairs = min(self.pairs.shape[1], int(counts.mean() + 8 * counts.std()) + 8)
+        self.padded_pairs = min(n_pairs, int(counts.mean() + 8 * counts.std()) + 8)
 
     def taxonomy_loss(self, pair_losses: Callable[[Tensor], Tensor], *, average: bool = False) -> Tensor:
         """ν · L_G. `pair_losses` takes [2, pairs] of ancestors and descendants, and gives [pairs]."""

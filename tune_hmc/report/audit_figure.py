@@ -24,7 +24,8 @@ def draw_audit(audit: Audit, folder: Path) -> None:
         doublings = np.append(0, FEW_ROWS * 2.0 ** np.arange(np.log2(max(counts.max(), FEW_ROWS) / FEW_ROWS) + 2))
         per_label.hist(counts, bins=doublings.tolist(), color=BLUE, edgecolor="white")
         per_label.set_xscale("symlog", linthresh=FEW_ROWS, linscale=0.3)
-        per_label.set_xticks(doublings[::2] if len(doublings) < 4 else [0, *doublings[1::2]])
+        per_label.set_xticks([0, *doublings[1 :: 1 + len(doublings) // 5]])
+        per_label.minorticks_off()
         per_label.xaxis.set_major_formatter(StrMethodFormatter("{x:.0f}"))
         per_label.set(xlabel="Rows per label", ylabel="Labels")
 

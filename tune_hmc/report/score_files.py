@@ -25,7 +25,8 @@ def read_scores(path: Path) -> pd.DataFrame:
         setting = " / ".join(scores.iloc[position, :2])
         raise table.error(position, f"{setting} is here twice; tell repeated runs apart in a `seed` column")
     for name in table.cells:
-        if column_key(name) not in ("dataset", "model", "seed") and not is_unnamed(name):
+        is_remark = not table.texts(name).str.match(r"\W*\d").any()
+        if column_key(name) not in ("dataset", "model", "seed") and not is_unnamed(name) and not is_remark:
             scores[_METRIC_KEYS.get(column_key(name), column_key(name))] = read_numbers(table, name)
     if scores.iloc[:, 3:].isna().all(axis=None):
         raise InputError(f"{path}: no scores; add a row per result, and a column per metric such as `map`")

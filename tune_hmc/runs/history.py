@@ -67,7 +67,7 @@ class SettingHistory:
     @property
     def ensemble(self) -> EnsembleEntry | None:
         ensemble = self.ensembles.get(self.winner.trial if self.winner else NO_TRIAL)
-        return ensemble if ensemble and not ensemble.error else None
+        return ensemble if ensemble and ensemble.members > 1 else None
 
     def final_configuration(self, trial: TrialEntry | None) -> Configuration:
         if trial is None:
@@ -97,7 +97,7 @@ class History:
     datasets: dict[str, DatasetEntry] = field(default_factory=dict)
     settings: dict[tuple[str, str], SettingHistory] = field(default_factory=dict)
     meta: dict[str, Any] = field(default_factory=dict)
-    """`space` and `space_name` of the last search, `versions` of each, and `left_out` (name -> reason)."""
+    """`space_name`, `space` and `choices` of the last search, `versions` of each, and `left_out` (name -> reason)."""
 
     def status(self) -> dict[str, int]:
         jobs = [job for setting in self.settings.values() for job in setting.jobs]

@@ -13,7 +13,7 @@ from tune_hmc.runs.history import History
 from tune_hmc.runs.record import Record, exclusive, has_record, read_history
 from tune_hmc.search import connection, cost
 from tune_hmc.search.campaign import Campaign
-from tune_hmc.search.plan import Plan, make_plan
+from tune_hmc.search.plan import Plan, plan_for
 from tune_hmc.search.progress import Progress
 from tune_hmc.search.request import Request
 from tune_hmc.search.resources import Capacity, declared_capacity, describe
@@ -48,12 +48,12 @@ def search(request: Request, *, quiet: bool = False) -> Path:
         folder = request.folder(space_name)
         is_new = not folder.exists()
         if is_new:  # bad input should leave no folder behind
-            plan = make_plan(request, space_name, request.effective_space(space_name, History()))
+            plan = plan_for(request, space_name, History())
         stack.enter_context(exclusive(folder))
         record = stack.enter_context(closing(Record(folder)))
         history = read_history(folder)
         if not is_new:
-            plan = make_plan(request, space_name, request.effective_space(space_name, history))
+            plan = plan_for(request, space_name, history)
         enter(plan, record, history, retry_failed=request.retry_failed)
         progress.say("\n".join([f"{_size(plan)}, in {folder}", *_notes(plan)]))
 
@@ -98,8 +98,8 @@ def dry_run(request: Request) -> str:
     if space_name is None:
         space_name, reason = _default_preset(declared_capacity(request), request)
         lines.append(reason)
-    space = request.effective_space(space_name, _history(request.folder(space_name)))
-    plan = make_plan(request, space_name, space, dry=True)
+    plan = plan_for(request, space_name, _history(request.folder(space_name)), dry=True)
+    space = plan.space
     datasets, models = (dict.fromkeys(getattr(s.entry, key) for s in plan.settings) for key in ("dataset", "model"))
     cpu, gpu = (duration(sum(s.total_seconds(speed) for s in plan.settings)) for speed in (cost.CPU_CORE, cost.H100))
     return "\n".join(

@@ -15,6 +15,7 @@ from tune_hmc.errors import InputError
 from tune_hmc.models.parameters import check_space, setting_parameters, typical_configuration
 from tune_hmc.models.registry import ModelSpec, resolve_models
 from tune_hmc.runs.entries import DatasetEntry, SettingEntry
+from tune_hmc.runs.history import History
 from tune_hmc.search import cost
 from tune_hmc.search.request import Request
 from tune_hmc.spaces.domain import Domain
@@ -54,12 +55,17 @@ class Setting:
 @dataclass
 class Plan:
     space_name: str
-    space: Space
-    """With the datasets and the models that were asked for."""
+    base_space: Space
+    choices: dict[str, Any]
+    """The datasets, the models and the budgets that were asked for."""
     settings: list[Setting] = field(default_factory=list)
     datasets: dict[str, Dataset] = field(default_factory=dict)
     dataset_entries: dict[str, DatasetEntry] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def space(self) -> Space:
+        return self.base_space.model_copy(update=self.choices)
 
     @property
     def n_trials(self) -> int:
@@ -70,15 +76,23 @@ class Plan:
         return sum(setting.entry.n_seeds for setting in self.settings)
 
 
-def make_plan(request: Request, space_name: str, space: Space, *, dry: bool = False) -> Plan:
+def plan_for(request: Request, space_name: str, history: History, *, dry: bool = False) -> Plan:
+    base, choices = request.base_space(space_name, history), request.choices(space_name, history)
+    return make_plan(request, space_name, base, choices, dry=dry)
+
+
+def make_plan(
+    request: Request, space_name: str, base: Space, choices: dict[str, Any] | None = None, *, dry: bool = False
+) -> Plan:
     """Read and check everything, so that bad input shows before Ray starts."""
     if request.datasets is None and any(value is not None for value in request.table_options.values()):
         raise InputError("--label-column and the other table options need --datasets FILE")
+    space = base.model_copy(update=choices)
     specs = resolve(request.datasets or space.datasets or ["paper"], **request.table_options)
     models = resolve_models(request.models or space.models or ["paper"])
     check_space(space, models, space_name)
     sources: dict[str, Any] = {"datasets": [spec.source for spec in specs], "models": [m.source for m in models]}
-    plan = Plan(space_name, space.model_copy(update=sources))
+    plan = Plan(space_name, base, (choices or {}) | sources)
     _check_setting_names(space, specs, space_name)
     _load_datasets(
         plan, [spec for spec in specs if not dry or spec.train or spec.name not in catalogue.files()], request

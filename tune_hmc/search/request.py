@@ -78,13 +78,16 @@ class Request(BaseModel):
     def folder(self, space_name: str) -> Path:
         return self.out or Path("runs") / Path(space_name).stem
 
-    def effective_space(self, space_name: str, history: History) -> Space:
-        """A resumed run keeps the space that it recorded, whatever has since become of the preset."""
+    def base_space(self, space_name: str, history: History) -> Space:
+        """A resumed run keeps the preset that it recorded, whatever has since become of that file."""
         if self.space:
-            space = load_space(self.space)
-        elif history.meta.get("space_name") == space_name:
-            space = parse_space(history.meta["space"], "the recorded space")
-        else:
-            space = load_preset(space_name)
-        budgets = {"trials": self.trials, "seeds": self.seeds, "max_epochs": self.max_epochs}
-        return space.model_copy(update={key: value for key, value in budgets.items() if value is not None})
+            return load_space(self.space)
+        if history.meta.get("space_name") != space_name:
+            return load_preset(space_name)
+        return parse_space(history.meta["space"], "the recorded space")
+
+    def choices(self, space_name: str, history: History) -> dict[str, Any]:
+        """The flags that override the space. A search that names its folder but no space inherits the run's."""
+        inherits = self.out and not self.space_name and history.meta.get("space_name") == space_name
+        given = {key: getattr(self, key) for key in ("trials", "seeds", "max_epochs")}
+        return (history.meta["choices"] if inherits else {}) | {key: n for key, n in given.items() if n is not None}

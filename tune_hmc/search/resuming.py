@@ -22,16 +22,17 @@ def enter(plan: Plan, record: Record, history: History, *, retry_failed: bool) -
     ]
     record.forget_failures(entries if retry_failed else redefined)
 
-    space, recorded = plan.space.model_dump(mode="json", exclude_unset=True), history.meta.get("space", {})
+    choices, recorded = dict(plan.choices), history.meta.get("choices", {})
     for key in "datasets", "models":
-        space[key] = list({_name(source): source for source in recorded.get(key, []) + space[key]}.values())
+        choices[key] = list({_name(source): source for source in recorded.get(key, []) + choices[key]}.values())
     included = {*plan.datasets, *(f"{dataset} / {model}" for dataset, model in entries)}
     left_out = {name: why for name, why in history.meta.get("left_out", {}).items() if name not in included}
     versions = {"python": platform.python_version()} | {name: _version(name) for name in LIBRARIES}
     record.declare(
         plan.dataset_entries.values(),
         entries.values(),
-        space=space,
+        space=plan.base_space.model_dump(mode="json", exclude_unset=True),
+        choices=choices,
         space_name=plan.space_name,
         left_out=left_out | {name: why for name, why in plan.left_out.items() if name not in history.datasets},
         versions=[*(other for other in history.meta.get("versions", []) if other != versions), versions],

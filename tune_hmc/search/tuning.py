@@ -40,7 +40,7 @@ class Parcel:
         return "parcel"
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=64)
 def _fetch(reference: "ray.ObjectRef[Dataset]") -> Dataset:
     """The same object for every job, so that a worker also prepares it only once."""
     return ray.get(reference)

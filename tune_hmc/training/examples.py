@@ -33,11 +33,14 @@ class Examples:
     n_labels: int
 
     @classmethod
-    def of(cls, features: Matrix, labels: sparse.csr_array, device: torch.device) -> "Examples":
+    def of(cls, features: Matrix, labels: sparse.csr_array) -> "Examples":
         counts = np.diff(labels.indptr)
         padded = np.full((len(features), counts.max(initial=0)), labels.shape[1], np.int64)
         padded[np.arange(padded.shape[1]) < counts[:, None]] = labels.indices
-        return cls(torch.from_numpy(features).to(device), torch.from_numpy(padded).to(device), labels.shape[1])
+        return cls(torch.from_numpy(features), torch.from_numpy(padded), labels.shape[1])
+
+    def to(self, device: torch.device) -> "Examples":
+        return Examples(self.features.to(device), self.true_labels.to(device), self.n_labels)
 
     def __len__(self) -> int:
         return len(self.features)

@@ -42,17 +42,20 @@ class SearchTrial:
         self.trainer = Trainer(model_class, hyper, self._data.training, dataset.taxonomy, seed)
         self._max_epochs, self._patience = max_epochs if model_class.trains else 1, patience
         self.best_model = copy.deepcopy(self.trainer.model)
-        self._best_map, self._best_epoch = -math.inf, 0
+        self._best_map, self._best_epoch, self._last_gain = -math.inf, 0, 0
         self._summary: BestEpoch | None = None
 
     @property
     def is_finished(self) -> bool:
-        return self.trainer.epochs >= min(self._max_epochs, self._best_epoch + self._patience)
+        return self.trainer.epochs >= min(self._max_epochs, self._last_gain + self._patience)
 
     def run_epoch(self) -> float:
         self.trainer.run_epoch()
         valid_map = mean_average_precision(Scored(self.trainer.model, self._data.held_out))
         if valid_map > self._best_map:
+            self._last_gain = self.trainer.epochs
+        # On easy data the ranking is perfect long before the scores have moved apart, so a tie goes to the later.
+        if valid_map >= self._best_map:
             self._best_map, self._best_epoch, self._summary = valid_map, self.trainer.epochs, None
             self.best_model.load_state_dict(self.trainer.model.state_dict())
         return valid_map
