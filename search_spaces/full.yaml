@@ -21,7 +21,7 @@ parameters:
   averaging_epochs: {values: [0, 3, 8], start: 3}
   label_init_scale: {min: 0.01, max: 1, distribution: log_uniform_values, start: 0.02}
   label_lr_factor: {min: 0.5, max: 30, distribution: log_uniform_values, start: 1}
-  taxonomy_weight: {min: 1e-9, max: 1e-2, distribution: log_uniform_values, start: 1e-6}
+  taxonomy_weight: {min: 1e-9, max: 1e-2, distribution: log_uniform_values, start: 1e-8}
   label_sample_percent: {values: [10, 20, 30], start: 30}
 
 per_model:
@@ -36,7 +36,7 @@ per_model:
     label_lr_factor: {min: 1, max: 30, distribution: log_uniform_values, start: 5}
     width_lr_factor: {min: 10, max: 200, distribution: log_uniform_values, start: 50}
   mbm-t:
-    taxonomy_weight: {min: 1e-9, max: 1e-2, distribution: log_uniform_values, start: 1e-4}
+    taxonomy_weight: {min: 1e-9, max: 1e-2, distribution: log_uniform_values, start: 1e-5}
   boxe:
     label_init_scale: {min: 0.01, max: 1, distribution: log_uniform_values, start: 0.1}
     label_lr_factor: {min: 0.5, max: 30, distribution: log_uniform_values, start: 5}

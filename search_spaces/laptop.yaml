@@ -46,9 +46,12 @@ per_model:
     dropout: {min: 0, max: 0.2, start: 0.05}
     label_lr_factor: {min: 2, max: 30, distribution: log_uniform_values, start: 10}
   mbm-t:
-    taxonomy_weight: {min: 2e-5, max: 1e-3, distribution: log_uniform_values, start: 1e-4}
+    taxonomy_weight: {min: 2e-5, max: 5e-4, distribution: log_uniform_values, start: 5e-5}
     weight_at_pairs: {value: 1000}
-  mvm-t, mhm-t:
+  mhm-t:
+    taxonomy_weight: {min: 1e-9, max: 1e-5, distribution: log_uniform_values, start: 1e-8}
+    weight_at_pairs: {value: 1000}
+  mvm-t:
     taxonomy_weight: {min: 1e-7, max: 1e-3, distribution: log_uniform_values, start: 1e-6}
   hmcn-f:
     lr: {min: 1e-3, max: 1e-2, distribution: log_uniform_values, start: 4e-3}

@@ -72,6 +72,12 @@ def test_only_probabilities_are_presented_as_such(run_folder, tmp_path):
     assert "score:Wood" in predicted(load_predictor(run_folder, model="boxe"), tmp_path, ITEMS, scores=True)
 
 
+def test_scores_that_only_rank_are_centred_before_the_threshold(run_folder):
+    predictor = load_predictor(run_folder, model="boxe")
+    assert predictor.scores(ITEMS, coherent=False).mean(axis=1).abs().max() < 1e-5
+    assert load_results(run_folder).results.set_index("model").loc["boxe", "h_f1"] > 90
+
+
 def test_a_threshold_is_in_the_units_of_the_scores(run_folder):
     for model in "mbm", "prior":
         predictor = load_predictor(run_folder, model=model)

@@ -10,8 +10,9 @@ from sklearn.metrics import average_precision_score, precision_recall_fscore_sup
 
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.metrics.coherence import Hierarchy
+from tune_hmc.metrics.label_sets import decision_threshold, label_set_metrics
 from tune_hmc.metrics.precision import label_average_precision
-from tune_hmc.metrics.summary import decision_threshold, evaluate
+from tune_hmc.metrics.summary import evaluate
 
 
 @st.composite
@@ -54,7 +55,8 @@ def test_every_metric(problem):
     violations = sum((scores[:, d] > scores[:, a]).sum() for a, d in pairs)
     coherent = over(nx.ancestors, np.min, taxonomy, scores)
     sets = precision_recall_fscore_support(truth, coherent >= 1, average="micro", zero_division=0)
-    assert evaluate(chunks, Hierarchy(taxonomy), threshold=1) == pytest.approx({
+    hierarchy = Hierarchy(taxonomy)
+    assert evaluate(chunks, hierarchy) | label_set_metrics(chunks, hierarchy, threshold=1) == pytest.approx({
         "map": by_row(scores, truth),
         "cmap": by_row(coherent, truth),
         "cmap_max": by_row(over(nx.descendants, np.max, taxonomy, scores), truth),
@@ -82,8 +84,8 @@ def test_the_threshold_has_the_best_f1(problem):
     threshold = decision_threshold(chunks, hierarchy)
     assert (threshold is None) == (not truth.any())
     if truth.any():
-        f1 = {cut: evaluate(chunks, hierarchy, cut)["h_f1"] for cut in np.unique(scores).tolist()}
-        assert evaluate(chunks, hierarchy, threshold)["h_f1"] == pytest.approx(max(f1.values()))
+        f1 = {cut: label_set_metrics(chunks, hierarchy, cut)["h_f1"] for cut in np.unique(scores).tolist()}
+        assert label_set_metrics(chunks, hierarchy, threshold)["h_f1"] == pytest.approx(max(f1.values()))
 
 
 @given(problems())

@@ -71,7 +71,9 @@ def test_trials_outlive_their_worker_and_their_node(cluster, search, tmp_path):
     late = cluster.add_node(num_cpus=2)
     assert [node for _, node, _ in at_gate(tmp_path, 4)].count(late.node_id) == 2
     (tmp_path / "gate" / "open").touch()
-    assert finish(driver)[1].count("a job was lost, and runs again") == 2
+    printed, log = finish(driver)
+    assert log.count("a job was lost, and runs again") == 2
+    assert "raylet" not in printed + log
     results = load_results(tmp_path / "run")
     assert (list(results.trials["trial"]), len(results.results)) == ([0, 1, 2], 2)
     assert results.trials["error"].isna().all()

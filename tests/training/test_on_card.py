@@ -65,7 +65,7 @@ def test_metrics_agree_with_the_cpu():
     truth = torch.tensor(DATASET.test.labels.toarray())
     scores = (torch.randn(truth.shape) + truth).round(decimals=1)
     card, cpu = (
-        evaluate([(scores.to(device), truth.to(device))], Hierarchy(DATASET.taxonomy).to(device), 0.5)
+        evaluate([(scores.to(device), truth.to(device))], Hierarchy(DATASET.taxonomy).to(device))
         for device in (CARD, CPU)
     )
     assert card == pytest.approx(cpu)

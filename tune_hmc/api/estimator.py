@@ -109,7 +109,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         check_is_fitted(self)
         features = torch.from_numpy(self._preparation(self._features(X, reset=False)))
         chunks = (
-            self._hierarchy.min_of_ancestors(self._network(rows))
+            self._hierarchy.min_of_ancestors(self._network.decision_scores(self._network(rows)))
             for rows in features.split(chunk_rows(len(self._columns)))
         )
         return torch.cat(list(chunks))[:, self._columns].numpy()

@@ -1,13 +1,18 @@
 """The command line: arguments in, messages out. Commands import their work late, so that --help is quick."""
 
+import math
 import signal
 import sys
+import time
 from types import FrameType
 
 import typer
 
 from tune_hmc.cli import data, predict, runs, search
 from tune_hmc.errors import InputError, RunError
+
+CLEAN_UP_SECONDS = 10
+_stops: list[float] = []
 
 app = typer.Typer(
     help="Hyperparameter search for hierarchical multi-label classification.",
@@ -22,9 +27,10 @@ for command in (search.search, search.train, runs.status, runs.report, predict.p
 
 
 def _stop(number: int, frame: FrameType | None) -> None:
-    for stopping in signal.SIGINT, signal.SIGTERM:
-        signal.signal(stopping, signal.SIG_IGN)  # a second one would cut the clean-up short
-    sys.exit(128 + number)
+    """Exit, but let no second signal cut the clean-up short."""
+    if time.monotonic() > max(_stops, default=-math.inf) + CLEAN_UP_SECONDS:
+        _stops.append(time.monotonic())
+        sys.exit(128 + number)
 
 
 def main(*command: str) -> None:

@@ -28,12 +28,12 @@ def inspect(
     partial_taxonomy: options.PartialTaxonomy = None,
 ) -> None:
     """Audit datasets: their sizes, the shape of their taxonomy, and what to beware of."""
-    table_options = options.table_options(locals())
     from tune_hmc.data.audit import Audit
     from tune_hmc.data.loading import load
     from tune_hmc.data.spec import resolve
 
-    audits = [Audit(load(spec, data_dir)) for spec in resolve(_names(datasets), **table_options)]
+    specs = resolve(_names(datasets), **options.table_options(locals()))
+    audits = [Audit(load(spec, data_dir)) for spec in specs]
     if as_json:
         print(json.dumps([audit.summary() for audit in audits], indent=2))
     else:

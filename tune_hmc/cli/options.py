@@ -28,8 +28,9 @@ PartialTaxonomy = Annotated[
 
 
 def table_options(given: dict[str, Any]) -> dict[str, Any]:
-    keys = ("label_column", "id_column", "label_separator", "path_separator", "taxonomy", "partial_taxonomy")
-    return {key: given[key] for key in keys}
+    from tune_hmc.data.spec import FLAG_KEYS
+
+    return {key: given[key] for key in FLAG_KEYS}
 
 
 def assignments(texts: list[str]) -> dict[str, Any]:

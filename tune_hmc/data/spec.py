@@ -12,6 +12,8 @@ from tune_hmc.data.builtin import BUILT_IN
 from tune_hmc.errors import InputError, explain
 from tune_hmc.files import read_yaml
 
+# The keys of a dataset file that are also flags.
+FLAG_KEYS = ("label_column", "id_column", "label_separator", "path_separator", "taxonomy", "partial_taxonomy")
 _SPLIT_FILE = re.compile(r"(?:^|[._-])(train|valid|test)(?:valid|ation)?\.arff$", re.IGNORECASE)
 
 

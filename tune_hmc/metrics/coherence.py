@@ -72,10 +72,6 @@ class Hierarchy(nn.Module):
         steps = self.pairs.split(max(1, _CHUNK_ELEMENTS // len(scores)), dim=1)
         return int(sum((scores[:, descendants] > scores[:, ancestors]).sum() for ancestors, descendants in steps))
 
-    def constraint_violation(self, n_violations: int, n_rows: int) -> float:
-        """CV as published, in percent: its denominator also pairs each label with itself."""
-        return 100 * n_violations / (n_rows * (self.pairs.shape[1] + self.n_labels))
-
     @staticmethod
     def _walk(scores: Tensor, groups: Tensor | None, targets: Tensor, sources: Tensor) -> Tensor:
         groups = torch.zeros_like(scores, dtype=torch.bool) if groups is None else groups

@@ -4,7 +4,7 @@ Average precision is the mean, over the true cells, of the precision at that cel
 two counts per true cell: of the true cells, and of all cells, that score at least as high.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -14,6 +14,17 @@ from tune_hmc.metrics.counting import count_in_groups, count_in_rows, count_over
 
 Chunks = Iterable[tuple[Tensor, Tensor]]
 """Scores and boolean truth, a few rows at a time. It must be possible to iterate more than once."""
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """Chunks with a function applied to their scores."""
+
+    function: Callable[[Tensor], Tensor]
+    chunks: Chunks
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        return ((self.function(scores), truth) for scores, truth in self.chunks)
 
 
 def _group_means(values: Tensor, groups: Tensor, n_groups: int) -> Tensor:

@@ -65,6 +65,10 @@ class Model(nn.Module):
             return functional.binary_cross_entropy_with_logits(scores, truth.to(scores.dtype), reduction="none")
         return -torch.where(truth, scores, log1mexp(scores))
 
+    def decision_scores(self, scores: Tensor) -> Tensor:
+        """What a threshold applies to. Scores that only rank drift from row to row, so their mean is taken off."""
+        return scores - scores.mean(1, keepdim=True) if self.link == "none" else scores
+
     def log_probabilities(self, scores: Tensor) -> Tensor:
         return functional.logsigmoid(scores) if self.link == "logit" else scores
 

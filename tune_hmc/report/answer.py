@@ -4,6 +4,7 @@ from collections import Counter
 
 from tune_hmc.report.naming import title, titles
 from tune_hmc.report.results import Results
+from tune_hmc.report.search_tables import edge_table
 from tune_hmc.report.significance import ALPHA, Comparison
 from tune_hmc.report.tables import p_value
 from tune_hmc.wording import counted
@@ -64,6 +65,8 @@ def caveats(results: Results, comparisons: list[Comparison]) -> list[str]:
         names = ", ".join(unfinished[:6]) + (", ..." if len(unfinished) > 6 else "")
         notes.append(f"The run is not finished. Still open: {counted(len(unfinished), 'setting')} ({names}).")
     notes += [note for comparison in comparisons for note in comparison.notes]
+    if edges := edge_table(results):
+        notes.append(f"Some winners lie on the edge of their range: see “{edges.title}” below.")
     seeds = Counter(results.results.groupby(["dataset", "model"]).size())
     if len(seeds) > 1:
         shares = ", ".join(f"{count} with {counted(n_seeds, 'seed')}" for n_seeds, count in sorted(seeds.items()))

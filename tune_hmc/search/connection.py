@@ -81,6 +81,8 @@ def _shut_down(ray_processes: set[psutil.Process]) -> None:
 def _init(address: str | None) -> None:
     import ray
 
+    # Ray prints its notices of lost workers on standard output even without `log_to_driver`.
+    ray._private.worker._worker_logs_enabled = False
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         if address in (None, "local"):
             ray.init(

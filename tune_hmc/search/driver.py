@@ -33,7 +33,7 @@ def search(request: Request, *, quiet: bool = False) -> Path:
 
         def connect() -> None:
             if not capacity.alive:
-                previous = signal.getsignal(signal.SIGTERM)
+                previous = signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
                 stack.enter_context(connection.connected(request.address))
                 if threading.current_thread() is threading.main_thread():
                     signal.signal(signal.SIGTERM, previous)  # Ray has put its own in
@@ -46,7 +46,7 @@ def search(request: Request, *, quiet: bool = False) -> Path:
             space_name, reason = _default_preset(capacity, request)
             progress.say(reason)
         folder = request.folder(space_name)
-        is_new = not folder.exists()
+        is_new = not has_record(folder)
         if is_new:  # bad input should leave no folder behind
             plan = plan_for(request, space_name, History())
         stack.enter_context(exclusive(folder))

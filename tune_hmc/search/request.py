@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from tune_hmc.data.spec import FLAG_KEYS
 from tune_hmc.errors import InputError
 from tune_hmc.runs.history import History
 from tune_hmc.spaces.space import Space, load_preset, load_space, parse_space, split_names
@@ -66,8 +67,7 @@ class Request(BaseModel):
 
     @property
     def table_options(self) -> dict[str, Any]:
-        keys = ("label_column", "id_column", "label_separator", "path_separator", "taxonomy", "partial_taxonomy")
-        return {key: getattr(self, key) for key in keys}
+        return {key: getattr(self, key) for key in FLAG_KEYS}
 
     @property
     def space_name(self) -> str | None:

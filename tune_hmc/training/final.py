@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from tune_hmc.data.dataset import Dataset
+from tune_hmc.metrics.label_sets import label_set_metrics
+from tune_hmc.metrics.precision import Mapped
 from tune_hmc.metrics.summary import evaluate
 from tune_hmc.models.base import EmbeddingModel, Model
 from tune_hmc.models.registry import ModelSpec
@@ -44,7 +46,9 @@ def final_run(
     model = trainer.model
     threshold = even_odds(model) if threshold is None else threshold
     scored = Scored(model, data.held_out)
-    metrics = evaluate(scored, data.hierarchy, threshold)
+    metrics = evaluate(scored, data.hierarchy)
+    if threshold is not None:
+        metrics |= label_set_metrics(Mapped(model.decision_scores, scored), data.hierarchy, threshold)
     metrics |= analysis.rare_labels(scored, data.training.label_counts() / len(data.training))
     curves: dict[str, Any] = {}
     if isinstance(model, EmbeddingModel) and dataset.taxonomy.edges.size:

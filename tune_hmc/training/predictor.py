@@ -37,7 +37,7 @@ class Manifest(BaseModel):
     hyperparameters: dict[str, Any]
     seed: int
     threshold: float | None
-    """In the model's own scores: logits, log-probabilities or negative distances."""
+    """In the model's decision scores: logits, log-probabilities, or scores less their row's mean."""
     n_features: int
     columns: Schema
     preparation: Preparation
@@ -92,7 +92,8 @@ class Predictor:
         features = typed_features(table, self.manifest.columns)
         step = chunk_rows(len(self.taxonomy))
         for start in range(0, max(1, len(features)), step):
-            scores = self.model(torch.from_numpy(self.manifest.preparation(features.iloc[start : start + step])))
+            prepared = torch.from_numpy(self.manifest.preparation(features.iloc[start : start + step]))
+            scores = self.model.decision_scores(self.model(prepared))
             yield self._hierarchy.min_of_ancestors(scores) if coherent else scores
 
     def files(self) -> dict[str, bytes]:

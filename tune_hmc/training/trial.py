@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import torch
 
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.metrics.summary import constraint_violation, decision_threshold
+from tune_hmc.metrics.label_sets import decision_threshold
+from tune_hmc.metrics.precision import Mapped, mean_average_precision
+from tune_hmc.metrics.summary import violation_metrics
 from tune_hmc.models.base import Model
 from tune_hmc.spaces.hyperparameters import Hyperparameters
 from tune_hmc.training.examples import Scored
@@ -64,6 +65,7 @@ class SearchTrial:
         """CV and the threshold cost more than MAP, so they are worked out only when asked for."""
         if self._summary is None:
             scored, hierarchy = Scored(self.best_model, self._data.held_out), self._data.hierarchy
-            figures = constraint_violation(scored, hierarchy), decision_threshold(scored, hierarchy)
-            self._summary = BestEpoch(self._best_epoch, self._best_map, *figures)
+            valid_cv = violation_metrics(scored, hierarchy).get("cv")
+            threshold = decision_threshold(Mapped(self.best_model.decision_scores, scored), hierarchy)
+            self._summary = BestEpoch(self._best_epoch, self._best_map, valid_cv, threshold)
         return self._summary
