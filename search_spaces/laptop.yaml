@@ -4,8 +4,8 @@ models: [paper]
 trials: 16
 seeds: 3
 max_epochs: 40
-patience: 8
-rungs: [10, 20]
+patience: 6
+rungs: [8, 16]
 reduction_factor: 3
 
 parameters:
@@ -23,7 +23,7 @@ parameters:
 
 per_model:
   mbm, mbm-t, boxe:  # box scoring costs many times a matrix product
-    hidden_dim: {values: [64, 128, 256, 512], start: 256, max_work: 1e9}
+    hidden_dim: {values: [64, 128, 256], start: 256, max_work: 1e9}
   mbm, mbm-t:
     lr: {min: 5e-4, max: 5e-3, distribution: log_uniform_values, start: 2e-3}
     layers: {values: [1, 2, 3], start: 3}
