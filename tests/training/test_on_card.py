@@ -39,26 +39,13 @@ def test_learns_as_on_a_cpu(name):
 @pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.trains])
 def test_an_epoch_never_waits_for_the_card(name):
     trainer = trainer_for(name, dropout=0.1, averaging_epochs=1)
-    for _ in range(3):
-        trainer.run_epoch()
+    trainer.run_epoch()
     torch.cuda.set_sync_debug_mode("error")
     try:
         trainer.run_steps()
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(parameter.isfinite().all() for parameter in trainer.model.parameters())
-
-
-def test_a_graph_trains_like_eager_steps(monkeypatch):
-    def weights():
-        trainer = trainer_for("mlp")
-        for _ in range(4):
-            trainer.run_epoch()
-        return trainer.model.head.weight
-
-    graphed = weights()
-    monkeypatch.setattr(MODELS["mlp"], "graph_safe", False)
-    torch.testing.assert_close(graphed, weights(), atol=1e-4, rtol=1e-3)
 
 
 def test_metrics_agree_with_the_cpu():

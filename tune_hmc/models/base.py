@@ -39,8 +39,6 @@ class Model(nn.Module):
     needs_taxonomy: ClassVar[bool] = False
     trains: ClassVar[bool] = True
     """A model that does not train has nothing to tune either."""
-    graph_safe: ClassVar[bool] = False
-    """Whether `loss` has fixed shapes and never waits for the GPU, so that a CUDA graph can replay it."""
     scoring_cost: ClassVar[float] = 1.0
     """CPU time per (row, label, dimension), relative to a matrix product. It only orders and estimates."""
 
@@ -82,7 +80,6 @@ class EmbeddingModel(Model):
     """An encoder, and label embeddings from which the taxonomy can be read."""
 
     Hyper: ClassVar[type[Hyperparameters]] = EmbeddingHyperparameters
-    graph_safe = True
     encoder: nn.Module
 
     def __init__(self, task: Task, hyper: EmbeddingHyperparameters) -> None:

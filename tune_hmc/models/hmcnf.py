@@ -28,7 +28,6 @@ class HMCNF(Model):
     Hyper = HMCNFHyperparameters
     link = "log"
     needs_taxonomy = True
-    graph_safe = True
     scoring_cost = 4.0
     edges: Tensor
 

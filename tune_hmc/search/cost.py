@@ -21,7 +21,7 @@ class Speed:
 
 
 CPU_CORE = Speed(step=1e-3, parameter=4e-9, operation=1.2e-10)
-H100 = Speed(step=2e-4, parameter=2e-11, operation=2e-13)
+GPU = Speed(step=2e-3, parameter=1e-10, operation=1e-12)  # a guess, for a mid-range card
 
 
 def _weights(hyper: Hyperparameters, size: Size) -> tuple[int, int]:

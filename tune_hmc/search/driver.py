@@ -101,7 +101,7 @@ def dry_run(request: Request) -> str:
     plan = plan_for(request, space_name, _history(request.folder(space_name)), dry=True)
     space = plan.space
     datasets, models = (dict.fromkeys(getattr(s.entry, key) for s in plan.settings) for key in ("dataset", "model"))
-    cpu, gpu = (duration(sum(s.total_seconds(speed) for s in plan.settings)) for speed in (cost.CPU_CORE, cost.H100))
+    cpu, gpu = (duration(sum(s.total_seconds(speed) for s in plan.settings)) for speed in (cost.CPU_CORE, cost.GPU))
     return "\n".join(
         [
             *lines,
@@ -109,8 +109,8 @@ def dry_run(request: Request) -> str:
             f"Datasets: {', '.join(datasets)}",
             f"Models: {', '.join(models)}",
             f"Method: {space.method}" + ("" if space.method == "fixed" else f", at most {space.max_epochs} epochs"),
-            f"Compute, give or take a factor of 3: {cpu} on one CPU core, or {gpu} on one H100.",
-            f"GPU memory per trial: up to {max(s.peak_bytes for s in plan.settings) / cost.GIB:.1f} GiB.",
+            f"Compute, roughly: {cpu} on one CPU core. On one GPU, as an unmeasured guess: {gpu}.",
+            f"Estimated GPU memory per trial: up to {max(s.peak_bytes for s in plan.settings) / cost.GIB:.1f} GiB.",
             *_notes(plan),
         ]
     )

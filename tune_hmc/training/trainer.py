@@ -11,7 +11,6 @@ from tune_hmc.models.base import Model, Task
 from tune_hmc.spaces.hyperparameters import Hyperparameters
 from tune_hmc.training.adamw import AdamW
 from tune_hmc.training.examples import DivergedError, Examples
-from tune_hmc.training.graphs import GraphedStep
 
 
 def default_device() -> torch.device:
@@ -29,7 +28,6 @@ class Trainer:
         frequencies = (examples.label_counts() + 0.5) / (len(examples) + 1)
         self._live = model_class(Task(examples.features.shape[1], taxonomy, frequencies), hyper).to(device)
         self._examples, self._batch_size = examples, hyper.batch_size
-        self._graphed = GraphedStep() if device.type == "cuda" and model_class.graph_safe else None
         self._loss_sum = torch.zeros((), device=device)
         self._steps = torch.zeros((), device=device)
         self._averaged_steps = hyper.averaging_epochs * len(examples) / hyper.batch_size
@@ -67,12 +65,6 @@ class Trainer:
             self.step(rows)
 
     def step(self, rows: Tensor) -> None:
-        if self._graphed:
-            self._graphed(self._step, rows)
-        else:
-            self._step(rows)
-
-    def _step(self, rows: Tensor) -> None:
         loss = self._live.loss(*self._examples.batch(rows))
         loss.backward()
         self._optimiser.step()
