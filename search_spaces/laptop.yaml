@@ -23,16 +23,19 @@ parameters:
 
 per_model:
   mbm, mbm-t, boxe:  # box scoring costs many times a matrix product
-    hidden_dim: {values: [64, 128, 256], start: 256, max_work: 1e9}
+    hidden_dim: {values: [64, 128, 256], start: 128, max_work: 1e9}
   mbm, mbm-t:
     lr: {min: 5e-4, max: 5e-3, distribution: log_uniform_values, start: 2e-3}
     layers: {values: [1, 2, 3], start: 3}
     activation: {value: softplus}
+    weight_decay: {min: 1e-3, max: 0.3, distribution: log_uniform_values, start: 0.01}
     dropout: {value: 0}
-    volume_temperature: {min: 2, max: 12, distribution: log_uniform_values, start: 6}
+    input_dropout: {min: 0, max: 0.2, start: 0}
+    scaling: {values: [standard, robust, quantile], start: standard}
+    volume_temperature: {min: 2, max: 20, distribution: log_uniform_values, start: 10}
     temperature_at_width: {value: 128}
-    label_lr_factor: {min: 2, max: 20, distribution: log_uniform_values, start: 5}
-    width_lr_factor: {min: 20, max: 150, distribution: log_uniform_values, start: 50}
+    label_lr_factor: {min: 2, max: 20, distribution: log_uniform_values, start: 7}
+    width_lr_factor: {min: 20, max: 150, distribution: log_uniform_values, start: 70}
   mvm, mvm-t, chmcnn:
     lr: {min: 1e-3, max: 2e-2, distribution: log_uniform_values, start: 4e-3}
     label_init_scale: {value: 0.02}

@@ -30,10 +30,10 @@ _THIN = float32(14 * BETA)  # softplus(−14) is below 1e-6
 
 @inline
 def _is_thin(half_width: Floats) -> bool:
-    n_thin = 0
+    found = False
     for d in range(len(half_width)):
-        n_thin += half_width[d] < _THIN
-    return n_thin > 0
+        found |= half_width[d] < _THIN
+    return found
 
 
 @inline
