@@ -109,7 +109,7 @@ def test_a_later_format_is_refused(run_folder, tmp_path):
 
 def test_relations_mark_what_the_taxonomy_lacks(run_folder):
     predictor = load_predictor(run_folder, model="mbm")
-    relations = learnt_relations(predictor, min_probability=0)
+    relations = learnt_relations(predictor, min_probability=0, per_label=5)
     assert len(relations) == 10
     assert set(relations[relations["in_taxonomy"]][["parent", "child"]].itertuples(index=False)) == set(
         predictor.taxonomy.named_edges

@@ -44,7 +44,7 @@ def relations(
     source: Source,
     dataset: DatasetName = None,
     model: Annotated[str, option("mbm or mbm-t.")] = "mbm",
-    min_probability: Annotated[float, option("Leave out weaker relations.", min=0, max=1)] = 0.5,
+    min_probability: Annotated[float, option("Leave out weaker relations.", min=0, max=1)] = 0.01,
     per_label: Annotated[int, option("Parents per label, at most.", min=1)] = 5,
 ) -> None:
     """Print, as CSV, the P(parent | child) that a saved MBM has learnt, and whether the taxonomy has each."""

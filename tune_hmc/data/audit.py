@@ -44,7 +44,7 @@ class Audit:
 
     @property
     def labels_per_row(self) -> Indices:
-        return np.diff(np.asarray(self._labels.indptr, np.int64))
+        return np.asarray(self._labels.sum(axis=1))
 
     @property
     def branches_per_row(self) -> Indices:

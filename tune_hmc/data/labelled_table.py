@@ -98,7 +98,7 @@ def _indicated(table: Table, columns: dict[str, str]) -> LabelSets:
         texts = table.texts(column).str.lower()
         for position in np.flatnonzero(~texts.isin(_TRUE + _FALSE)).tolist():
             raise table.error(position, f"the label {column!r} is {texts.iloc[position]!r}; expected 0 or 1")
-        for position in np.flatnonzero(texts.isin(_TRUE)):
+        for position in np.flatnonzero(texts.isin(_TRUE)).tolist():
             label_sets[position].append(label)
     return label_sets
 

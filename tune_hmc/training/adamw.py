@@ -11,8 +11,8 @@ import torch
 
 class AdamW:
     def __init__(self, groups: list[dict[str, Any]], *, lr: float, weight_decay: float) -> None:
-        defaults = {"lr": lr, "weight_decay": weight_decay, "betas": (0.9, 0.999), "eps": 1e-8}
-        self._groups = [defaults | group | {"params": list(group["params"])} for group in groups]
+        defaults: dict[str, Any] = {"lr": lr, "weight_decay": weight_decay, "betas": (0.9, 0.999), "eps": 1e-8}
+        self._groups: list[dict[str, Any]] = [defaults | group | {"params": list(group["params"])} for group in groups]
         self._state = {
             weight: (torch.zeros_like(weight), torch.zeros_like(weight), torch.zeros((), device=weight.device))
             for group in self._groups

@@ -9,7 +9,7 @@ from tune_hmc.training.analysis import label_scores
 from tune_hmc.training.predictor import Predictor
 
 
-def learnt_relations(predictor: Predictor, *, min_probability: float = 0.5, per_label: int = 5) -> pd.DataFrame:
+def learnt_relations(predictor: Predictor, *, min_probability: float, per_label: int) -> pd.DataFrame:
     """For each label, the likeliest parents by P(parent | child), of those whose box is the larger one."""
     model, taxonomy = predictor.model, predictor.taxonomy
     if not isinstance(model, MBM):
