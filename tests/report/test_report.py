@@ -50,7 +50,7 @@ def test_the_papers_table_gives_the_papers_statistics(tmp_path):
     [
         ([("d", "a", 1)], "it takes two models"),
         ([("d", "a", 1), ("d", "b", 2)], "it takes two datasets"),
-        ([(d, m, m == "b") for d in "def" for m in "ab"], "3 datasets are too few"),
+        ([(d, m, int(m == "b")) for d in "def" for m in "ab"], "3 datasets are too few"),
         ([(d, m, 5) for d in "def" for m in "abc"], "a, b and c tie"),
         ([("d", "a", 1), ("d", "b", 2), ("e", "a", 1), ("e", "b", None)], "e is left out"),
         ([("d", "a", 1), ("e", "b", 2)], "is left out"),
