@@ -1,6 +1,5 @@
 """The command line: arguments in, messages out. Commands import their work late, so that --help is quick."""
 
-import math
 import signal
 import sys
 import time
@@ -12,7 +11,7 @@ from tune_hmc.cli import data, predict, runs, search
 from tune_hmc.errors import InputError, RunError
 
 CLEAN_UP_SECONDS = 10
-_stops: list[float] = []
+_stops: list[tuple[float, int]] = []  # when, and by which signal
 
 app = typer.Typer(
     help="Hyperparameter search for hierarchical multi-label classification.",
@@ -28,8 +27,8 @@ for command in (search.search, search.train, runs.status, runs.report, predict.p
 
 def _stop(number: int, frame: FrameType | None) -> None:
     """Exit, but let no second signal cut the clean-up short."""
-    if time.monotonic() > max(_stops, default=-math.inf) + CLEAN_UP_SECONDS:
-        _stops.append(time.monotonic())
+    if not _stops or time.monotonic() > _stops[-1][0] + CLEAN_UP_SECONDS:
+        _stops.append((time.monotonic(), number))
         sys.exit(128 + number)
 
 
@@ -41,3 +40,6 @@ def main(*command: str) -> None:
     except (InputError, RunError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        if _stops:  # an exit that interrupts one of Ray's waits comes out of it with the status 1
+            sys.exit(128 + _stops[-1][1])
