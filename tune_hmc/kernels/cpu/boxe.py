@@ -1,12 +1,7 @@
 """BoxE's squared point-to-box distances. The temperature is taken only to share MBM's signature."""
 
-from numpy import float32
-from numpy.typing import NDArray
-
 from tune_hmc.jit import inline, kernel
-from tune_hmc.kernels.cpu.maths import HALF, ONE, TWO, ZERO, Real
-
-Floats = NDArray[float32]
+from tune_hmc.kernels.cpu.maths import HALF, ONE, TWO, ZERO, Floats, Real
 
 
 @inline

@@ -9,14 +9,13 @@ from tune_hmc.kernels.cpu.maths import (
     ONE,
     TWO,
     ZERO,
+    Floats,
     Real,
     log_softplus,
     log_softplus_slope,
     soft_ramp,
     soft_step,
 )
-
-Floats = NDArray[float32]
 
 
 @inline

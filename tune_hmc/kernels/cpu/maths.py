@@ -4,10 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tune_hmc.jit import inline
 from tune_hmc.kernels import constants
 
+Floats = NDArray[np.float32]
 Real = Any  # a float32 under Numba, where one Python float would widen the whole loop to float64
 
 ZERO, HALF, ONE, TWO = (np.float32(value) for value in (0, 0.5, 1, 2))
@@ -43,7 +45,7 @@ def tail(coefficients: tuple[Real, ...], t: Real) -> Real:
 
 @inline
 def positive_part(x: Real) -> Real:
-    return x if x > ZERO else ZERO
+    return ZERO if x < ZERO else x  # this way round, NaN stays NaN
 
 
 @inline

@@ -2,20 +2,20 @@
 
 In each dimension the intersection is shorter than the input's side by a `gap`: the soft ramps of how far
 the input sticks out beyond the label's two faces. The log-probability is minus the sum of what these
-gaps cost in log-volume. The farther face matters only in a box that is a few β wide, so labels
-without such a side skip it.
+gaps cost in log-volume.
+
+A soft ramp differs from max(x, 0) only within a few β of a face, where an input seldom lies. So each block of
+dimensions takes the hard ramp first, at a third of the cost, and the soft ones only if it came that close.
 """
 
-from numpy import float32
-from numpy.typing import NDArray
+from numpy import float32, int32
 
 from tune_hmc.jit import inline, kernel
 from tune_hmc.kernels.cpu.maths import (
     BETA,
     DELTA,
-    GUMBEL_SHRINKAGE,
-    TWO,
     ZERO,
+    Floats,
     Real,
     positive_part,
     soft_ramp,
@@ -24,63 +24,61 @@ from tune_hmc.kernels.cpu.maths import (
     volume_loss_slope,
 )
 
-Floats = NDArray[float32]
-_THIN = float32(14 * BETA)  # softplus(−14) is below 1e-6
+_BLOCK = 128
+# The bits of a positive float sort as it does, and only a minimum of integers vectorises.
+_NEAR = float32(12 * BETA).view(int32)  # softplus(−12) is below 1e-5
 
 
 @inline
-def _is_thin(half_width: Floats) -> bool:
-    found = False
-    for d in range(len(half_width)):
-        found |= half_width[d] < _THIN
-    return found
-
-
-@inline
-def _score(x: Floats, centre: Floats, half_width: Floats, per_temperature: Real, thin: bool) -> Real:
-    start = (GUMBEL_SHRINKAGE - TWO * DELTA) * per_temperature
-    input_loss = volume_loss(start)
-    score = ZERO
+def _score(x: Floats, centre: Floats, half_width: Floats, per_temperature: Real, soft: bool) -> tuple[Real, bool]:
+    """The score, and whether the input is near a face."""
+    score, nearest = ZERO, _NEAR
     for d in range(len(x)):
         distance, reach = abs(x[d] - centre[d]), half_width[d] - DELTA
-        gap = soft_ramp(distance - reach)
-        if thin:
-            gap += soft_ramp(-distance - reach)
-        score -= volume_loss(start + gap * per_temperature) - input_loss
-    return score
+        nearest = min(nearest, float32(abs(distance - reach)).view(int32))
+        gap = soft_ramp(distance - reach) + soft_ramp(-distance - reach) if soft else positive_part(distance - reach)
+        score -= volume_loss(gap * per_temperature)
+    return score, bool(nearest < _NEAR)
 
 
 @inline
 def _add_gradients(
-    inputs: tuple[Floats, ...], gradients: tuple[Floats, ...], upstream: Real, per_temperature: Real, thin: bool
-) -> None:
+    inputs: tuple[Floats, ...], gradients: tuple[Floats, ...], upstream: Real, per_temperature: Real, soft: bool
+) -> bool:
+    """Add the hard ramp's gradients, or what the soft ramps change in them. Say whether the input is near a face."""
     x, centre, half_width = inputs
     d_x, d_centre, d_half_width = gradients
+    nearest = _NEAR
     for d in range(len(x)):
         offset = x[d] - centre[d]
         distance, reach = abs(offset), half_width[d] - DELTA
+        nearest = min(nearest, float32(abs(distance - reach)).view(int32))
         # The slope hardly changes over a few β, so the hard gap serves for it.
         slope = upstream * volume_loss_slope(positive_part(distance - reach) * per_temperature)
-        near = slope * soft_step(distance - reach)
-        far = slope * soft_step(-distance - reach) if thin else ZERO
+        near, far = slope if distance > reach else ZERO, ZERO
+        if soft:
+            near, far = slope * soft_step(distance - reach) - near, slope * soft_step(-distance - reach)
         pull = near - far if offset > ZERO else far - near
         d_x[d] -= pull
         d_centre[d] += pull
         d_half_width[d] += near + far
+    return bool(nearest < _NEAR)
 
 
 @kernel
 def forward(points: Floats, centre: Floats, half_width: Floats, temperature: float, out: Floats) -> None:
     per_temperature = float32(1 / temperature)
     for label in range(len(centre)):
-        box_centre, box_half = centre[label], half_width[label]
-        thin = _is_thin(box_half)
-        for row in range(len(points)):
-            # A literal flag gives each case a loop of its own.
-            if thin:
-                out[label, row] = _score(points[row], box_centre, box_half, per_temperature, True)
-            else:
-                out[label, row] = _score(points[row], box_centre, box_half, per_temperature, False)
+        out[label] = ZERO
+        for first in range(0, points.shape[1], _BLOCK):
+            block = slice(first, first + _BLOCK)
+            box_centre, box_half = centre[label][block], half_width[label][block]
+            for row in range(len(points)):
+                # A literal flag gives each case a loop of its own.
+                score, is_near = _score(points[row][block], box_centre, box_half, per_temperature, False)
+                if is_near:
+                    score, _ = _score(points[row][block], box_centre, box_half, per_temperature, True)
+                out[label, row] += score
 
 
 @kernel
@@ -96,13 +94,12 @@ def backward(
 ) -> None:
     per_temperature = float32(1 / temperature)
     for label in range(len(centre)):
-        thin = _is_thin(half_width[label])
         d_centre[label], d_half_width[label] = ZERO, ZERO
-        for row in range(len(points)):
-            inputs = points[row], centre[label], half_width[label]
-            gradients = d_points[row], d_centre[label], d_half_width[label]
-            weight = upstream[label, row] * per_temperature
-            if thin:
-                _add_gradients(inputs, gradients, weight, per_temperature, True)
-            else:
-                _add_gradients(inputs, gradients, weight, per_temperature, False)
+        for first in range(0, points.shape[1], _BLOCK):
+            block = slice(first, first + _BLOCK)
+            box, d_box = (centre[label, block], half_width[label, block]), (d_centre[label, block], d_half_width[label, block])
+            for row in range(len(points)):
+                inputs, gradients = (points[row, block], *box), (d_points[row, block], *d_box)
+                weight = upstream[label, row] * per_temperature
+                if _add_gradients(inputs, gradients, weight, per_temperature, False):
+                    _add_gradients(inputs, gradients, weight, per_temperature, True)

@@ -1,19 +1,13 @@
 """Softplus over the boxes' raw widths. At small batches, torch's own takes as long as the scoring."""
 
-from numpy import float32
-from numpy.typing import NDArray
-
 from tune_hmc.jit import kernel
-from tune_hmc.kernels.cpu.maths import ONE, ZERO, decay, log1p
-
-Floats = NDArray[float32]
+from tune_hmc.kernels.cpu.maths import ONE, ZERO, Floats, decay, log1p, positive_part
 
 
 @kernel
 def forward(raw: Floats, out: Floats) -> None:
     for index in range(len(raw)):
-        x = raw[index]
-        out[index] = (ZERO if x < ZERO else x) + log1p(decay(abs(x)))
+        out[index] = positive_part(raw[index]) + log1p(decay(abs(raw[index])))
 
 
 @kernel
