@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score
 from tune_hmc.metrics.precision import mean_average_precision
 
 # Floating-point instructions per (row, label, dimension), forward and backward, counted from `kernels/cpu/mbm.py`.
-SCORING_INSTRUCTIONS = 27 + 33
+SCORING_INSTRUCTIONS = 17 + 22
 
 
 def speed_up(name, target, plain, ours):

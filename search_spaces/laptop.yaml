@@ -1,63 +1,73 @@
 description: The paper's 96 settings on a few cores, with TPE and ASHA.
 datasets: [paper]
 models: [paper]
-trials: 16
+trials: 10
+max_work: 6.5e6
 seeds: 3
 max_epochs: 40
 patience: 6
-rungs: [8, 16]
-reduction_factor: 3
+rungs: [15]
+reduction_factor: 2
 
+# Every study begins with three unlike configurations: the columns of `start`.
 parameters:
   batch_size: {value: 64}
-  lr: {min: 5e-4, max: 1e-2, distribution: log_uniform_values, start: 2e-3}
-  weight_decay: {min: 1e-3, max: 1, distribution: log_uniform_values, start: 0.1}
-  hidden_dim: {values: [64, 128, 256, 512], start: 256, max_work: 4e9}
-  layers: {values: [1, 2, 3], start: 2}
-  activation: {values: [softplus, gelu], start: gelu}
-  dropout: {min: 0, max: 0.6, start: 0.3}
-  input_dropout: {min: 0, max: 0.3, start: 0.1}
-  scaling: {values: [robust, quantile], start: robust}
-  averaging_epochs: {value: 3}
+  lr: {min: 1.5e-3, max: 1e-2, distribution: log_uniform_values, start: [6e-3, 4e-3, 3e-3]}
+  weight_decay: {min: 0.03, max: 0.8, distribution: log_uniform_values, start: [0.4, 0.4, 0.1]}
+  hidden_dim: {values: [128, 256, 512], start: 256, max_work: 1e9}
+  layers: {values: [2, 3], start: [2, 3, 2]}
+  activation: {values: [softplus, gelu], start: [gelu, softplus, softplus]}
+  layer_norm: {values: [false, true], start: [false, false, true]}
+  dropout: {min: 0, max: 0.4, start: [0.3, 0.1, 0.2]}
+  input_dropout: {min: 0, max: 0.3, start: [0.2, 0.1, 0.1]}
+  scaling: {values: [robust, quantile], start: [robust, robust, quantile]}
+  row_weighting: {value: 0.5}
+  averaging_epochs: {value: 4}
   label_sample_percent: {value: 30}
 
 per_model:
   mbm, mbm-t, boxe:  # box scoring costs many times a matrix product
-    hidden_dim: {values: [64, 128, 256], start: 128, max_work: 1e9}
+    hidden_dim: {values: [128, 256], start: 256, max_work: 1e9}
   mbm, mbm-t:
-    lr: {min: 5e-4, max: 5e-3, distribution: log_uniform_values, start: 2e-3}
-    layers: {values: [1, 2, 3], start: 3}
+    lr: {min: 1e-3, max: 5e-3, distribution: log_uniform_values, start: [2e-3, 2e-3, 4e-3]}
+    weight_decay: {min: 0.01, max: 0.5, distribution: log_uniform_values, start: [0.3, 0.03, 0.3]}
+    layers: {values: [2, 3], start: [3, 3, 2]}
     activation: {value: softplus}
-    weight_decay: {min: 1e-3, max: 0.3, distribution: log_uniform_values, start: 0.01}
+    layer_norm: {values: [false, true], start: [true, false, true]}
     dropout: {value: 0}
-    input_dropout: {min: 0, max: 0.2, start: 0}
-    scaling: {values: [standard, robust, quantile], start: standard}
-    volume_temperature: {min: 2, max: 20, distribution: log_uniform_values, start: 10}
+    input_dropout: {min: 0, max: 0.2, start: [0.1, 0, 0.1]}
+    scaling: {values: [standard, robust, quantile], start: [robust, standard, quantile]}
+    volume_temperature: {min: 4, max: 12, distribution: log_uniform_values, start: [7, 9, 5]}
     temperature_at_width: {value: 128}
-    label_lr_factor: {min: 2, max: 20, distribution: log_uniform_values, start: 7}
-    width_lr_factor: {min: 20, max: 150, distribution: log_uniform_values, start: 70}
+    label_init_scale: {values: [0.3, 1], start: [0.3, 1, 1]}
+    label_lr_factor: {value: 4}
+    width_lr_factor: {min: 15, max: 40, distribution: log_uniform_values, start: [20, 30, 30]}
+    sample_negatives_below: {value: 0.05}
   mvm, mvm-t, chmcnn:
-    lr: {min: 1e-3, max: 2e-2, distribution: log_uniform_values, start: 4e-3}
     label_init_scale: {value: 0.02}
   boxe:
-    dropout: {min: 0, max: 0.5, start: 0.2}
     label_init_scale: {value: 0.1}
-    label_lr_factor: {min: 1, max: 10, distribution: log_uniform_values, start: 5}
+    label_lr_factor: {min: 2, max: 10, distribution: log_uniform_values, start: 5}
   mhm, mhm-t:
-    lr: {min: 1e-3, max: 2e-2, distribution: log_uniform_values, start: 4e-3}
+    hidden_dim: {values: [128, 256], start: 128, max_work: 1e9}
+    weight_decay: {min: 0.03, max: 0.8, distribution: log_uniform_values, start: [0.1, 0.3, 0.1]}
     activation: {value: softplus}
-    dropout: {min: 0, max: 0.2, start: 0.05}
-    label_lr_factor: {min: 2, max: 30, distribution: log_uniform_values, start: 10}
+    dropout: {min: 0, max: 0.1, start: [0.05, 0.02, 0]}
+    input_dropout: {min: 0, max: 0.2, start: [0.1, 0.1, 0]}
+    label_lr_factor: {min: 5, max: 30, distribution: log_uniform_values, start: [10, 10, 25]}
   mbm-t:
-    taxonomy_weight: {min: 2e-5, max: 5e-4, distribution: log_uniform_values, start: 5e-5}
+    taxonomy_weight: {value: 2.5e-6}  # not searched: MAP alone would choose too little
     weight_at_pairs: {value: 1000}
+    weight_at_frequency: {value: 0.01}
+    label_sample_percent: {value: 100}
+    max_sampled_pairs: {value: 3000}
   mhm-t:
-    taxonomy_weight: {min: 1e-9, max: 1e-5, distribution: log_uniform_values, start: 1e-8}
+    taxonomy_weight: {min: 1e-9, max: 1e-6, distribution: log_uniform_values, start: 1e-8}
     weight_at_pairs: {value: 1000}
   mvm-t:
     taxonomy_weight: {min: 1e-7, max: 1e-3, distribution: log_uniform_values, start: 1e-6}
-  hmcn-f:
-    lr: {min: 1e-3, max: 1e-2, distribution: log_uniform_values, start: 4e-3}
-    hidden_dim: {values: [64, 128, 256], start: 128, max_work: 1e9}
+  hmcn-f:  # it has a layer for every level
+    hidden_dim: {values: [64, 128, 256], start: 128, max_work: 5e8}
     layers: {value: 1}
-    dropout: {min: 0.1, max: 0.6, start: 0.4}
+    layer_norm: {value: true}
+    dropout: {min: 0.1, max: 0.6, start: [0.4, 0.2, 0.3]}

@@ -4,6 +4,7 @@ The names in `__all__` are the public API; see docs/python.md. Each is imported 
 importing this package loads neither torch nor Ray.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from tune_hmc.errors import InputError, RunError
     from tune_hmc.models.base import Model, Task
     from tune_hmc.spaces.hyperparameters import Hyperparameters
+
+# Read when torch loads. Its idle threads would otherwise spin for milliseconds, on the cores that the box kernels need.
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
 __all__ = [
     "HierarchicalClassifier",

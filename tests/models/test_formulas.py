@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from tune_hmc.data.builtin import make_dataset
 from tune_hmc.models.base import Task
-from tune_hmc.models.boxe import margin_loss
+from tune_hmc.models.boxe import margin_terms
 from tune_hmc.models.registry import MODELS, ModelSpec
 from tune_hmc.training.final import final_run
 
@@ -39,7 +39,7 @@ def test_the_margin_loss_is_torchs():
     truth[0] = False
     is_true, labels = truth.sort(descending=True)
     expected = functional.multilabel_margin_loss(scores, labels.where(is_true, -1))
-    assert_same_with_gradients(margin_loss(scores, truth), expected, scores)
+    assert_same_with_gradients(margin_terms(scores, truth).mean(), expected, scores)
 
 
 def test_chmcnn_is_the_masked_maximum():

@@ -20,7 +20,7 @@ from tune_hmc.errors import InputError
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.base import Model
-from tune_hmc.models.parameters import hyperparameters, setting_parameters, typical_configuration
+from tune_hmc.models.parameters import hyperparameters, setting_parameters, start_configuration
 from tune_hmc.spaces.space import load_preset
 from tune_hmc.training.examples import chunk_rows
 from tune_hmc.training.prepared import prepare
@@ -91,7 +91,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             for name in ("lr", "hidden_dim", "layers", "dropout")
             if (value := getattr(self, name)) is not None
         }
-        hyper = hyperparameters(spec.load(), typical_configuration(start) | given | (self.params or {}), "params")
+        hyper = hyperparameters(spec.load(), start_configuration(start) | given | (self.params or {}), "params")
         trial = SearchTrial(
             dataset, spec.load(), hyper, max_epochs=self.max_epochs, patience=self.patience, device=device, seed=seed
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import InputError, RunError
-from tune_hmc.models.parameters import check_space, hyperparameters, setting_parameters, typical_configuration
+from tune_hmc.models.parameters import check_space, hyperparameters, setting_parameters, start_configuration
 from tune_hmc.models.registry import ModelSpec, resolve_models
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import load_preset, load_space
@@ -36,7 +36,7 @@ def train(
     if not space.covers(dataset.name, spec.name) and spec.load().trains:
         raise InputError(f"{name} has no configuration for {dataset.name} / {spec.name}; try --preset laptop")
     parameters = setting_parameters(space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name)
-    configuration = {"epochs": space.max_epochs} | typical_configuration(parameters) | overrides
+    configuration = {"epochs": space.max_epochs} | start_configuration(parameters) | overrides
     hyper = hyperparameters(spec.load(), configuration, "--set")
     try:
         run = final_run(dataset, spec, hyper, seed=seed, device=default_device())

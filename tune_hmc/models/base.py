@@ -44,6 +44,7 @@ class Model(nn.Module):
 
     def __init__(self, task: Task, hyper: Hyperparameters) -> None:
         super().__init__()
+        self._row_weighting = hyper.row_weighting
 
     def forward(self, features: Tensor) -> Tensor:
         """[rows, features] -> [rows, labels]. A higher score means a likelier label."""
@@ -51,7 +52,14 @@ class Model(nn.Module):
 
     def loss(self, features: Tensor, truth: Tensor) -> Tensor:
         """A scalar, for boolean `truth` of [rows, labels]."""
-        return self.log_loss(self(features), truth).mean()
+        return self.mean_loss(self.log_loss(self(features), truth), truth)
+
+    def mean_loss(self, losses: Tensor, truth: Tensor) -> Tensor:
+        """The mean of losses of [rows, labels], with the rows weighted as `row_weighting` says."""
+        if not self._row_weighting:
+            return losses.mean()
+        weights = truth.count_nonzero(1).clamp(min=1).to(losses.dtype).pow(-self._row_weighting)
+        return losses.mean(1) @ weights / weights.sum()
 
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
         """For AdamW. A group without `lr` or `weight_decay` takes the hyperparameter."""

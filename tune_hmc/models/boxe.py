@@ -34,7 +34,7 @@ class BoxE(EmbeddingModel):
         return -kernels.boxe_squared_distance(self.encoder(features), *self._boxes()).clamp(min=1e-12).sqrt()
 
     def loss(self, features: Tensor, truth: Tensor) -> Tensor:
-        return margin_loss(self(features), truth)
+        return self.mean_loss(margin_terms(self(features), truth), truth)
 
     def label_scores(self, pairs: Tensor) -> Tensor:
         """The score of the second label's centre in the first label's box."""
@@ -45,8 +45,8 @@ class BoxE(EmbeddingModel):
         return self._boxes()[1].log().sum(1)
 
 
-def margin_loss(scores: Tensor, truth: Tensor) -> Tensor:
-    """The mean over rows of Σ max(0, 1 − true score + false score) over all such pairs, divided by the labels.
+def margin_terms(scores: Tensor, truth: Tensor) -> Tensor:
+    """[rows, labels]. A row adds up to Σ max(0, 1 − true score + false score) over all such pairs.
 
     With the margin added to the false scores, a pair counts if its false label sorts above its true one. So
     the sum is linear in the scores, and each one's weight is a running count along the sorted row.
@@ -57,4 +57,4 @@ def margin_loss(scores: Tensor, truth: Tensor) -> Tensor:
     is_true = truth.gather(1, order)
     true_below, false_below = is_true.cumsum(1), (~is_true).cumsum(1)
     weights = torch.where(is_true, false_below - false_below[:, -1:], true_below)
-    return (shifted.gather(1, order) * weights).mean()
+    return shifted.gather(1, order) * weights

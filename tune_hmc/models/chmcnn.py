@@ -23,4 +23,5 @@ class CHMCNN(MVM):
         return self.hierarchy.max_of_descendants(super().forward(features))
 
     def loss(self, features: Tensor, truth: Tensor) -> Tensor:
-        return self.log_loss(self.hierarchy.max_of_descendants(super().forward(features), truth), truth).mean()
+        logits = self.hierarchy.max_of_descendants(super().forward(features), truth)
+        return self.mean_loss(self.log_loss(logits, truth), truth)

@@ -15,5 +15,7 @@ def encoder(n_features: int, hyper: Hyperparameters, *, last_activation: bool = 
         nn.init.kaiming_uniform_(linear.weight)
         nn.init.zeros_(linear.bias)
         activated = last_activation or layer < hyper.layers - 1
+        if layer and hyper.layer_norm:
+            modules.append(nn.LayerNorm(hyper.hidden_dim, elementwise_affine=False))
         modules += [linear, ACTIVATIONS[hyper.activation]() if activated else nn.Identity(), nn.Dropout(hyper.dropout)]
     return nn.Sequential(*modules)

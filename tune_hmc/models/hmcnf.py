@@ -62,7 +62,8 @@ class HMCNF(Model):
 
     def loss(self, features: Tensor, truth: Tensor) -> Tensor:
         logits = self._logits(features)
-        entropy = nn.functional.binary_cross_entropy_with_logits(logits, truth.float().expand_as(logits))
+        targets = truth.float().expand_as(logits)
+        entropies = nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(0)
         probabilities = logits.sigmoid().mean(0)
         parents, children = (probabilities.index_select(1, labels) for labels in self.edges)
-        return 2 * entropy + self.violation_weight * (children - parents).relu().square().mean()
+        return self.mean_loss(entropies, truth) + self.violation_weight * (children - parents).relu().square().mean()

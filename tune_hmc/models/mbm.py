@@ -20,6 +20,8 @@ class BoxHyperparameters(EmbeddingHyperparameters):
     volume_temperature: float = Field(default=5.0, ge=MIN_TEMPERATURE, le=MAX_TEMPERATURE)
     temperature_at_width: int = Field(default=0, ge=0)
     """If given, the temperature is meant for this width, and grows in proportion to `hidden_dim`."""
+    sample_negatives_below: float = Field(default=0.0, ge=0, le=1)
+    """A false label of lower probability than this enters the loss by chance, and then counts for more."""
 
     @property
     def temperature(self) -> float:
@@ -43,6 +45,7 @@ class MBM(EmbeddingModel):
     def __init__(self, task: Task, hyper: BoxHyperparameters) -> None:
         super().__init__(task, hyper)
         self.temperature, self.width_lr_factor = hyper.temperature, hyper.width_lr_factor
+        self.sample_negatives_below = hyper.sample_negatives_below
         self.encoder = encoder(task.n_features, hyper)
         self.centre = nn.Parameter(hyper.label_init_scale * torch.rand(task.n_labels, hyper.hidden_dim))
         self.raw_half_width = nn.Parameter(torch.empty_like(self.centre).normal_(0.01, 0.005))
@@ -52,6 +55,14 @@ class MBM(EmbeddingModel):
 
     def _scores(self, features: Tensor, half_width: Tensor) -> Tensor:
         return kernels.mbm_log_probability(self.encoder(features), self.centre, half_width, self.temperature)
+
+    def log_loss(self, scores: Tensor, truth: Tensor) -> Tensor:
+        losses = super().log_loss(scores, truth)
+        if not self.sample_negatives_below:
+            return losses
+        # Unbiased, and a CPU's backward pass skips what is left out: nearly all of a large taxonomy.
+        chance = (scores.detach().exp() / self.sample_negatives_below + truth).clamp(1e-6, 1)
+        return losses * ((torch.rand_like(chance) < chance) / chance)
 
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
         return [
@@ -79,4 +90,5 @@ class MBMT(TaxonomyLoss, MBM):
             upward, downward = kernels.mbm_containment(self.centre, half_width, pairs, self.temperature)
             return -torch.add(upward, log1mexp(downward))
 
-        return self.log_loss(self._scores(features, half_width), truth).mean() + self.taxonomy_loss(pair_losses)
+        losses = self.log_loss(self._scores(features, half_width), truth)
+        return self.mean_loss(losses, truth) + self.taxonomy_loss(pair_losses)

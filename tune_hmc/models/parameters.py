@@ -43,8 +43,13 @@ def setting_parameters(space: Space, dataset: str, spec: ModelSpec, n_cells: int
     return {name: domain.within_work(n_cells) for name, domain in checked.items()}
 
 
-def typical_configuration(parameters: Parameters) -> Configuration:
-    return {name: domain.typical for name, domain in parameters.items()}
+def start_configuration(parameters: Parameters, trial: int = 0) -> Configuration:
+    return {name: domain.start_of(trial) for name, domain in parameters.items()}
+
+
+def n_starts(parameters: Parameters) -> int:
+    """How many of a study's trials are given by the space, not sampled."""
+    return max([1, *(len(domain.starts) for domain in parameters.values())])
 
 
 def hyperparameters(model: type[Model], configuration: Configuration, place: object) -> Hyperparameters:

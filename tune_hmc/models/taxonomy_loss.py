@@ -1,5 +1,6 @@
 """What makes a -T model: the loss L_G, which teaches the taxonomy to the label embeddings."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -13,7 +14,20 @@ class TaxonomyHyperparameters(EmbeddingHyperparameters):
     taxonomy_weight: float = Field(default=1e-7, ge=0)
     weight_at_pairs: int = Field(default=0, ge=0)
     """If given, the weight is meant for this many ancestor pairs, and falls in proportion for more."""
+    weight_at_frequency: float = Field(default=0.0, ge=0, le=1)
+    """If given, the weight is meant for this mean label frequency, and grows with it, as the data's gradients do."""
     label_sample_percent: float = Field(default=30, gt=0, le=100)
+    max_sampled_pairs: int = Field(default=0, ge=0)
+    """If given, fewer labels are sampled where they would make more pairs than this, and each pair weighs more."""
+
+    def share_and_weight(self, task: Task) -> tuple[float, float]:
+        """The share of labels to sample, and ν, for this task."""
+        n_pairs, share = task.taxonomy.pairs.shape[1], self.label_sample_percent / 100
+        weight = self.taxonomy_weight * (self.weight_at_pairs or n_pairs) / n_pairs
+        if self.weight_at_frequency:
+            weight *= task.label_frequencies.mean().item() / self.weight_at_frequency
+        excess = max(1.0, share**2 * n_pairs / (self.max_sampled_pairs or n_pairs))
+        return share / math.sqrt(excess), weight * excess
 
 
 class TaxonomyLoss(Model):
@@ -30,8 +44,8 @@ class TaxonomyLoss(Model):
         super().__init__(task, hyper)
         self.register_buffer("pairs", torch.tensor(task.taxonomy.pairs), persistent=False)
         self.n_labels, n_pairs = task.n_labels, self.pairs.shape[1]
-        self.taxonomy_weight = hyper.taxonomy_weight * (hyper.weight_at_pairs or n_pairs) / n_pairs
-        self.n_sampled = max(2, round(task.n_labels * hyper.label_sample_percent / 100))
+        share, self.taxonomy_weight = hyper.share_and_weight(task)
+        self.n_sampled = max(2, round(task.n_labels * share))
         # A GPU must not wait to learn how many pairs were drawn, so it pads them to a count that is never reached.
         generator = torch.Generator().manual_seed(0)
         counts = torch.stack([self._in_sample(generator).sum() for _ in range(50)]).float()

@@ -71,7 +71,7 @@ class SettingHistory:
 
     def final_configuration(self, trial: TrialEntry | None) -> Configuration:
         if trial is None:
-            return {name: domain.typical for name, domain in self.entry.parameters.items()}
+            return {name: domain.choices[0] for name, domain in self.entry.parameters.items()}
         return trial.configuration | {"epochs": trial.best_epoch or 1}
 
     @property

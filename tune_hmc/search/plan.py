@@ -12,7 +12,7 @@ from tune_hmc.data.dataset import Dataset
 from tune_hmc.data.loading import load
 from tune_hmc.data.spec import DatasetSpec, resolve
 from tune_hmc.errors import InputError
-from tune_hmc.models.parameters import check_space, setting_parameters, typical_configuration
+from tune_hmc.models.parameters import check_space, n_starts, setting_parameters, start_configuration
 from tune_hmc.models.registry import ModelSpec, resolve_models
 from tune_hmc.runs.entries import DatasetEntry, SettingEntry
 from tune_hmc.runs.history import History
@@ -35,7 +35,7 @@ class Setting:
         model, protocol = self.model.load(), self.entry.protocol
         if not model.trains:
             return speed.step, speed.step
-        hyper = model.Hyper.model_validate(typical_configuration(self.entry.parameters))
+        hyper = model.Hyper.model_validate(start_configuration(self.entry.parameters))
         epoch = cost.epoch_seconds(model, hyper, self.size, speed)
         epochs = hyper.epochs if protocol.method == "fixed" else min(protocol.max_epochs, TYPICAL_EPOCHS)
         return epoch * epochs * (0.6 if protocol.rungs else 1), epoch * epochs * 1.2
@@ -151,7 +151,7 @@ def _setting(plan: Plan, dataset: str, model: ModelSpec) -> Setting:
         if varying:
             raise InputError(f"{place}: the method is `fixed`, but {varying[0]} has several values")
         if "epochs" in parameters and "max_epochs" in space.model_fields_set:
-            parameters["epochs"] = Domain(value=min(int(parameters["epochs"].typical), space.max_epochs))
+            parameters["epochs"] = Domain(value=min(int(parameters["epochs"].choices[0]), space.max_epochs))
         n_trials = 0
     elif "epochs" in parameters:
         raise InputError(f"{place}: a search finds `epochs` itself; set `max_epochs`, or use `method: fixed`")
@@ -161,6 +161,8 @@ def _setting(plan: Plan, dataset: str, model: ModelSpec) -> Setting:
         n_trials = min(n_points, space.trials) if "trials" in space.model_fields_set else n_points
     else:
         n_trials = space.trials if varying else 1
+        if space.max_work and "trials" not in plan.choices:
+            n_trials = min(n_trials, max(n_starts(parameters), int(space.max_work / size.train / size.labels)))
     entry = SettingEntry(
         dataset=dataset,
         model=model.name,

@@ -9,7 +9,7 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from tune_hmc.models.parameters import typical_configuration
+from tune_hmc.models.parameters import n_starts, start_configuration
 from tune_hmc.runs.entries import SettingEntry, TrialEntry
 from tune_hmc.runs.optuna_view import as_optuna_trial
 from tune_hmc.spaces.distributions import distributions
@@ -22,7 +22,7 @@ MIN_RIVALS = 2
 class Study:
     def __init__(self, setting: SettingEntry, finished: Iterable[TrialEntry]) -> None:
         self._setting = setting
-        self._typical = typical_configuration(setting.parameters)
+        self._n_starts = n_starts(setting.parameters)
         self._distributions = distributions(setting.parameters)
         self._asked: dict[int, optuna.Trial] = {}
         self._rungs: defaultdict[int, dict[int, float]] = defaultdict(dict)
@@ -36,15 +36,15 @@ class Study:
         setting, protocol = self._setting, self._setting.protocol
         if protocol.method == "grid":
             return self._grid_point(number)
-        if number == 0:
-            return self._typical
+        if number < self._n_starts:
+            return start_configuration(setting.parameters, number)
         seed = zlib.crc32(f"{setting.dataset}/{setting.model}/{protocol.search_seed}/{number}".encode())
         if protocol.method == "random":
             self._study.sampler = optuna.samplers.RandomSampler(seed)
         else:
             self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
         self._asked[number] = self._study.ask(self._distributions)
-        return self._typical | self._asked[number].params
+        return start_configuration(setting.parameters) | self._asked[number].params
 
     def tell(self, trial: TrialEntry) -> None:
         for epoch, valid_map in trial.rungs.items():
@@ -60,6 +60,8 @@ class Study:
         rung = self._rungs[epoch]
         rivals = [score for other, score in rung.items() if other != number]
         rung[number] = valid_map
+        if number < self._n_starts:  # known to be good, and some of them start slowly
+            return True
         share = 1 - 1 / self._setting.protocol.reduction_factor
         return len(rivals) < MIN_RIVALS or bool(valid_map >= np.quantile(rivals, share))
 

@@ -55,7 +55,7 @@ def _outcomes(job: Job, dataset: Dataset) -> Iterator[Outcome]:
     else:
         saved = (Predictor.from_files(files, job.model) for files in job.members)
         # Models of an earlier winner may still lie in the run folder.
-        members = {p.manifest.seed: p.model for p in saved if p.manifest.hyperparameters == hyper.model_dump()}
+        members = {p.manifest.seed: p.model for p in saved if model_class.Hyper(**p.manifest.hyperparameters) == hyper}
         metrics = score_ensemble(dataset, list(members.values()), hyper, device)
         yield Outcome("complete", {"metrics": metrics, "members": len(members)})
 

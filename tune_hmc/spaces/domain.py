@@ -27,8 +27,8 @@ class Domain(BaseModel):
     min: Bound | None = None
     max: Bound | None = None
     distribution: Literal["uniform", "int_uniform", "log_uniform_values"] | None = None
-    start: Written | None = None
-    """The value of a study's first trial."""
+    start: Written | list[Written] | None = None
+    """The value of a study's first trial, or the values of its first few."""
     max_work: float | None = Field(default=None, gt=0)
     """Leave out the `values` for which value × training rows × labels is larger than this."""
 
@@ -50,8 +50,8 @@ class Domain(BaseModel):
             raise ValueError(f"a logarithmic range needs a positive `min`, got {self.min}")
         if self.max_work and not (self.values and all(isinstance(value, int) for value in self.values)):
             raise ValueError("`max_work` needs `values` that are whole numbers")
-        if self.start is not None and self.start not in self:
-            raise ValueError(f"`start` is {self.start!r}, which is not among the possible values")
+        if outside := [value for value in self.starts if value not in self]:
+            raise ValueError(f"`start` is {outside[0]!r}, which is not among the possible values")
         return self
 
     def __contains__(self, value: Value) -> bool:
@@ -87,10 +87,15 @@ class Domain(BaseModel):
         return self.distribution == "int_uniform" or (whole_bounds and self.distribution != "uniform")
 
     @property
-    def typical(self) -> Value:
-        """`start`, or else the middle."""
-        if self.start is not None:
-            return self.start
+    def starts(self) -> list[Value]:
+        if self.start is None:
+            return []
+        return self.start if isinstance(self.start, list) else [self.start]
+
+    def start_of(self, trial: int) -> Value:
+        """The last `start` also serves the later trials. Without any, it is the middle."""
+        if self.starts:
+            return self.starts[: trial + 1][-1]
         if self.choices:
             return self.choices[len(self.choices) // 2]
         middle = math.sqrt(math.prod(self.bounds)) if self.is_log else sum(self.bounds) / 2
@@ -102,4 +107,5 @@ class Domain(BaseModel):
             return self
         sizes = sorted(map(int, self.choices))
         kept = [size for size in sizes if size * n_cells <= self.max_work] or sizes[:1]
-        return Domain(values=list(kept), start=None if self.start is None else min(int(self.start), kept[-1]))
+        starts: list[Value] = [min(int(start), kept[-1]) for start in self.starts]
+        return Domain(values=list(kept), start=starts if len(starts) > 1 else next(iter(starts), None))

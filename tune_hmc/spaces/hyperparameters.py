@@ -23,8 +23,11 @@ class Hyperparameters(BaseModel):
     hidden_dim: int = Field(default=128, ge=1)
     layers: int = Field(default=2, ge=1)
     activation: Literal["softplus", "relu", "gelu", "sigmoid"] = "softplus"
+    layer_norm: bool = False
     dropout: float = Field(default=0.0, ge=0, lt=1)
     input_dropout: float = Field(default=0.0, ge=0, lt=1)
     scaling: Scaling = "standard"
+    row_weighting: float = Field(default=0.0, ge=0)
+    """A row with n labels weighs 1 / n^this in the loss. MAP counts every row alike, however many it has."""
     averaging_epochs: float = Field(default=0.0, ge=0)
     """Score with a moving average of the weights over about this many epochs; 0 scores with the last ones."""

@@ -35,6 +35,8 @@ class Space(Protocol):
     datasets: list[str | dict[str, Any]] = []
     models: list[str] = []
     trials: int = Field(default=16, ge=1)
+    max_work: float | None = Field(default=None, gt=0)
+    """Fewer trials where trials × training rows × labels is larger than this, but all those that `start` gives."""
     seeds: int = Field(default=3, ge=0)
     parameters: Parameters = {}
     """For every model that has a hyperparameter of that name."""

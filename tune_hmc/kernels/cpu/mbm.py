@@ -4,16 +4,18 @@ In each dimension the intersection is shorter than the input's side by a `gap`: 
 the input sticks out beyond the label's two faces. The log-probability is minus the sum of what these
 gaps cost in log-volume.
 
-A soft ramp differs from max(x, 0) only within a few β of a face, where an input seldom lies. So each block of
-dimensions takes the hard ramp first, at a third of the cost, and the soft ones only if it came that close.
+A soft ramp differs from max(x, 0) only within a few β of a face, where an input seldom lies. So the kernels
+take the hard ramp, at a third of the cost, and mend the result where an input came that close.
 """
 
-from numpy import float32, int32
+from numpy import float32
 
 from tune_hmc.jit import inline, kernel
 from tune_hmc.kernels.cpu.maths import (
     BETA,
     DELTA,
+    ONE,
+    TWO,
     ZERO,
     Floats,
     Real,
@@ -24,61 +26,73 @@ from tune_hmc.kernels.cpu.maths import (
     volume_loss_slope,
 )
 
-_BLOCK = 128
-# The bits of a positive float sort as it does, and only a minimum of integers vectorises.
-_NEAR = float32(12 * BETA).view(int32)  # softplus(−12) is below 1e-5
+Vectors = tuple[Floats, ...]
+_BLOCK = 256  # dimensions that are searched for a near one
+_NEAR = float32(12 * BETA)  # softplus(−12) is below 1e-5
+_MOST_GAP = float32(1.4 * BETA)  # that two soft ramps add to the hard one: 2 β log 2
+_NEGLIGIBLE = float32(3e-5)  # of a score
 
 
 @inline
-def _score(x: Floats, centre: Floats, half_width: Floats, per_temperature: Real, soft: bool) -> tuple[Real, bool]:
-    """The score, and whether the input is near a face."""
-    score, nearest = ZERO, _NEAR
+def _score(x: Floats, centre: Floats, half_width: Floats, per_temperature: Real, soft: bool) -> tuple[Real, Real]:
+    """The score, and in how many dimensions the input is near a face."""
+    score = n_near = ZERO
     for d in range(len(x)):
         distance, reach = abs(x[d] - centre[d]), half_width[d] - DELTA
-        nearest = min(nearest, float32(abs(distance - reach)).view(int32))
+        n_near += ONE if abs(distance - reach) < _NEAR else ZERO
         gap = soft_ramp(distance - reach) + soft_ramp(-distance - reach) if soft else positive_part(distance - reach)
         score -= volume_loss(gap * per_temperature)
-    return score, bool(nearest < _NEAR)
+    return score, n_near
 
 
 @inline
-def _add_gradients(
-    inputs: tuple[Floats, ...], gradients: tuple[Floats, ...], upstream: Real, per_temperature: Real, soft: bool
-) -> bool:
-    """Add the hard ramp's gradients, or what the soft ramps change in them. Say whether the input is near a face."""
-    x, centre, half_width = inputs
-    d_x, d_centre, d_half_width = gradients
-    nearest = _NEAR
+def _add_hard_gradients(inputs: Vectors, gradients: Vectors, upstream: Real, per_temperature: Real) -> Real:
+    """Gives the number of dimensions in which the input is near a face."""
+    (x, centre, half_width), (d_x, d_centre, d_half_width) = inputs, gradients
+    n_near = ZERO
     for d in range(len(x)):
         offset = x[d] - centre[d]
-        distance, reach = abs(offset), half_width[d] - DELTA
-        nearest = min(nearest, float32(abs(distance - reach)).view(int32))
-        # The slope hardly changes over a few β, so the hard gap serves for it.
-        slope = upstream * volume_loss_slope(positive_part(distance - reach) * per_temperature)
-        near, far = slope if distance > reach else ZERO, ZERO
-        if soft:
-            near, far = slope * soft_step(distance - reach) - near, slope * soft_step(-distance - reach)
-        pull = near - far if offset > ZERO else far - near
+        beyond = abs(offset) - (half_width[d] - DELTA)
+        n_near += ONE if abs(beyond) < _NEAR else ZERO
+        slope = upstream * volume_loss_slope(beyond * per_temperature) if beyond > ZERO else ZERO
+        pull = slope if offset > ZERO else -slope
         d_x[d] -= pull
         d_centre[d] += pull
-        d_half_width[d] += near + far
-    return bool(nearest < _NEAR)
+        d_half_width[d] += slope
+    return n_near
+
+
+@inline
+def _soften_gradients(inputs: Vectors, gradients: Vectors, upstream: Real, per_temperature: Real, n_near: Real) -> None:
+    """Add what the soft ramps change. The early exit keeps this loop scalar, so that it skips most dimensions."""
+    (x, centre, half_width), (d_x, d_centre, d_half_width) = inputs, gradients
+    for d in range(len(x)):
+        if n_near == ZERO:
+            return
+        offset = x[d] - centre[d]
+        beyond = abs(offset) - (half_width[d] - DELTA)
+        if abs(beyond) < _NEAR:
+            # The slope hardly changes over a few β, so the hard gap serves for it.
+            slope = upstream * volume_loss_slope(positive_part(beyond) * per_temperature)
+            near = slope * (soft_step(beyond) - (ONE if beyond > ZERO else ZERO))
+            far = slope * soft_step(beyond - TWO * abs(offset))
+            pull = near - far if offset > ZERO else far - near
+            d_x[d] -= pull
+            d_centre[d] += pull
+            d_half_width[d] += near + far
+            n_near -= ONE
 
 
 @kernel
 def forward(points: Floats, centre: Floats, half_width: Floats, temperature: float, out: Floats) -> None:
     per_temperature = float32(1 / temperature)
     for label in range(len(centre)):
-        out[label] = ZERO
-        for first in range(0, points.shape[1], _BLOCK):
-            block = slice(first, first + _BLOCK)
-            box_centre, box_half = centre[label][block], half_width[label][block]
-            for row in range(len(points)):
-                # A literal flag gives each case a loop of its own.
-                score, is_near = _score(points[row][block], box_centre, box_half, per_temperature, False)
-                if is_near:
-                    score, _ = _score(points[row][block], box_centre, box_half, per_temperature, True)
-                out[label, row] += score
+        for row in range(len(points)):
+            # A literal flag gives each case a loop of its own.
+            score, n_near = _score(points[row], centre[label], half_width[label], per_temperature, False)
+            if n_near * _MOST_GAP * per_temperature > _NEGLIGIBLE * -score:
+                score, _ = _score(points[row], centre[label], half_width[label], per_temperature, True)
+            out[label, row] = score
 
 
 @kernel
@@ -97,9 +111,14 @@ def backward(
         d_centre[label], d_half_width[label] = ZERO, ZERO
         for first in range(0, points.shape[1], _BLOCK):
             block = slice(first, first + _BLOCK)
-            box, d_box = (centre[label, block], half_width[label, block]), (d_centre[label, block], d_half_width[label, block])
+            box, d_box = (
+                (centre[label, block], half_width[label, block]),
+                (d_centre[label, block], d_half_width[label, block]),
+            )
             for row in range(len(points)):
-                inputs, gradients = (points[row, block], *box), (d_points[row, block], *d_box)
                 weight = upstream[label, row] * per_temperature
-                if _add_gradients(inputs, gradients, weight, per_temperature, False):
-                    _add_gradients(inputs, gradients, weight, per_temperature, True)
+                if weight == ZERO:  # most are, where negatives are sampled
+                    continue
+                inputs, gradients = (points[row, block], *box), (d_points[row, block], *d_box)
+                n_near = _add_hard_gradients(inputs, gradients, weight, per_temperature)
+                _soften_gradients(inputs, gradients, weight, per_temperature, n_near)
