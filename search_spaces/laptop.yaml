@@ -14,7 +14,7 @@ parameters:
   batch_size: {value: 64}
   lr: {min: 1.5e-3, max: 1e-2, distribution: log_uniform_values, start: [6e-3, 4e-3, 3e-3]}
   weight_decay: {min: 0.03, max: 0.8, distribution: log_uniform_values, start: [0.4, 0.4, 0.1]}
-  hidden_dim: {values: [128, 256, 512], start: 256, max_work: 1e9}
+  hidden_dim: {values: [128, 256, 512], start: 256, max_work: 2e9}
   layers: {values: [2, 3], start: [2, 3, 2]}
   activation: {values: [softplus, gelu], start: [gelu, softplus, softplus]}
   layer_norm: {values: [false, true], start: [false, false, true]}

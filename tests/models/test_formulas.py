@@ -68,6 +68,43 @@ def test_a_sample_holds_its_share_of_the_pairs_and_fits_the_padding():
     assert counts.max() <= model.padded_pairs
 
 
+def test_the_taxonomy_weight_follows_the_task():
+    n_pairs = DATASET.taxonomy.pairs.shape[1]
+    scaled = build("mbm-t", taxonomy_weight=1, weight_at_pairs=2 * n_pairs, weight_at_frequency=0.02)
+    assert scaled.taxonomy_weight == pytest.approx(2 * 5)
+    fewer = build("mbm-t", taxonomy_weight=1, label_sample_percent=100, max_sampled_pairs=n_pairs // 4)
+    assert (fewer.n_sampled, fewer.taxonomy_weight) == (15, pytest.approx(n_pairs / (n_pairs // 4)))
+
+
+@pytest.mark.parametrize("name", ["mbm", "mvm", "mhm", "boxe", "chmcnn", "hmcn-f", "mlp"])
+def test_row_weighting_is_a_weighted_mean_of_the_rows_losses(name):
+    fixed = {"violation_weight": 0} if name == "hmcn-f" else {}
+    plain, weighted = build(name, **fixed), build(name, row_weighting=0.5, **fixed)
+    by_row = torch.stack([plain.loss(row[None], truth[None]) for row, truth in zip(FEATURES, TRUTH, strict=True)])
+    weights = TRUTH.sum(1).clamp(min=1) ** -0.5
+    assert weights.std() > 0
+    torch.testing.assert_close(weighted.loss(FEATURES, TRUTH), (weights * by_row).sum() / weights.sum())
+
+
+def test_sampling_negatives_skips_most_and_keeps_the_mean_gradient():
+    torch.manual_seed(0)
+    scores = torch.linspace(-6, -1, 30).repeat(20_000, 1).requires_grad_()
+    truth = TRUTH[0].expand_as(scores)
+    whole, sampled = (
+        torch.autograd.grad(build("mbm", sample_negatives_below=below).log_loss(scores, truth).sum(), scores)[0]
+        for below in (0, 0.2)
+    )
+    assert (sampled == 0).float().mean() > 0.5
+    assert torch.equal(sampled[truth], whole[truth])
+    torch.testing.assert_close(sampled.mean(0), whole.mean(0), rtol=0.2, atol=0)
+
+
+def test_layer_norm_makes_the_encoding_blind_to_the_scale_of_its_first_layer():
+    for layer_norm in False, True:
+        encoder = build("mlp", activation="relu", layer_norm=layer_norm).encoder
+        assert torch.allclose(encoder(10 * FEATURES), encoder(100 * FEATURES), atol=1e-3) == layer_norm
+
+
 def test_the_taxonomy_loss_lowers_violations():
     def metrics(weight):
         hyper = MODELS["mbm-t"].Hyper(hidden_dim=32, lr=3e-3, epochs=30, batch_size=32, taxonomy_weight=weight)

@@ -63,6 +63,18 @@ def test_an_interrupted_run_equals_an_uninterrupted_one(tmp_path):
     assert list(whole.ensembles["members"]) == [2]
 
 
+def test_a_study_begins_with_its_starts_and_never_prunes_them(tmp_path):
+    parameters = {
+        "lr": {"min": 1e-6, "max": 0.03, "start": [0.03, 0.02, 0.01, 1e-6]},
+        "hidden_dim": {"values": [8, 16, 10**6], "start": [8, 10**6], "max_work": 1e8},
+    }
+    drive(tmp_path, seeds=0, parameters=TINY_SPACE["parameters"] | parameters)
+    trials = load_results(tmp_path).trials
+    assert trials[["lr", "hidden_dim"]].to_numpy().tolist() == [[0.03, 8], [0.02, 16], [0.01, 16], [1e-6, 16]]
+    assert trials["valid_map"].idxmin() == 3
+    assert set(trials["state"]) == {"complete"}
+
+
 def test_jobs_that_were_underway_leave_no_gap(tmp_path):
     drive(tmp_path, slots=3, stop_after=2, trials=7)
     drive(tmp_path, slots=3, trials=7)

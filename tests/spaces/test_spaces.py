@@ -1,7 +1,8 @@
 import pytest
 
 from tune_hmc import InputError
-from tune_hmc.search.plan import make_plan
+from tune_hmc.runs.history import History
+from tune_hmc.search.plan import make_plan, plan_for
 from tune_hmc.search.request import Request
 from tune_hmc.spaces.space import load_preset, load_space, preset_names
 
@@ -34,6 +35,14 @@ def test_narrower_sections_win(tmp_path):
     assert not found["derisi_fun", "mbm"]["volume_temperature"].is_whole
 
 
+@pytest.mark.parametrize(("flags", "expected"), [({}, [8, 3]), ({"trials": 9}, [9, 9]), ({"trials": 2}, [2, 2])])
+def test_large_datasets_get_fewer_trials_unless_a_flag_says_otherwise(tmp_path, flags, expected):
+    (tmp_path / "space.yaml").write_text("max_work: 6.5e6\nparameters: {lr: {min: 1, max: 3, start: [1, 2, 3]}}")
+    request = Request(space=tmp_path / "space.yaml", datasets="derisi_fun,derisi_go", models="mvm", **flags)
+    plan = plan_for(request, request.space_name, History(), dry=True)
+    assert [setting.entry.n_trials for setting in plan.settings] == expected
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -43,6 +52,7 @@ def test_narrower_sections_win(tmp_path):
         ("parameters: {lr: {min: 2, max: 1}}", "`min` must be below `max`"),
         ("parameters: {lr: {min: 0, max: 1, distribution: log_uniform_values}}", "positive `min`"),
         ("parameters: {lr: {values: [1, 2], start: 3}}", "`start` is 3"),
+        ("parameters: {lr: {min: 1, max: 2, start: [1, 4]}}", "`start` is 4"),
         ("parameters: {dropout: [0.1, 1.5]}", "dropout: .* got 1.5"),
         ("parameters: {volume_temperature: 0.05}", "volume_temperature: .* got 0.05"),
         ("parameters: {epochs: 5}", "set `max_epochs`"),

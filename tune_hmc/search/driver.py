@@ -59,7 +59,7 @@ def search(request: Request, *, quiet: bool = False) -> Path:
 
         history = read_history(folder)
         if Campaign(plan, history, record, request, capacity, progress.say).is_done:
-            return folder
+            return folder  # without starting Ray
         connect()
         campaign = Campaign(plan, history, record, request, capacity, progress.say, budget)
         for share in sorted({search.gpu_share for search in campaign.searches}):

@@ -1,11 +1,13 @@
 """Sharing a time budget among settings, so that each still gets its final runs."""
 
+import math
 import time
 from collections.abc import Sequence
 
 from tune_hmc.search.setting_search import SettingSearch
 
 USABLE_SHARE = 0.85  # the rest covers starting workers, wrong estimates and the report
+FINAL_PER_TRIAL = 1.5  # a final run also trains on the validation rows
 
 
 class TimeBudget:
@@ -35,12 +37,13 @@ class TimeBudget:
 
         trial, final = search.job_seconds(pace)
         n_seeds = search.history.entry.n_seeds
-        in_a_row = trial + final * -(-n_seeds // slots)
+        rounds_of_finals = math.ceil(n_seeds / slots)
+        in_a_row = trial + final * rounds_of_finals
         if started and (needed(started + 1) > left * slots or in_a_row > left):
             search.end_search()
             return
         # A trial's length bounds that of its final runs, so this also shortens those where time is very short.
         own_share = (trial + n_seeds * final) / max(needed(1), trial + n_seeds * final)
         search.max_trial_seconds = min(
-            left * slots * own_share / (1 + 1.5 * n_seeds), left / (1 + 1.5 * -(-n_seeds // slots))
+            left * slots * own_share / (1 + FINAL_PER_TRIAL * n_seeds), left / (1 + FINAL_PER_TRIAL * rounds_of_finals)
         )
