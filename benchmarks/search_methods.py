@@ -35,10 +35,14 @@ def trials(setting, dataset, *, asha):
     for number in count():
         start, configuration = time.process_time(), study.ask(number)
         for outcome in work(Job("trial", entry.dataset, setting.model, entry.protocol, number, configuration), dataset):
-            if asha and outcome.state == "at rung":
-                if not study.survives(number, outcome.fields["epochs"], outcome.fields["valid_map"]):
-                    break
-        fields = outcome.fields | {"seconds": time.process_time() - start, "configuration": configuration}
+            fields = outcome.fields
+            if (
+                asha
+                and outcome.state == "at rung"
+                and not study.survives(number, fields["epochs"], fields["valid_map"])
+            ):
+                break
+        fields |= {"seconds": time.process_time() - start, "configuration": configuration}
         state = "pruned" if outcome.state == "at rung" else outcome.state
         trial = TrialEntry(dataset=entry.dataset, model=entry.model, trial=number, state=state, **fields)
         study.tell(trial)

@@ -86,6 +86,14 @@ def full_report(tmp_path_factory):
     return build_report(folder, scores=folder / "scores.csv", out=folder / "out").parent
 
 
+def test_the_chosen_model_is_the_best_on_validation(full_report):
+    chosen, valid, test = (
+        pd.read_csv(full_report / "tables" / f"{name}.csv") for name in ("chosen", "validation", "scores")
+    )
+    assert list(chosen["valid_map"]) == list(valid.groupby("dataset", sort=False)["mean"].max())
+    assert list(chosen["map"]) == list(chosen.merge(test.query("metric == 'map'"))["mean"])
+
+
 def test_every_part_is_there(full_report):
     figures = ["cd_map", "cd_cmap", "cd_cv", "roc", "label_sizes", "width_map", "width_cv", "progress"]
     assert all(

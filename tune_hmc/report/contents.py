@@ -7,7 +7,7 @@ from tune_hmc.report.critical_difference import diagram
 from tune_hmc.report.drawing import Picture
 from tune_hmc.report.naming import HEADLINE, METRICS
 from tune_hmc.report.results import Results
-from tune_hmc.report.score_tables import Layout, holm_table, metric_table, published_table, wilcoxon_table
+from tune_hmc.report.score_tables import Layout, chosen_table, holm_table, metric_table, published_table, wilcoxon_table
 from tune_hmc.report.significance import Comparison
 from tune_hmc.report.tables import Table
 
@@ -83,6 +83,7 @@ def sections(results: Results, comparisons: dict[str, Comparison], control: str)
     parts: dict[str, list[Table | Picture | None]] = {
         "Scores": [
             metric_table(results, Layout("scores", "Scores", list(comparisons), SCORES), ranks=comparisons),
+            chosen_table(results),
             published_table(results),
         ],
         "Significance": [
