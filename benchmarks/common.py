@@ -8,6 +8,7 @@ from statistics import median
 from unittest import mock
 
 import torch
+from torch.nn.functional import linear, softplus
 
 from tune_hmc import kernels
 from tune_hmc.data.loading import load
@@ -54,7 +55,7 @@ def plain_step(dataset, model, batch_size, device="cpu"):
 
     def step():
         features, truth = examples.batch(torch.randint(len(examples), (batch_size,), device=device))
-        with mock.patch.multiple(kernels, backend_for=lambda device: reference, softplus=torch.nn.functional.softplus):
+        with mock.patch.multiple(kernels, backend_for=lambda device: reference, softplus=softplus, linear=linear):
             if model == "boxe":
                 is_true, labels = truth.sort(descending=True)
                 loss = torch.nn.functional.multilabel_margin_loss(network(features), labels.where(is_true, -1))

@@ -1,5 +1,6 @@
 """On one core: whole training steps beside plain PyTorch, MAP beside scikit-learn, and the machine's limits."""
 
+import tune_hmc  # noqa: F401  # isort: skip  # before torch, as in a worker: it sets how idle threads wait
 import numpy as np
 import torch
 from common import benchmark_data, hardware, our_step, plain_step, side_by_side

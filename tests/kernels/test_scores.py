@@ -118,6 +118,12 @@ def test_chunked(monkeypatch):
     assert_agrees(chunked.boxe_squared_distance, reference.boxe_squared_distance, boxes("ordinary"))
 
 
+@pytest.mark.parametrize("n_rows", [1, 4])
+def test_few_rows_linear(n_rows):
+    x, weight, size = boxes("ordinary", n_rows)
+    assert_agrees(cpu.few_rows_linear, torch.nn.functional.linear, (x, weight, size[:, 0]))
+
+
 def test_softplus():
     raw = torch.cat([torch.linspace(-60, 60, 5001), torch.tensor([1e-8, 1e6])])
     ours, exact = raw.clone().requires_grad_(), raw.double().requires_grad_()

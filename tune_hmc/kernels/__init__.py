@@ -1,9 +1,18 @@
 """Box scoring that never builds a rows × labels × width tensor. `reference` has the formulas."""
 
+import torch
 from torch import Tensor, nn
 
 from tune_hmc.kernels import cpu, reference
 from tune_hmc.kernels.dispatch import backend_for
+
+FEW_ROWS = 4
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`functional.linear` for [rows, features]. It is faster on a CPU when training on a few rows."""
+    is_few = len(x) <= FEW_ROWS and x.is_cpu and torch.is_grad_enabled()
+    return cpu.few_rows_linear(x, weight, bias) if is_few else nn.functional.linear(x, weight, bias)
 
 
 def softplus(raw: Tensor) -> Tensor:

@@ -1,17 +1,23 @@
 """The multi-layer perceptron that the models share."""
 
-from torch import nn
+from torch import Tensor, nn
 
+from tune_hmc import kernels
 from tune_hmc.spaces.hyperparameters import Hyperparameters
 
 ACTIVATIONS = {"softplus": nn.Softplus, "relu": nn.ReLU, "gelu": nn.GELU, "sigmoid": nn.Sigmoid}
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return kernels.linear(input, self.weight, self.bias)
 
 
 def encoder(n_features: int, hyper: Hyperparameters, *, last_activation: bool = True) -> nn.Sequential:
     """[rows, features] -> [rows, hidden_dim]."""
     modules: list[nn.Module] = [nn.Dropout(hyper.input_dropout)]
     for layer in range(hyper.layers):
-        linear = nn.Linear(hyper.hidden_dim if layer else n_features, hyper.hidden_dim)
+        linear = Linear(hyper.hidden_dim if layer else n_features, hyper.hidden_dim)
         nn.init.kaiming_uniform_(linear.weight)
         nn.init.zeros_(linear.bias)
         activated = last_activation or layer < hyper.layers - 1

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tune_hmc.kernels.cpu import boxe, containment, mbm, softplus
+from tune_hmc.kernels.cpu import boxe, containment, linear, mbm, softplus
 
 _ROWS_IN_CACHE = 64  # every label passes over these points and their gradients: 256 kB at width 500
 
@@ -98,6 +98,26 @@ class _Softplus(torch.autograd.Function):
         d_raw = torch.empty(upstream.shape)
         softplus.backward(*(array.ravel() for array in _arrays(*ctx.saved_tensors, upstream, d_raw)))
         return d_raw
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        out = torch.empty(len(x), len(weight))
+        linear.forward(*_arrays(x, weight, bias, out))
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, ...]:
+        gradients = [torch.empty(tensor.shape) for tensor in ctx.saved_tensors]
+        linear.backward(*_arrays(*ctx.saved_tensors, upstream, *gradients))
+        return *gradients, upstream.sum(0)
+
+
+def few_rows_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    out: Tensor = _Linear.apply(x, weight, bias)
+    return out
 
 
 def positive(raw: Tensor) -> Tensor:
