@@ -19,7 +19,7 @@ from tune_hmc.search.study import Study
 from tune_hmc.search.worker import work
 from tune_hmc.spaces.space import load_preset
 
-SETTINGS = ["cellcycle_fun/mbm", "diatoms/mbm", "spo_fun/mlp", "enron/chmcnn"]
+SETTINGS = ["cellcycle_fun/mbm", "spo_fun/chmcnn", "enron/mlp"]
 SEEDS, ORDERS = range(3), 200
 
 
