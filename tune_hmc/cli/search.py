@@ -16,7 +16,8 @@ BUDGET, CLUSTER = "Budget", "Cluster"
 
 def search(
     preset: Annotated[
-        str | None, option("demo, laptop, full, paper-grid or paper-best. Default: full with GPUs, else laptop.")
+        str | None,
+        option("demo, laptop, laptop-best, full, paper-grid or paper-best. Default: full with GPUs, else laptop."),
     ] = None,
     space: options.SpaceFile = None,
     datasets: Annotated[str | None, option("Names, suites (paper, fun, go) or paths.", metavar="A,B")] = None,
