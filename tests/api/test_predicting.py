@@ -4,7 +4,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from tests.helpers import ROOT, run
+from tests.helpers import ROOT, TINY_SPACE, run
 from tests.search.test_campaign import drive
 from tune_hmc import InputError, load_predictor, load_results
 from tune_hmc.api.predicting import predict_file
@@ -115,3 +115,23 @@ def test_relations_mark_what_the_taxonomy_lacks(run_folder):
         predictor.taxonomy.named_edges
     )
     assert run("relations", run_folder)[0].startswith("parent,child,probability,in_taxonomy\n")
+
+
+def test_sentence_embeddings_label_words_that_training_never_saw(tmp_path):
+    pytest.importorskip("sentence_transformers", reason="needs the `text` extra, and downloads its default model")
+    words = {"Animal/Bird": "robin owl crow duck", "Animal/Fish": "trout cod carp tuna", "Tool": "saw drill axe pliers"}
+    rows = [
+        {"note": f"a {size} {colour} {word}", "tags": tags}
+        for tags in words
+        for word in words[tags].split()
+        for size in ("small", "large", "common")
+        for colour in ("grey", "brown", "dark")
+    ]
+    pd.DataFrame(rows).to_csv(tmp_path / "notes.csv", index=False)
+    source = {"name": "notes", "train": tmp_path / "notes.csv", "label_column": "tags", "text_features": "sentence"}
+    parameters = TINY_SPACE["parameters"] | {"batch_size": 8}
+    drive(tmp_path / "run", datasets=[source], parameters=parameters, trials=1, seeds=1, max_epochs=10)
+    new = pd.DataFrame({"note": ["a small sparrow", "a large salmon", "a common screwdriver"]})
+    predictor = load_predictor(tmp_path / "run")
+    assert list(predictor.predict(new)) == [["Animal", "Animal/Bird"], ["Animal", "Animal/Fish"], ["Tool"]]
+    assert predictor.scores(new[:0]).shape == (0, 4)
