@@ -111,10 +111,8 @@ def backward(
         d_centre[label], d_half_width[label] = ZERO, ZERO
         for first in range(0, points.shape[1], _BLOCK):
             block = slice(first, first + _BLOCK)
-            box, d_box = (
-                (centre[label, block], half_width[label, block]),
-                (d_centre[label, block], d_half_width[label, block]),
-            )
+            box = centre[label, block], half_width[label, block]
+            d_box = d_centre[label, block], d_half_width[label, block]
             for row in range(len(points)):
                 weight = upstream[label, row] * per_temperature
                 if weight == ZERO:  # most are, where negatives are sampled
