@@ -178,13 +178,15 @@ def test_a_job_that_always_kills_its_worker_fails_in_the_end(tmp_path):
 
 
 @pytest.mark.parametrize("seconds", [150, 3000])
-def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, monkeypatch, seconds):
+@pytest.mark.parametrize("compiling", [0, 0.05])
+def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, monkeypatch, seconds, compiling):
     clock = [0.0]
 
     def in_simulated_time(campaign, job, plan):
-        """An epoch takes a second, and every trial would like 20 of them."""
+        """An epoch takes a second, and every trial would like 20 of them. The first may also have to compile."""
         epochs = job.configuration.get("epochs") or max(1, min(20, int(job.max_seconds)))
         fields = {"seconds": {"trial": epochs, "final": 1.3 * epochs, "ensemble": 0.1}[job.kind]}
+        fields["seconds"] += 0 if clock[0] else compiling * seconds
         clock[0] += fields["seconds"]
         return Outcome("complete", fields | {"epochs": epochs, "best_epoch": epochs, "valid_map": job.trial})
 
@@ -195,7 +197,7 @@ def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, mo
     assert kinds(jobs)["final"] == 8
     assert read_history(tmp_path).status()["settings_finished"] == 4
     trials = Counter(job.model.name for job in jobs if job.kind == "trial")
-    assert max(trials.values()) <= 2 * min(trials.values())
+    assert max(trials.values()) <= min(trials.values()) + 1
 
 
 def test_gpu_shares():

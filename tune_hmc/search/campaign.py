@@ -97,10 +97,11 @@ class Campaign:
         """Size classes one after another, and in each: final runs, then the dearest setting with fewest trials running.
 
         Spreading the slots over settings lets each study learn from more finished trials. A setting that has
-        only failed so far yields to the others.
+        only failed so far yields to the others. Under a time budget the settings take turns, so that they end level.
         """
         n_failures = 0 if search.history.best else len(search.history.trials)
-        return n_failures, -search.gpu_share, search.is_searching, len(search.running), self._rank[search]
+        turn = search.n_started if self._budget else len(search.running)
+        return n_failures, -search.gpu_share, search.is_searching, turn, self._rank[search]
 
     def survives(self, job: Job, outcome: Outcome) -> bool:
         return self._by_key[job.dataset, job.model.name].survives(job, outcome)

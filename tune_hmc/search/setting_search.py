@@ -35,9 +35,13 @@ class SettingSearch:
         self.max_trial_seconds: float | None = None
 
     @property
-    def n_unasked(self) -> int:
+    def n_started(self) -> int:
         underway = sum(job.kind == "trial" for job in [*self.running.values(), *self._to_repeat])
-        return max(0, self.history.entry.n_trials - len(self.history.trials) - underway)
+        return len(self.history.trials) + underway
+
+    @property
+    def n_unasked(self) -> int:
+        return max(0, self.history.entry.n_trials - self.n_started)
 
     @property
     def is_searching(self) -> bool:

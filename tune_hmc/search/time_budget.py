@@ -15,6 +15,7 @@ class TimeBudget:
 
     def __init__(self, deadline: float) -> None:
         self._deadline = deadline
+        self._max_trials = math.inf
 
     @property
     def seconds_left(self) -> float:
@@ -24,7 +25,6 @@ class TimeBudget:
         """Before a trial starts: end its setting's search if that has had its share, else limit the trial's time."""
         left = self.seconds_left * USABLE_SHARE
         open_searches = [other for other in searches if not other.is_done]
-        started = search.history.entry.n_trials - search.n_unasked
 
         def needed(n_trials: int) -> float:
             """Slot-seconds for every setting to reach `n_trials`, and then to finish."""
@@ -39,7 +39,9 @@ class TimeBudget:
         n_seeds = search.history.entry.n_seeds
         rounds_of_finals = math.ceil(n_seeds / slots)
         in_a_row = trial + final * rounds_of_finals
-        if started and (needed(started + 1) > left * slots or in_a_row > left):
+        if search.n_started and needed(search.n_started + 1) > left * slots:
+            self._max_trials = min(self._max_trials, search.n_started)  # else the last ones would share what is left
+        if search.n_started >= self._max_trials or (search.n_started and in_a_row > left):
             search.end_search()
             return
         # A trial's length bounds that of its final runs, so this also shortens those where time is very short.
