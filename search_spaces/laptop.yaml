@@ -56,9 +56,10 @@ per_model:
     input_dropout: {min: 0, max: 0.2, start: [0.1, 0.1, 0]}
     label_lr_factor: {min: 5, max: 30, distribution: log_uniform_values, start: [10, 10, 25]}
   mbm-t:
-    taxonomy_weight: {value: 2.5e-6}  # not searched: MAP alone would choose too little
+    taxonomy_weight: {value: 1e-7}  # steered, not searched: MAP alone would choose too little
     weight_at_pairs: {value: 1000}
-    weight_at_frequency: {value: 0.01}
+    target_cv: {value: 0.15}
+    containment_margin: {value: 0.06}
     label_sample_percent: {value: 100}
     max_sampled_pairs: {value: 3000}
   mhm-t:

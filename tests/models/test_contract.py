@@ -28,7 +28,7 @@ def trained(spec, seed=0, **values):
 
 def test_no_model_file_is_left_out_of_the_registry():
     files = {module.name for module in pkgutil.iter_modules(models.__path__)}
-    support = {"base", "encoder", "parameters", "registry", "taxonomy_loss"}
+    support = {"base", "encoder", "parameters", "registry", "taxonomy_loss", "violation_control"}
     assert files - support == {model.__module__.rpartition(".")[2] for model in MODELS.values()}
 
 
@@ -65,7 +65,8 @@ def test_an_epoch_mixes_no_devices_and_reads_no_value(spec):
     examples = prepare(DATASET, "search", "standard", CPU).training
     on_meta = examples.to(torch.device("meta"))
     on_meta.__dict__["label_counts"] = examples.label_counts
-    hyper = spec.load().Hyper(hidden_dim=8, batch_size=200, averaging_epochs=2)
+    steered = {"target_cv": 0.1} if spec.name == "mbm-t" else {}
+    hyper = spec.load().Hyper(hidden_dim=8, batch_size=200, averaging_epochs=2, **steered)
     trainer = Trainer(spec.load(), hyper, on_meta, DATASET.taxonomy, seed=0)
     trainer.run_steps()
     assert trainer.model(on_meta.features).shape == (len(examples), len(DATASET.taxonomy))

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from tune_hmc import load_dataset
 from tune_hmc.data.builtin import make_dataset
 from tune_hmc.models.base import Task
 from tune_hmc.models.boxe import margin_terms
@@ -53,11 +54,15 @@ def test_chmcnn_is_the_masked_maximum():
     assert_same_with_gradients(model.loss(FEATURES, TRUTH), expected, model.embedding)
 
 
-def test_a_full_sample_gives_the_loss_of_every_ancestor_pair():
-    plain, taught = build("mbm"), build("mbm-t", taxonomy_weight=0.5, label_sample_percent=100)
+@pytest.mark.parametrize("margin", [0, 0.1])
+def test_a_full_sample_gives_the_loss_of_every_ancestor_pair(margin):
+    plain = build("mbm")
+    taught = build("mbm-t", taxonomy_weight=0.5, label_sample_percent=100, containment_margin=margin)
+    extra = taught.loss(FEATURES, TRUTH) - plain.loss(FEATURES, TRUTH)
+    widened = functional.softplus(plain.raw_half_width) + margin * torch.tensor(DATASET.taxonomy.levels)[:, None]
+    plain.raw_half_width.data = widened.expm1().log()
     pairs = torch.tensor(DATASET.taxonomy.pairs)
     expected = -(plain.label_scores(pairs) + torch.log1p(-plain.label_scores(pairs.flip(0)).exp())).sum()
-    extra = taught.loss(FEATURES, TRUTH) - plain.loss(FEATURES, TRUTH)
     assert extra.item() == pytest.approx(0.5 * expected.item(), rel=1e-4)
 
 
@@ -70,8 +75,7 @@ def test_a_sample_holds_its_share_of_the_pairs_and_fits_the_padding():
 
 def test_the_taxonomy_weight_follows_the_task():
     n_pairs = DATASET.taxonomy.pairs.shape[1]
-    scaled = build("mbm-t", taxonomy_weight=1, weight_at_pairs=2 * n_pairs, weight_at_frequency=0.02)
-    assert scaled.taxonomy_weight == pytest.approx(2 * 5)
+    assert build("mbm-t", taxonomy_weight=1, weight_at_pairs=2 * n_pairs).taxonomy_weight == pytest.approx(2)
     fewer = build("mbm-t", taxonomy_weight=1, label_sample_percent=100, max_sampled_pairs=n_pairs // 4)
     assert (fewer.n_sampled, fewer.taxonomy_weight) == (15, pytest.approx(n_pairs / (n_pairs // 4)))
 
@@ -113,3 +117,20 @@ def test_the_taxonomy_loss_lowers_violations():
     without, taught = metrics(0), metrics(1e-2)
     assert taught["cv"] < without["cv"] / 2
     assert taught["ancestor_auc"] > max(0.9, without["ancestor_auc"])
+
+
+def test_steering_holds_violations_that_appear_late_near_the_target():
+    def cv(target):
+        rates = {"lr": 3e-3, "label_lr_factor": 4, "width_lr_factor": 20, "averaging_epochs": 2}
+        taught = {"taxonomy_weight": 1e-5, "label_sample_percent": 100, "target_cv": target}
+        hyper = MODELS["mbm-t"].Hyper(hidden_dim=16, epochs=20, batch_size=32, **rates, **taught)
+        run = final_run(load_dataset("digits"), ModelSpec("mbm-t"), hyper, seed=0, device=torch.device("cpu"))
+        return run.metrics["cv"]
+
+    assert cv(0.05) < 0.1 < cv(0.3) < 0.5 < cv(0)
+
+
+def test_steering_is_bounded_where_the_target_is_out_of_reach():
+    control, later_is_higher = build("mbm-t", target_cv=0.1).control, torch.arange(30.0)[None]
+    for scores, bound in (later_is_higher, 10_000), (-later_is_higher, 1):
+        assert [control(scores) for _ in range(500)][-1].item() == pytest.approx(bound, rel=1e-4)

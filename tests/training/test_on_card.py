@@ -38,7 +38,8 @@ def test_learns_as_on_a_cpu(name):
 
 @pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.trains])
 def test_an_epoch_never_waits_for_the_card(name):
-    trainer = trainer_for(name, dropout=0.1, averaging_epochs=1)
+    steered = {"target_cv": 0.1} if name == "mbm-t" else {}
+    trainer = trainer_for(name, dropout=0.1, averaging_epochs=1, **steered)
     trainer.run_epoch()
     torch.cuda.set_sync_debug_mode("error")
     try:

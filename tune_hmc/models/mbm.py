@@ -11,6 +11,7 @@ from tune_hmc.kernels.reference import log_volume
 from tune_hmc.models.base import EmbeddingHyperparameters, EmbeddingModel, Task, log1mexp
 from tune_hmc.models.encoder import encoder
 from tune_hmc.models.taxonomy_loss import TaxonomyHyperparameters, TaxonomyLoss
+from tune_hmc.models.violation_control import ViolationControl
 from tune_hmc.spaces.hyperparameters import MAX_TEMPERATURE, MIN_TEMPERATURE
 
 
@@ -79,16 +80,30 @@ class MBM(EmbeddingModel):
         return log_volume(2 * kernels.softplus(self.raw_half_width), self.temperature)
 
 
+class TaughtBoxHyperparameters(BoxHyperparameters, TaxonomyHyperparameters):
+    target_cv: float = Field(default=0.0, ge=0, le=100)
+    """If given, ν rises above `taxonomy_weight` as far as it takes to hold the training batches' CV at this."""
+    containment_margin: float = Field(default=0.0, ge=0)
+    """How far inside its parent a box should lie. At 0, the optimiser's noise keeps pushing it through a face."""
+
+
 class MBMT(TaxonomyLoss, MBM):
-    class Hyper(BoxHyperparameters, TaxonomyHyperparameters):
-        pass
+    Hyper = TaughtBoxHyperparameters
+    margins: Tensor
+
+    def __init__(self, task: Task, hyper: TaughtBoxHyperparameters) -> None:
+        super().__init__(task, hyper)
+        self.control = ViolationControl(task, hyper.target_cv) if hyper.target_cv else None
+        levels = torch.tensor(task.taxonomy.levels)  # L_G sees a box widened by a margin for each level above it
+        self.register_buffer("margins", hyper.containment_margin * levels[:, None], persistent=False)
 
     def loss(self, features: Tensor, truth: Tensor) -> Tensor:
         half_width = kernels.softplus(self.raw_half_width)  # as dear as the pairs themselves, so both losses share it
 
         def pair_losses(pairs: Tensor) -> Tensor:
-            upward, downward = kernels.mbm_containment(self.centre, half_width, pairs, self.temperature)
+            upward, downward = kernels.mbm_containment(self.centre, half_width + self.margins, pairs, self.temperature)
             return -torch.add(upward, log1mexp(downward))
 
-        losses = self.log_loss(self._scores(features, half_width), truth)
-        return self.mean_loss(losses, truth) + self.taxonomy_loss(pair_losses)
+        scores = self._scores(features, half_width)
+        factor = self.control(scores) if self.control else 1.0
+        return self.mean_loss(self.log_loss(scores, truth), truth) + factor * self.taxonomy_loss(pair_losses)

@@ -14,8 +14,6 @@ class TaxonomyHyperparameters(EmbeddingHyperparameters):
     taxonomy_weight: float = Field(default=1e-7, ge=0)
     weight_at_pairs: int = Field(default=0, ge=0)
     """If given, the weight is meant for this many ancestor pairs, and falls in proportion for more."""
-    weight_at_frequency: float = Field(default=0.0, ge=0, le=1)
-    """If given, the weight is meant for this mean label frequency, and grows with it, as the data's gradients do."""
     label_sample_percent: float = Field(default=30, gt=0, le=100)
     max_sampled_pairs: int = Field(default=0, ge=0)
     """If given, fewer labels are sampled where they would make more pairs than this, and each pair weighs more."""
@@ -24,8 +22,6 @@ class TaxonomyHyperparameters(EmbeddingHyperparameters):
         """The share of labels to sample, and ν, for this task."""
         n_pairs, share = task.taxonomy.pairs.shape[1], self.label_sample_percent / 100
         weight = self.taxonomy_weight * (self.weight_at_pairs or n_pairs) / n_pairs
-        if self.weight_at_frequency:
-            weight *= task.label_frequencies.mean().item() / self.weight_at_frequency
         excess = max(1.0, share**2 * n_pairs / (self.max_sampled_pairs or n_pairs))
         return share / math.sqrt(excess), weight * excess
 
