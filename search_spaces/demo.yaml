@@ -1,4 +1,4 @@
-description: All eight models on built-in data, in about three minutes on two cores.
+description: All eight models on built-in data, in a few minutes on two cores.
 datasets: [digits, synthetic_tree, synthetic_dag]
 models: [paper]
 trials: 8
