@@ -99,11 +99,15 @@ def test_own_code_is_run_only_when_it_is_named(run_folder):
     assert load_predictor(run_folder, model=OWN).predict(ITEMS[2:3]).to_dict() == {2: ["Wood"]}
 
 
-def test_a_later_format_is_refused(run_folder, tmp_path):
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"format_version": 99}, "format 99; upgrade"), ({"hyperparameters": {"novel": 1}}, "novel: unknown key")],
+)
+def test_a_model_from_a_later_version_is_refused(run_folder, tmp_path, change, message):
     copy = shutil.copytree(run_folder / "models" / "items" / "mbm", tmp_path / "model")
     manifest = json.loads((copy / "predictor.json").read_text())
-    (copy / "predictor.json").write_text(json.dumps(manifest | {"format_version": 99}))
-    with pytest.raises(InputError, match="format 99; upgrade"):
+    (copy / "predictor.json").write_text(json.dumps(manifest | change))
+    with pytest.raises(InputError, match=message):
         load_predictor(copy)
 
 

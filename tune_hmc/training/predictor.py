@@ -21,6 +21,7 @@ from tune_hmc.errors import InputError, explain
 from tune_hmc.files import reading
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.models.base import Model, Task
+from tune_hmc.models.parameters import hyperparameters
 from tune_hmc.models.registry import MODELS, ModelSpec
 from tune_hmc.training.examples import chunk_rows
 
@@ -110,7 +111,7 @@ class Predictor:
         taxonomy = Taxonomy.from_edges(manifest.edges, manifest.labels)
         task = Task(manifest.n_features, taxonomy, torch.full((len(taxonomy),), 0.5))
         with torch.random.fork_rng([]):
-            model = model_class(task, model_class.Hyper(**manifest.hyperparameters))
+            model = model_class(task, hyperparameters(model_class, manifest.hyperparameters, place))
         try:
             model.load_state_dict(safetensors.torch.load(files[WEIGHTS]))
         except (RuntimeError, safetensors.SafetensorError) as error:
