@@ -115,3 +115,16 @@ def test_any_input_gives_a_dataset_or_our_error(tmp_path_factory, edits):
         assert "any.arff" in str(error)
     else:
         assert np.isfinite(Preparation.fit(dataset.train.features, dataset.schema)(dataset.test.features)).all()
+
+
+def test_names_may_repeat_and_hold_a_percent_sign(tmp_path):
+    names = ["x", "0point2%_MMS", "x", "x_2", "x"]
+    header = "".join(f"@ATTRIBUTE {name} numeric% a comment\n" for name in names)
+    dataset = load(tmp_path, header + "@attribute c hierarchical a,b\n@data\n1,2,3,4,5,a")
+    assert dataset.train.features.iloc[0].to_dict() == {"x": 1, "0point2%_MMS": 2, "x_3": 3, "x_2": 4, "x_4": 5}
+
+
+def test_a_label_declared_twice_does_not_become_a_feature(tmp_path):
+    (tmp_path / "toy.xml").write_text('<labels xmlns="x"><label name="top"/></labels>')
+    with pytest.raises(InputError, match="line 3: the label 'top' is declared twice"):
+        load(tmp_path, "@attribute f real\n@attribute top {0,1}\n@attribute top {0,1}\n@data\n1,1,1")

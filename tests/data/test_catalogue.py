@@ -1,7 +1,9 @@
 import hashlib
+import os
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 import torch
@@ -100,3 +102,11 @@ def test_benchmarks(name, counts, rows, maps):
     truth = torch.tensor(dataset.test.labels.toarray())
     frequencies = torch.tensor((dataset.train + dataset.valid).labels.sum(axis=0)).float().expand(truth.shape)
     assert tuple(round(mean_average_precision([(scale * frequencies, truth)]), 2) for scale in (0, 1)) == maps
+
+
+@needs_benchmarks
+@pytest.mark.parametrize(("name", "n_rows"), [("expr_fun", 849), ("expr_go", 849)])
+def test_expr_has_its_planned_size(name, n_rows):
+    (file,) = (file for file in catalogue.files()[name] if file.split == "valid")
+    found, planned = sizes(load_dataset(Path(os.environ["TUNE_HMC_DATA"], file.path))), catalogue.PAPER[name]
+    assert (found["features"], found["labels"], sum(found["rows"].values())) == (561, planned.labels, n_rows)

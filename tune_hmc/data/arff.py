@@ -1,7 +1,8 @@
 """The ARFF syntax, with Clus's `hierarchical` attribute, which other readers reject."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from tune_hmc.files import read_text
 
 MISSING = "?"
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_CODE = re.compile(rf"(?:{_QUOTED}|[^%])*")
+# A % begins a comment, except within quotes or an attribute's name.
+_CODE = re.compile(rf"""(?:\s*@attribute\s+[^\s{{'"%][^\s{{]*)?(?:{_QUOTED}|[^%])*""", re.IGNORECASE)
 _FIELD = re.compile(rf"(?:{_QUOTED}|[^,])*")
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 
@@ -25,6 +27,8 @@ class Attribute:
     """number, category, text or hierarchical"""
     values: tuple[str, ...]
     line: int
+    repeats: str | None = None
+    """The name that the file gives it, where an earlier attribute has the same."""
 
     @property
     def column(self) -> Column:
@@ -69,17 +73,15 @@ def read_arff(path: Path) -> Arff:
         for number, line in enumerate(read_text(path).split("\n"), start=1)
         if (code := _without_comment(line).strip())
     )
-    attributes: dict[str, Attribute] = {}
+    declared = []
     for number, line in lines:
         if line.lower() == "@data":
             break
         if not line.lower().startswith("@relation"):
-            attribute = _attribute(path, number, line)
-            if attributes.setdefault(attribute.name, attribute) is not attribute:
-                raise InputError(f"{path}, line {number}: the attribute {attribute.name!r} is declared twice")
+            declared.append(_attribute(path, number, line))
     else:
         raise InputError(f"{path}: no @data line; is this an ARFF file?")
-    declared = list(attributes.values())
+    declared = _named_apart(declared)
     # Sparse rows count from 1 in Clus's files, and from 0 in Weka's and Mulan's.
     first_index = int(any(attribute.kind == "hierarchical" for attribute in declared))
     defaults = [{"number": "0", "category": (*a.values, "")[0]}.get(a.kind, MISSING) for a in declared]
@@ -87,7 +89,18 @@ def read_arff(path: Path) -> Arff:
     if not rows:
         raise InputError(f"{path}: no rows after @data")
     cells = np.array(list(rows.values()), dtype=object)
-    return Arff(path, declared, pd.DataFrame(cells, index=list(rows), columns=list(attributes), dtype=object))
+    return Arff(path, declared, pd.DataFrame(cells, list(rows), [a.name for a in declared], dtype=object))
+
+
+def _named_apart(attributes: list[Attribute]) -> list[Attribute]:
+    """Clus allows a name twice, and its benchmarks do so. The second `x` becomes `x_2`, or the next free name."""
+    given, apart = {attribute.name for attribute in attributes}, {}
+    for attribute in attributes:
+        name = attribute.name
+        if name in apart:
+            name = next(free for n in count(2) if (free := f"{name}_{n}") not in given and free not in apart)
+        apart[name] = replace(attribute, name=name, repeats=attribute.name if name != attribute.name else None)
+    return list(apart.values())
 
 
 def _attribute(path: Path, number: int, line: str) -> Attribute:

@@ -26,6 +26,9 @@ def read_mulan(files: dict[str, Arff], taxonomy: Taxonomy) -> tuple[Taxonomy, Sc
     first = files["train"]
     if absent := [name for name in taxonomy.labels if name not in first.cells]:
         raise InputError(f"{first.path}: no attribute for the taxonomy's label {absent[0]!r}")
+    for attribute in first.attributes:
+        if attribute.repeats in taxonomy.index:  # as a feature, the second one would give the label away
+            raise first.error(attribute.line, f"the label {attribute.repeats!r} is declared twice")
     features = [
         replace(attribute, kind="number") if attribute.values == ("0", "1") else attribute
         for attribute in first.attributes
