@@ -37,38 +37,45 @@ def test_ratios():
 COMPILE = """
 import triton
 from triton.backends.compiler import GPUTarget
-from tune_hmc.kernels import cuda
+from tune_hmc.kernels.cuda import containment, optimiser, points
 
-scalars = {"per_temperature": "fp32", "n_rows": "i32", "n_labels": "i32"}
-for kernel, tile in (cuda.forward_kernel, cuda.FORWARD_TILE), (cuda.backward_kernel, cuda.BACKWARD_TILE):
-    for boxe in False, True:
-        fixed = {name: value for name, value in tile.items() if name.isupper()} | {"WIDTH": 500, "BOXE": boxe}
-        types = {name: "constexpr" if name in fixed else scalars.get(name, "*fp32") for name in kernel.arg_names}
-        for architecture in 80, 90:
-            source = triton.compiler.ASTSource(kernel, types, fixed)
-            built = triton.compile(source, GPUTarget("cuda", architecture, 32), {"num_warps": tile["num_warps"]})
-            print(len(built.asm["cubin"]) > 0 and f"sm_{architecture}" in built.asm["ptx"])
+kernels = [(containment.forward, containment.TILE), (containment.backward, containment.TILE)]
+kernels += [(optimiser.update, optimiser.TILE)]
+for form in {"BOXE": False}, {"BOXE": True}:
+    kernels += [(points.forward, points.FORWARD_TILE | form), (points.backward, points.BACKWARD_TILE | form)]
+known = dict.fromkeys(["per_temperature", "scale", "lr", "weight_decay", "beta1", "beta2", "eps"], "fp32")
+known |= dict.fromkeys(["n_rows", "n_labels", "n_pairs", "n_values", "width"], "i32") | {"pairs": "*i64"}
+for kernel, tile in kernels:
+    fixed = {name: value for name, value in tile.items() if name.isupper()}
+    types = {name: "constexpr" if name in fixed else known.get(name, "*fp32") for name in kernel.arg_names}
+    for architecture in 75, 80, 90:
+        source = triton.compiler.ASTSource(kernel, types, fixed)
+        built = triton.compile(source, GPUTarget("cuda", architecture, 32), {"num_warps": tile["num_warps"]})
+        print(len(built.asm["cubin"]) > 0 and f"sm_{architecture}" in built.asm["ptx"])
 """
+CPU = torch.device("cpu")
 
 
-def test_triton_kernels_compile_for_ampere_and_hopper():
+def test_triton_kernels_compile_for_turing_ampere_and_hopper():
     pytest.importorskip("triton")
     environment = os.environ | {"TRITON_INTERPRET": "0"}
     done = subprocess.run([sys.executable, "-c", COMPILE], env=environment, capture_output=True, text=True)
-    assert done.stdout.split() == ["True"] * 8, done.stderr
+    assert done.stdout.split() == ["True"] * 21, done.stderr
 
 
 def test_a_right_backend_is_kept():
-    assert dispatch.checked_backend("tune_hmc.kernels.cpu", torch.device("cpu")) is cpu
+    assert dispatch.backend_or_fallback(CPU) is cpu
 
 
-def test_a_wrong_backend_is_replaced(monkeypatch):
-    right = cpu.boxe_squared_distance
-    monkeypatch.setattr(cpu, "boxe_squared_distance", lambda *inputs: 1.001 * right(*inputs))
+@pytest.mark.parametrize("name", ["mbm_log_probability", "boxe_squared_distance", "mbm_containment"])
+def test_a_wrong_backend_is_replaced(monkeypatch, name):
+    right = getattr(cpu, name)
+    monkeypatch.setattr(cpu, name, lambda *inputs: 1.001 * right(*inputs))
     with pytest.warns(UserWarning, match="off by a relative"):
-        assert dispatch.checked_backend("tune_hmc.kernels.cpu", torch.device("cpu")) is chunked
+        assert dispatch.backend_or_fallback(CPU) is chunked
 
 
-def test_a_missing_backend_is_replaced():
+def test_a_missing_backend_is_replaced(monkeypatch):
+    monkeypatch.setitem(dispatch.FUSED, "cpu", "no_such_module")
     with pytest.warns(UserWarning, match="falls back"):
-        assert dispatch.checked_backend("no_such_module", torch.device("cpu")) is chunked
+        assert dispatch.backend_or_fallback(CPU) is chunked

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from tune_hmc.kernels import chunked, cpu, reference
+from tune_hmc.kernels.optimiser import AdamWGroup, AdamWState
 from tune_hmc.spaces.hyperparameters import MAX_TEMPERATURE, MIN_TEMPERATURE
 
 TEMPERATURES = [MIN_TEMPERATURE, 2, 5, 20, MAX_TEMPERATURE]
@@ -95,11 +96,29 @@ def test_nan_is_not_hidden(backend):
 
 @pytest.mark.parametrize("geometry", ["ordinary", "thin", "some thin", "far"])
 @pytest.mark.parametrize("temperature", TEMPERATURES)
-def test_containment(geometry, temperature):
-    _, centre, size = boxes(geometry)
+def test_containment(backend, geometry, temperature):
+    module, device = backend
+    is_interpreted = module is not cpu and device == "cpu"  # a program takes it 20 ms
+    _, centre, size = boxes(geometry, n_labels=4 if is_interpreted else 11, width=300)
     pairs = torch.combinations(torch.arange(len(centre))).T
-    fused, plain = (partial(m.mbm_containment, pairs=pairs, temperature=temperature) for m in (cpu, reference))
-    assert_agrees(fused, plain, (centre, size))
+    fused = partial(module.mbm_containment, pairs=pairs.to(device), temperature=temperature)
+    assert_agrees(
+        fused, partial(reference.mbm_containment, pairs=pairs, temperature=temperature), (centre, size), device
+    )
+
+
+def test_adamw(backend):
+    module, device = backend
+    torch.manual_seed(0)
+    exact = torch.randn(7, 301, dtype=torch.float64, requires_grad=True)
+    weight, (mean, square) = exact.detach().float().to(device), torch.zeros(2, 7, 301, device=device)
+    group = AdamWGroup(lr=0.01, weight_decay=0.5)
+    optimiser = torch.optim.AdamW([exact], **group._asdict())
+    for steps in torch.arange(1.0, 21, device=device):
+        exact.grad = torch.randn_like(exact) * torch.logspace(-9, 2, 301)
+        module.adamw([AdamWState(weight, exact.grad.float().to(device), mean, square, steps)], group)
+        optimiser.step()
+    torch.testing.assert_close(weight.cpu(), exact.float())
 
 
 def test_several_threads():

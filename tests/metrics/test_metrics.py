@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score, precision_recall_fscore_sup
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.label_sets import decision_threshold, label_set_metrics
-from tune_hmc.metrics.precision import label_average_precision
+from tune_hmc.metrics.precision import _by_sorting, label_average_precision
 from tune_hmc.metrics.summary import evaluate
 
 
@@ -93,6 +93,13 @@ def test_the_gpu_form_of_the_maximum_agrees(problem):
     taxonomy, scores, truth, _ = problem
     hierarchy, scores, truth = Hierarchy(taxonomy), torch.tensor(scores), torch.tensor(truth)
     assert hierarchy._scatter(scores, truth, *hierarchy.pairs).equal(hierarchy.max_of_descendants(scores, truth))
+
+
+@given(problems())
+def test_the_gpu_form_of_map_agrees(problem):
+    _, scores, truth, _ = problem
+    found = _by_sorting(torch.tensor(scores), torch.tensor(truth)).nan_to_num()
+    np.testing.assert_allclose(100 * found, [precision(*row) for row in zip(scores, truth, strict=True)])
 
 
 def test_without_a_taxonomy_its_metrics_are_left_out():

@@ -49,6 +49,22 @@ def test_an_epoch_never_waits_for_the_card(name):
     assert all(parameter.isfinite().all() for parameter in trainer.model.parameters())
 
 
+@pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.trains])
+def test_replayed_steps_train_as_launched_ones(name, monkeypatch):
+    def scores():
+        steered = {"target_cv": 0.1} if name == "mbm-t" else {}
+        trainer = trainer_for(name, dropout=0.1, averaging_epochs=1, batch_size=128, **steered)
+        for _ in range(3):
+            trainer.run_epoch()
+        return trainer.model(prepare(DATASET, "search", "standard", CARD).held_out.features)
+
+    assert MODELS[name].replayable
+    replayed = scores()
+    monkeypatch.setattr(MODELS[name], "replayable", False)
+    launched = scores()
+    assert (replayed - launched).norm() / launched.norm() < 1e-3
+
+
 def test_metrics_agree_with_the_cpu():
     truth = torch.tensor(DATASET.test.labels.toarray())
     scores = (torch.randn(truth.shape) + truth).round(decimals=1)

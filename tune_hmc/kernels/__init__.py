@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from tune_hmc.kernels import cpu, reference
-from tune_hmc.kernels.dispatch import backend_for
+from tune_hmc.kernels import cpu
+from tune_hmc.kernels.dispatch import backend_for as backend_for
 
 FEW_ROWS = 4
 
@@ -31,5 +31,4 @@ def boxe_squared_distance(points: Tensor, centre: Tensor, width: Tensor) -> Tens
 
 def mbm_containment(centre: Tensor, half_width: Tensor, pairs: Tensor, temperature: float) -> Tensor:
     """log P(a | b) and log P(b | a) for label pairs (a, b): [2, pairs] -> [2, pairs]."""
-    containment = cpu.mbm_containment if centre.is_cpu else reference.mbm_containment
-    return containment(centre, half_width, pairs, temperature)
+    return backend_for(centre.device).mbm_containment(centre, half_width, pairs, temperature)

@@ -8,6 +8,8 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from tune_hmc.kernels import reference
+from tune_hmc.kernels.optimiser import adamw as adamw
+from tune_hmc.kernels.reference import mbm_containment as mbm_containment
 
 CHUNK_ELEMENTS = 2**23
 

@@ -8,6 +8,11 @@ BETA = 1e-4  # temperature of the intersection
 DELTA = 1e-5  # half-width of an input's box
 GUMBEL_SHRINKAGE = 2 * EULER_GAMMA * BETA  # by which a Gumbel box's expected side is shorter
 
+# MBM's kernels take the hard ramp max(x, 0), and mend a score where the soft one would change it.
+NEAR = 12 * BETA  # to a face; softplus(−12) is below 1e-5
+MOST_GAP = 1.4 * BETA  # that two soft ramps add to the hard one: 2 β log 2
+NEGLIGIBLE = 3e-5  # of a score
+
 # Three functions that decay like exp(−t), each as 1 / polynomial(t)⁴. That form needs no range
 # check: a huge t overflows the denominator and gives the right answer, 0.
 SOFTPLUS_TAIL = (4.6875523e-05, -0.000249438, 0.0033360629, 0.040019671, 0.197561, 1.0959573)

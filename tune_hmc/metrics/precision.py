@@ -33,10 +33,22 @@ def _group_means(values: Tensor, groups: Tensor, n_groups: int) -> Tensor:
 
 def row_average_precision(scores: Tensor, truth: Tensor) -> Tensor:
     """[rows, labels] -> [rows]. A row without a true label has 0, as in the paper."""
+    return (_by_counting if scores.is_cpu else _by_sorting)(scores, truth).nan_to_num()
+
+
+def _by_counting(scores: Tensor, truth: Tensor) -> Tensor:
     rows, labels = truth.nonzero(as_tuple=True)
     true_scores = scores[rows, labels]
     precision = count_in_groups(true_scores, rows).double() / count_in_rows(scores, rows, true_scores)
-    return _group_means(precision, rows, len(scores)).nan_to_num()
+    return _group_means(precision, rows, len(scores))
+
+
+def _by_sorting(scores: Tensor, truth: Tensor) -> Tensor:
+    """More work, but in shapes that are known beforehand, so that a GPU is never asked for a count."""
+    ordered, order = (-scores).contiguous().sort(1)
+    is_true, reached = truth.gather(1, order), torch.searchsorted(ordered, ordered, right=True)
+    hits = is_true.cumsum(1, dtype=torch.int32)
+    return ((hits.gather(1, reached - 1) * is_true).double() / reached).sum(1) / hits[:, -1]
 
 
 def mean_average_precision(chunks: Chunks) -> float:

@@ -39,6 +39,8 @@ class Model(nn.Module):
     needs_taxonomy: ClassVar[bool] = False
     trains: ClassVar[bool] = True
     """A model that does not train has nothing to tune either."""
+    replayable: ClassVar[bool] = False
+    """Whether `loss` runs the same kernels at every step and reads no value back, so that a GPU may replay it."""
     scoring_cost: ClassVar[float] = 1.0
     """CPU time per (row, label, dimension), relative to a matrix product. It only orders and estimates."""
 
@@ -88,6 +90,7 @@ class EmbeddingModel(Model):
     """An encoder, and label embeddings from which the taxonomy can be read."""
 
     Hyper: ClassVar[type[Hyperparameters]] = EmbeddingHyperparameters
+    replayable = True
     encoder: nn.Module
 
     def __init__(self, task: Task, hyper: EmbeddingHyperparameters) -> None:

@@ -28,6 +28,7 @@ class HMCNF(Model):
     Hyper = HMCNFHyperparameters
     link = "log"
     needs_taxonomy = True
+    replayable = True
     scoring_cost = 4.0
     edges: Tensor
 

@@ -15,6 +15,8 @@ def label_head(d_in: int, frequencies: Tensor) -> nn.Linear:
 
 
 class MLP(Model):
+    replayable = True
+
     def __init__(self, task: Task, hyper: Hyperparameters) -> None:
         super().__init__(task, hyper)
         self.encoder = encoder(task.n_features, hyper)

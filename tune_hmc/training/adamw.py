@@ -1,36 +1,33 @@
-"""AdamW on torch's fused kernel, called directly.
-
-`torch.optim.AdamW(fused=True)` gives the same weights. But it imports the compiler, which costs every worker
-seconds, and its bookkeeping is a tenth of a small step.
-"""
+"""AdamW's state and groups. Its arithmetic is in `kernels`."""
 
 from typing import Any
 
 import torch
 
+from tune_hmc.kernels import backend_for
+from tune_hmc.kernels.optimiser import AdamWGroup, AdamWState
+
 
 class AdamW:
     def __init__(self, groups: list[dict[str, Any]], *, lr: float, weight_decay: float) -> None:
-        defaults: dict[str, Any] = {"lr": lr, "weight_decay": weight_decay, "betas": (0.9, 0.999), "eps": 1e-8}
-        self._groups: list[dict[str, Any]] = [defaults | group | {"params": list(group["params"])} for group in groups]
-        self._state = {
+        defaults = AdamWGroup(lr, weight_decay)._asdict()
+        self._groups = [
+            (list(group["params"]), AdamWGroup(*(group.get(key, default) for key, default in defaults.items())))
+            for group in groups
+        ]
+        self._moments = {
             weight: (torch.zeros_like(weight), torch.zeros_like(weight), torch.zeros((), device=weight.device))
-            for group in self._groups
-            for weight in group["params"]
+            for weights, _ in self._groups
+            for weight in weights
         }
 
     @torch.no_grad()
     def step(self) -> None:
         """Apply the gradients, and clear them."""
-        for group in self._groups:
-            if not (weights := [weight for weight in group["params"] if weight.grad is not None]):
-                continue
-            means, squares, counts = zip(*(self._state[weight] for weight in weights), strict=True)
-            torch._foreach_add_(counts, 1)
-            torch._fused_adamw_(
-                weights, [weight.grad for weight in weights], means, squares, [], counts,
-                lr=group["lr"], beta1=group["betas"][0], beta2=group["betas"][1], eps=group["eps"],
-                weight_decay=group["weight_decay"], amsgrad=False, maximize=False,
-            )  # fmt: skip
-            for weight in weights:
-                weight.grad = None
+        states = {w: AdamWState(w, w.grad, *moments) for w, moments in self._moments.items() if w.grad is not None}
+        torch._foreach_add_([state.steps for state in states.values()], 1)
+        for weights, group in self._groups:
+            if members := [states[weight] for weight in weights if weight in states]:
+                backend_for(weights[0].device).adamw(members, group)
+        for weight in states:
+            weight.grad = None

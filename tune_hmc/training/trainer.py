@@ -11,6 +11,7 @@ from tune_hmc.models.base import Model, Task
 from tune_hmc.spaces.hyperparameters import Hyperparameters
 from tune_hmc.training.adamw import AdamW
 from tune_hmc.training.examples import DivergedError, Examples
+from tune_hmc.training.graphs import StepGraphs
 
 
 def default_device() -> torch.device:
@@ -33,6 +34,7 @@ class Trainer:
         self._averaged_steps = hyper.averaging_epochs * len(examples) / hyper.batch_size
         self._averaged = copy.deepcopy(self._live) if self._averaged_steps > 1 else None
         self._optimiser = AdamW(self._live.parameter_groups(hyper.lr), lr=hyper.lr, weight_decay=hyper.weight_decay)
+        self._graphs = StepGraphs() if device.type == "cuda" and model_class.replayable else None
         self.epochs, self.seconds = 0, 0.0
 
     @property
@@ -65,6 +67,12 @@ class Trainer:
             self.step(rows)
 
     def step(self, rows: Tensor) -> None:
+        if self._graphs is None:
+            self._step(rows)
+        else:
+            self._graphs.run(self._step, rows)
+
+    def _step(self, rows: Tensor) -> None:
         loss = self._live.loss(*self._examples.batch(rows))
         loss.backward()
         self._optimiser.step()

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from tune_hmc.kernels.cpu import boxe, containment, linear, mbm, softplus
+from tune_hmc.kernels.optimiser import adamw as adamw
 
 _ROWS_IN_CACHE = 64  # every label passes over these points and their gradients: 256 kB at width 500
 

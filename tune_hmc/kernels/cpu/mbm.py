@@ -11,8 +11,8 @@ take the hard ramp, at a third of the cost, and mend the result where an input c
 from numpy import float32
 
 from tune_hmc.jit import inline, kernel
+from tune_hmc.kernels import constants
 from tune_hmc.kernels.cpu.maths import (
-    BETA,
     DELTA,
     ONE,
     TWO,
@@ -28,9 +28,7 @@ from tune_hmc.kernels.cpu.maths import (
 
 Vectors = tuple[Floats, ...]
 _BLOCK = 256  # dimensions that are searched for a near one
-_NEAR = float32(12 * BETA)  # softplus(−12) is below 1e-5
-_MOST_GAP = float32(1.4 * BETA)  # that two soft ramps add to the hard one: 2 β log 2
-_NEGLIGIBLE = float32(3e-5)  # of a score
+_NEAR, _MOST_GAP, _NEGLIGIBLE = map(float32, (constants.NEAR, constants.MOST_GAP, constants.NEGLIGIBLE))
 
 
 @inline
