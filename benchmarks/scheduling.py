@@ -31,7 +31,7 @@ def run(folder, n_slots, n_trials, seconds):
             start = time.time()
             time.sleep(seconds)
             fields = {"seconds": time.time() - start, "valid_map": start % 1, "epochs": 1, "best_epoch": 1}
-            return {"outcome": tuning.Parcel(Outcome("complete", fields))}
+            return {"outcome": tuning.Parcel(Outcome("complete", fields)), "beats": start, "node": "here"}
 
     tuning.JobRunner = Sleeper
     (folder / "table.csv").write_text("x,labels\n" + "1,a/b\n2,a/c\n" * 10)

@@ -1,6 +1,7 @@
 """Models that misbehave on purpose. Like any user's model, they reach the workers as source code."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -51,3 +52,43 @@ class Hungry(MLP):
 
         if ray.get_runtime_context().get_assigned_resources()["GPU"] < 0.5:
             raise torch.OutOfMemoryError("CUDA out of memory")
+
+
+class OutOfBounds(MLP):
+    """On a card, this is a device-side assertion, after which the process cannot use the card."""
+
+    def loss(self, features, truth):
+        return super().loss(features, truth) + features[torch.full((1,), 10**6, device=features.device)].sum()
+
+
+class Poisoning(MLP):
+    """Meets a fatal CUDA error in the first process that runs it, or always on a node with the resource `bad`."""
+
+    class Hyper(Hyperparameters):
+        gate: str = ""
+
+    def __init__(self, task, hyper):
+        super().__init__(task, hyper)
+        import ray
+
+        node = ray.get_runtime_context().get_node_id()
+        if hyper.gate and not list(Path(hyper.gate).iterdir()):
+            Path(hyper.gate, str(os.getpid())).touch()
+        is_bad = any(found["NodeID"] == node and "bad" in found["Resources"] for found in ray.nodes())
+        if is_bad or Path(hyper.gate, str(os.getpid())).exists():
+            raise torch.AcceleratorError("CUDA error: an illegal memory access was encountered")
+        time.sleep(0.5)
+
+
+class Stuck(MLP):
+    """At high learning rates it waits for ever, and at low ones it stops its whole process. Between, it is slow."""
+
+    def __init__(self, task, hyper):
+        super().__init__(task, hyper)
+        self.lr = hyper.lr
+
+    def loss(self, features, truth):
+        if self.lr < 1e-3:
+            os.kill(os.getpid(), signal.SIGSTOP)
+        time.sleep(10**6 if self.lr > 1e-1 else 2)
+        return super().loss(features, truth)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tune_hmc.api.estimator import HierarchicalClassifier
-    from tune_hmc.api.functions import build_report, load_dataset, load_predictor, load_results, run_search
+    from tune_hmc.api.functions import build_report, load_dataset, load_predictor, load_results, run_doctor, run_search
     from tune_hmc.errors import InputError, RunError
     from tune_hmc.models.base import Model, Task
     from tune_hmc.spaces.hyperparameters import Hyperparameters
@@ -29,6 +29,7 @@ __all__ = [
     "load_dataset",
     "load_predictor",
     "load_results",
+    "run_doctor",
     "run_search",
 ]
 

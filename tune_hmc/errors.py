@@ -11,6 +11,11 @@ class RunError(RuntimeError):
     """A run cannot go on, although its input was good."""
 
 
+def first_line(error: BaseException) -> str:
+    """Of a library's error, to quote in a message."""
+    return str(error).strip().partition("\n")[0][:300].rstrip(".")
+
+
 def explain(error: ValidationError, place: object) -> InputError:
     """Turn pydantic's findings into one message that starts with where they were made."""
     findings = []

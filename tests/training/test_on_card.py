@@ -1,13 +1,18 @@
 """The GPU path on a real card. Nothing here imports Ray."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 
+from tests.helpers import ROOT, TEST_MODELS
 from tune_hmc.data.builtin import make_dataset
 from tune_hmc.kernels import backend_for
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.summary import evaluate
 from tune_hmc.models.registry import MODELS, ModelSpec
+from tune_hmc.search.health import check_cards
 from tune_hmc.search.jobs import Job
 from tune_hmc.search.worker import work
 from tune_hmc.spaces.space import Protocol
@@ -86,3 +91,30 @@ def test_a_job_is_held_to_its_share():
         assert [outcome(2), outcome(6)] == ["out of memory", "complete"]
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def test_a_real_fault_of_the_card_is_told_from_a_failed_trial():
+    """In a process of its own, which the fault leaves unable to run even a sound job."""
+    program = f"""
+from tests.training.test_on_card import *
+from tune_hmc.models.registry import resolve_models
+for spec in resolve_models(["{TEST_MODELS}:Broken", "{TEST_MODELS}:OutOfBounds", "mlp"]):
+    print(list(work(Job("trial", "", spec, Protocol(max_epochs=1), 0, {{}}, gpu_share=1), DATASET))[-1].state)
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.split() == ["failed", "lost", "lost"], done.stderr
+
+
+def test_the_thorough_check_finds_nothing_and_no_model_outgrows_its_estimate():
+    (card,) = check_cards(1, True)
+    assert not card.problems
+    assert card.peak_gib.keys() == MODELS.keys()
+
+
+def test_a_missing_c_compiler_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CC", raising=False)
+    (card,) = check_cards.__wrapped__(1, False)
+    assert card.is_usable
+    assert "gcc python3-dev" in card.problems[0].message

@@ -22,9 +22,9 @@ from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.base import Model
 from tune_hmc.models.parameters import hyperparameters, setting_parameters, start_configuration
 from tune_hmc.spaces.space import load_preset
+from tune_hmc.training.device import default_device, random_state_kept
 from tune_hmc.training.examples import chunk_rows
 from tune_hmc.training.prepared import prepare
-from tune_hmc.training.trainer import default_device
 from tune_hmc.training.trial import SearchTrial
 
 
@@ -74,13 +74,13 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         seed = np.random.randint(2**31) if self.random_state is None else self.random_state
         train, valid = hold_out(rows, max(1, round(self.validation_fraction * len(rows))), seed)
         schema = Schema(columns=tuple(Column(name=name) for name in features))
-        with torch.random.fork_rng():
-            self._train(Dataset("data", taxonomy, schema, train, valid, valid).without_test(), seed)
+        with random_state_kept(device := default_device()):
+            self._train(Dataset("data", taxonomy, schema, train, valid, valid).without_test(), seed, device)
         self._columns = [taxonomy.index[name] for name in names]
         return self
 
-    def _train(self, dataset: Dataset, seed: int) -> None:
-        spec, device = one_model(self.model), default_device()
+    def _train(self, dataset: Dataset, seed: int, device: torch.device) -> None:
+        spec = one_model(self.model)
         if spec.load().needs_taxonomy and not dataset.taxonomy.edges.size:
             raise InputError(f"{spec.name} needs a taxonomy")
         start = setting_parameters(

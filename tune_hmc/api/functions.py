@@ -37,6 +37,13 @@ def run_search(*, quiet: bool = False, **options: Any) -> "Results":
     return report_on([folder])[0]
 
 
+def run_doctor(*, address: str | None = None, quiet: bool = False) -> dict[str, Any]:
+    """Check this machine, or every node of a Ray cluster. It gives what `doctor --json` prints."""
+    from tune_hmc.search.doctor import diagnose
+
+    return diagnose(address, quiet=quiet)
+
+
 def load_results(*runs: PathLike) -> "Results":
     """The DataFrames of one or more run folders, finished or not."""
     from tune_hmc.report.results import Results

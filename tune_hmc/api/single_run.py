@@ -3,15 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+import joblib
+import torch
+
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import InputError, RunError
 from tune_hmc.models.parameters import check_space, hyperparameters, setting_parameters, start_configuration
 from tune_hmc.models.registry import ModelSpec, resolve_models
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import load_preset, load_space
+from tune_hmc.training.device import default_device
 from tune_hmc.training.examples import DivergedError
 from tune_hmc.training.final import final_run
-from tune_hmc.training.trainer import default_device
 
 
 def train(
@@ -38,6 +41,7 @@ def train(
     parameters = setting_parameters(space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name)
     configuration = {"epochs": space.max_epochs} | start_configuration(parameters) | overrides
     hyper = hyperparameters(spec.load(), configuration, "--set")
+    torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))  # torch overlooks a container's quota
     try:
         run = final_run(dataset, spec, hyper, seed=seed, device=default_device())
     except DivergedError as error:

@@ -7,7 +7,7 @@ from types import FrameType
 
 import typer
 
-from tune_hmc.cli import data, predict, runs, search
+from tune_hmc.cli import data, doctor, predict, runs, search
 from tune_hmc.errors import InputError, RunError
 
 CLEAN_UP_SECONDS = 10
@@ -21,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (search.search, search.train, runs.status, runs.report, predict.predict, predict.relations,
-                data.inspect, data.download, data.extract):  # fmt: skip
+                data.inspect, data.download, data.extract, doctor.doctor):  # fmt: skip
     app.command()(command)
 
 

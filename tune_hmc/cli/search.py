@@ -36,6 +36,8 @@ def search(
     ] = None,
     max_epochs: Annotated[int | None, option("Epochs per run, at most.", BUDGET)] = None,
     time_budget: Annotated[str | None, option("For the whole command, final runs included.", BUDGET, "2h")] = None,
+    stall_timeout: Annotated[str, option("End a job that makes no progress for this long.", BUDGET, "TIME")] = "10m",
+    cpus: Annotated[int | None, option("Cores to use in all. Default: every one that is allowed.", BUDGET)] = None,
     address: Annotated[str | None, option("Join a Ray cluster: auto, or HOST:PORT.", CLUSTER)] = None,
     gpus_per_trial: Annotated[
         float | None, option("A share of one GPU. Default: from the memory that a trial needs.", CLUSTER)

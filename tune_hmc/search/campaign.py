@@ -29,6 +29,7 @@ class Campaign:
         budget: TimeBudget | None = None,
     ) -> None:
         self.capacity, self._cpus, self._say, self._budget = capacity, request.cpus_per_trial, say, budget
+        self.stall_seconds = request.stall_seconds
         self.searches = [
             SettingSearch(
                 setting,
@@ -106,7 +107,8 @@ class Campaign:
     def survives(self, job: Job, outcome: Outcome) -> bool:
         return self._by_key[job.dataset, job.model.name].survives(job, outcome)
 
-    def finish(self, job: Job, outcome: Outcome) -> None:
+    def finish(self, job: Job, outcome: Outcome) -> JobEntry | None:
+        """Gives what was recorded: nothing, if the job runs again."""
         search = self._by_key[job.dataset, job.model.name]
         self._running_shares[job.gpu_share] -= 1
         entry = search.finish(job, outcome)
@@ -116,14 +118,16 @@ class Campaign:
             self._say(f"Warning: {warning}")
         if entry is None:
             remedy = "again" if outcome.state == "lost" else f"again with {search.gpu_share:g} of a GPU"
-            self._say(f"{search.history.name}: a job was {outcome.state}, and runs {remedy}.")
-            return
+            cause = f" Its error: {outcome.fields['error']}" if outcome.state == "lost" else ""
+            self._say(f"{search.history.name}: a job was {outcome.state}, and runs {remedy}.{cause}")
+            return None
         if entry.error:
             self._give_up_if_hopeless(entry)
         elif job.kind != "ensemble":
             self._failures = None
             self._measured += entry.seconds
             self._expected += search.expected_seconds[job.kind == "final"]
+        return entry
 
     def _update(self, search: SettingSearch) -> None:
         (self._ready.add if search.has_work else self._ready.discard)(search)

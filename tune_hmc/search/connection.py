@@ -3,17 +3,15 @@
 import logging
 import os
 import secrets
-import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import joblib
 import psutil
 
 from tune_hmc.errors import InputError
-from tune_hmc.search.cost import GIB
-from tune_hmc.search.resources import ASSUMED_GPU_MEMORY, Capacity, Node
 
 _QUIET_TUNE = {
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -87,6 +85,7 @@ def _init(address: str | None) -> None:
         if address in (None, "local"):
             ray.init(
                 "local",
+                num_cpus=joblib.cpu_count(),  # Ray's own count overlooks the process's affinity
                 include_dashboard=False,
                 _node_ip_address="127.0.0.1",
                 log_to_driver=False,
@@ -97,48 +96,3 @@ def _init(address: str | None) -> None:
             ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
         except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
             raise InputError(f"--address {address}: cannot join a Ray cluster there: {error}") from error
-
-
-def alive_nodes() -> list[Node]:
-    import ray
-
-    resources = (node["Resources"] for node in ray.nodes() if node["Alive"])
-    return [Node(found.get("CPU", 0), found.get("GPU", 0)) for found in resources]
-
-
-def survey(capacity: Capacity, say: Callable[[str], None]) -> None:
-    """Add what is alive to what is declared. If neither can run anything, wait for a first worker."""
-    capacity.alive = alive_nodes()
-    if not capacity.nodes:
-        say(
-            "Waiting for a first worker to join. On a cluster that scales from zero, declare its workers with "
-            "--max-workers, --worker-cpus, --worker-gpus and --gpu-memory."
-        )
-    while not capacity.nodes:
-        time.sleep(1)
-        capacity.alive = alive_nodes()
-    if capacity.has_gpus and capacity.gpu_memory is None:
-        capacity.gpu_memory = _smallest_card()
-        if capacity.gpu_memory is None:
-            say(f"Assuming {ASSUMED_GPU_MEMORY:g} GiB per GPU; --gpu-memory says otherwise.")
-
-
-def _smallest_card() -> float | None:
-    import ray
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-    probe = ray.remote(num_cpus=0, num_gpus=0.001)(_card_memory)
-    nodes = (node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU"))
-    probes = [
-        probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)).remote() for node in nodes
-    ]
-    ready, busy = ray.wait(probes, num_returns=len(probes), timeout=60) if probes else ([], [])
-    for unanswered in busy:
-        ray.cancel(unanswered)
-    return min(filter(None, ray.get(ready)), default=None)
-
-
-def _card_memory() -> float | None:
-    import torch
-
-    return torch.cuda.get_device_properties(0).total_memory / GIB if torch.cuda.is_available() else None

@@ -4,40 +4,36 @@ import signal
 import threading
 import time
 from contextlib import ExitStack, closing
+from functools import cache, partial
 from pathlib import Path
-
-import torch
+from typing import TYPE_CHECKING
 
 from tune_hmc.errors import RunError
 from tune_hmc.runs.history import History
 from tune_hmc.runs.record import Record, exclusive, has_record, read_history
-from tune_hmc.search import connection, cost
+from tune_hmc.search import connection, cost, health
 from tune_hmc.search.campaign import Campaign
 from tune_hmc.search.plan import Plan, plan_for
 from tune_hmc.search.progress import Progress
 from tune_hmc.search.request import Request
-from tune_hmc.search.resources import Capacity, declared_capacity, describe
+from tune_hmc.search.resources import ASSUMED_GPU_MEMORY, Capacity, declared_capacity, describe
 from tune_hmc.search.resuming import enter
+from tune_hmc.search.roster import Roster
 from tune_hmc.search.time_budget import TimeBudget
 from tune_hmc.wording import counted, duration
 
-SURVEY_SECONDS = 2
+if TYPE_CHECKING:
+    from tune_hmc.search.survey import Survey
 
 
 def search(request: Request, *, quiet: bool = False) -> Path:
     """Run or resume a search, and give its folder."""
-    budget = TimeBudget(time.monotonic() + request.time_budget) if request.time_budget else None
+    deadline = time.monotonic() + request.time_budget if request.time_budget else None
     capacity = declared_capacity(request)
     with ExitStack() as stack:
-        progress = stack.enter_context(Progress(quiet=quiet))
-
-        def connect() -> None:
-            if not capacity.alive:
-                previous = signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
-                stack.enter_context(connection.connected(request.address))
-                if threading.current_thread() is threading.main_thread():
-                    signal.signal(signal.SIGTERM, previous)  # Ray has put its own in
-                connection.survey(capacity, progress.say)
+        progress = stack.enter_context(Progress(quiet=quiet, deadline=deadline))
+        _check_driver(request, progress)
+        connect = cache(lambda: _connect(request, capacity, progress, stack))
 
         space_name = _given_space_name(request)
         if space_name is None:
@@ -60,31 +56,60 @@ def search(request: Request, *, quiet: bool = False) -> Path:
         history = read_history(folder)
         if Campaign(plan, history, record, request, capacity, progress.say).is_done:
             return folder  # without starting Ray
-        connect()
+        roster, survey = connect()
+        budget = TimeBudget(deadline) if deadline else None
         campaign = Campaign(plan, history, record, request, capacity, progress.say, budget)
         for share in sorted({search.gpu_share for search in campaign.searches}):
             capacity.check(request.cpus_per_trial, share)
             progress.say(f"{counted(campaign.slots(share), 'slot')} of {describe(request.cpus_per_trial, share)}")
-        _run(campaign, plan, progress)
+        _run(campaign, roster, survey, plan, progress)
         return folder
 
 
-def _run(campaign: Campaign, plan: Plan, progress: Progress) -> None:
+def _check_driver(request: Request, progress: Progress) -> None:
+    for problem in health.driver_problems(request.out or Path("runs")):
+        if problem.stops == "everything":
+            raise RunError(f"this machine cannot run a search. {problem.message}")
+        progress.say(problem.message)
+
+
+def _connect(request: Request, capacity: Capacity, progress: Progress, stack: ExitStack) -> "tuple[Roster, Survey]":
+    """Add the nodes that are alive and fit to those that are declared. If there are neither, wait for a first."""
+    previous = signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
+    stack.enter_context(connection.connected(request.address))
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, previous)  # Ray has put its own in
+    from tune_hmc.search.survey import Survey
+
+    uses_gpus = None if request.gpus_per_trial is None else request.gpus_per_trial > 0
+    survey = Survey(is_embedded=not request.address, checks_gpus=uses_gpus is not False)
+    roster = Roster(capacity, progress.say, uses_gpus=uses_gpus)
+    roster.update(*survey.poll())
+    if survey.is_complete and not capacity.nodes:
+        progress.say(
+            "Waiting for a first worker to join. On a cluster that scales from zero, declare its workers with "
+            "--max-workers, --worker-cpus, --worker-gpus and --gpu-memory."
+        )
+    while not (survey.is_complete and capacity.nodes):
+        time.sleep(0.2)
+        progress.wait("a first worker" if survey.is_complete else None)
+        roster.update(*survey.poll())
+    progress.wait(None)
+    if capacity.has_gpus and capacity.gpu_memory is None:
+        capacity.gpu_memory = roster.smallest_card_gib
+        if capacity.gpu_memory is None:
+            progress.say(f"Assuming {ASSUMED_GPU_MEMORY:g} GiB per GPU; --gpu-memory says otherwise.")
+    return roster, survey
+
+
+def _run(campaign: Campaign, roster: Roster, survey: "Survey", plan: Plan, progress: Progress) -> None:
     from ray.exceptions import RayError
 
     from tune_hmc.search.tuning import run_campaign
 
-    surveyed = time.monotonic()
-
-    def tick(n_waiting: int) -> None:
-        nonlocal surveyed
-        if time.monotonic() - surveyed > SURVEY_SECONDS:
-            surveyed, campaign.capacity.alive = time.monotonic(), connection.alive_nodes()
-        progress.update(campaign, n_waiting)
-
     progress.update(campaign, 0, now=True)
     try:
-        run_campaign(campaign, plan.datasets, tick)
+        run_campaign(campaign, roster, survey, plan.datasets, partial(progress.update, campaign))
     except (OSError, RayError) as error:
         raise RunError(
             f"Ray failed: {error}\nWhat has finished is recorded; the same command goes on from there."
@@ -125,8 +150,7 @@ def _given_space_name(request: Request) -> str | None:
 
 
 def _default_preset(capacity: Capacity, request: Request) -> tuple[str, str]:
-    has_gpus = capacity.has_gpus if request.address else torch.cuda.device_count() > 0
-    if has_gpus and request.gpus_per_trial != 0:
+    if request.gpus_per_trial != 0 and (capacity.has_gpus if request.address else health.has_working_cards()):
         return "full", "No preset given: taking `full`, since there are GPUs."
     return "laptop", "No preset given: taking `laptop`, since no GPU is in use."
 

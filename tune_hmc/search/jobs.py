@@ -8,6 +8,8 @@ from tune_hmc.runs.model_store import Files
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Protocol
 
+State = Literal["at rung", "complete", "pruned", "failed", "out of memory", "lost"]
+
 
 @dataclass(frozen=True)
 class Job:
@@ -31,10 +33,14 @@ class Job:
         """Tells the jobs of one setting apart."""
         return self.kind, self.trial, self.seed
 
+    @property
+    def identity(self) -> tuple[str | int, ...]:
+        return self.dataset, self.model.name, *self.key
+
 
 @dataclass(frozen=True)
 class Outcome:
-    state: Literal["at rung", "complete", "pruned", "failed", "out of memory", "lost"]
+    state: State
     fields: dict[str, Any] = field(default_factory=dict)
     """Of the job's entry in the record."""
     model: Files | None = field(default=None, repr=False)

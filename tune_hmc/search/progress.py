@@ -10,21 +10,27 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from tune_hmc.errors import RunError
 from tune_hmc.runs.history import SettingHistory
 from tune_hmc.search.campaign import Campaign
-from tune_hmc.wording import duration
+from tune_hmc.wording import counted, duration
 
 REFRESH_SECONDS, HEARTBEAT_SECONDS, LONG_WAIT_SECONDS = 0.5, 60, 30
 MAX_ROWS = 12
+NO_WORKER = (
+    "No worker is up; `ray status` shows launches that fail. On AWS, a new account's quota of "
+    '"All G and VT Spot Instance Requests" is 0: ask for more under Service Quotas.'
+)
 
 
 class Progress:
-    def __init__(self, *, quiet: bool = False) -> None:
+    def __init__(self, *, quiet: bool = False, deadline: float | None = None) -> None:
         self._console = Console(stderr=True, quiet=quiet, highlight=False, markup=False, emoji=False)
         self._live = (
             Live(console=self._console, auto_refresh=False, transient=True) if self._console.is_terminal else None
         )
         self._started = self._refreshed = self._beaten = self._unblocked = time.monotonic()
+        self._deadline, self._n_reminders = deadline, 0
         self._done: set[str] | None = None
 
     def __enter__(self) -> "Progress":
@@ -37,6 +43,25 @@ class Progress:
     def say(self, line: str) -> None:
         self._console.print(line, soft_wrap=True)
 
+    def wait(self, what: str | None, n_nodes: int = 0) -> None:
+        """Call it often, with what holds everything up, or None. It speaks at growing intervals."""
+        now = time.monotonic()
+        if self._deadline and now > self._deadline and self._n_reminders and what and not n_nodes:
+            raise RunError(f"the time budget ran out while waiting for {what}. {NO_WORKER}")
+        if what is None:
+            self._unblocked, self._n_reminders = now, 0
+        elif now - self._unblocked > LONG_WAIT_SECONDS * (self._n_reminders + 1) ** 2:
+            self._n_reminders += 1
+            limit = "until the time budget ends" if self._deadline and not n_nodes else "until you stop it"
+            self.say(
+                f"Waiting for {what}, for {duration(now - self._unblocked)} so far, and {limit}. "
+                + (
+                    f"{counted(n_nodes, 'node')} up; `ray status` shows what holds their resources."
+                    if n_nodes
+                    else NO_WORKER
+                )
+            )
+
     def update(self, campaign: Campaign, n_waiting: int, *, now: bool = False) -> None:
         if not now and time.monotonic() - self._refreshed < REFRESH_SECONDS:
             return
@@ -45,13 +70,8 @@ class Progress:
         for name in () if self._done is None else sorted(done.keys() - self._done):
             self.say(_conclusion(done[name]))
         self._done = set(done)
-        if n_waiting < campaign.n_running or not n_waiting:
-            self._unblocked = self._refreshed
-        elif self._refreshed - self._unblocked > LONG_WAIT_SECONDS:
-            self.say(
-                f"Waiting for a worker with {campaign.requests()} free; {len(campaign.capacity.alive)} nodes are up."
-            )
-            self._unblocked = self._refreshed + 3 * LONG_WAIT_SECONDS
+        is_blocked = n_waiting and n_waiting >= campaign.n_running
+        self.wait(f"a worker with {campaign.requests()}" if is_blocked else None, len(campaign.capacity.alive))
         if self._live:
             self._live.start()
             self._live.update(self._panel(campaign, len(done), n_waiting), refresh=True)
@@ -64,7 +84,8 @@ class Progress:
         n_trials = sum(len(search.history.trials) for search in campaign.searches)
         return (
             f"{n_done}/{len(campaign.searches)} settings done, {n_trials:,} trials finished, "
-            f"{campaign.n_running - n_waiting} running, {duration(time.monotonic() - self._started)} so far"
+            f"{campaign.n_running - n_waiting} running, {f'{n_waiting} waiting for a worker, ' if n_waiting else ''}"
+            f"{duration(time.monotonic() - self._started)} so far"
             + ("" if left is None else f", about {duration(left)} left")
         )
 

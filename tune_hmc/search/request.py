@@ -1,10 +1,11 @@
 """What a user asks of a search, and the space that follows from it."""
 
+import math
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tune_hmc.data.spec import FLAG_KEYS
 from tune_hmc.errors import InputError
@@ -30,6 +31,8 @@ class Request(BaseModel):
     seeds: int | None = Field(default=None, ge=0)
     max_epochs: int | None = Field(default=None, ge=1)
     time_budget: float | None = Field(default=None, gt=0)
+    stall_timeout: float = Field(default=600, gt=0)
+    cpus: int | None = Field(default=None, ge=1)
     skip_missing: bool = False
     retry_failed: bool = False
     save_models: bool = True
@@ -56,7 +59,7 @@ class Request(BaseModel):
             return split_names(names)
         return [names] if isinstance(names, Path | dict) else names
 
-    @field_validator("time_budget", mode="before")
+    @field_validator("time_budget", "stall_timeout", mode="before")
     @classmethod
     def _in_seconds(cls, duration: Any) -> Any:
         if not isinstance(duration, str):
@@ -64,6 +67,17 @@ class Request(BaseModel):
         if not re.fullmatch(f"({_DURATION_PART})+", duration.lower()):
             raise ValueError(f"expected a duration such as 90s, 45m, 2h or 1h30m, got {duration!r}")
         return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION_PART, duration.lower()))
+
+    @model_validator(mode="after")
+    def _has_cores_for_a_trial(self) -> Self:
+        if self.cpus and self.cpus < self.cpus_per_trial:
+            raise ValueError(f"--cpus {self.cpus} leaves no room for a trial of --cpus-per-trial {self.cpus_per_trial}")
+        return self
+
+    @property
+    def stall_seconds(self) -> float:
+        """A short time budget cannot wait the whole timeout. A minute is left, for compiling the kernels."""
+        return min(self.stall_timeout, max(60, (self.time_budget or math.inf) / 10))
 
     @property
     def table_options(self) -> dict[str, Any]:

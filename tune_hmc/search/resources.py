@@ -1,6 +1,6 @@
 """How many jobs a cluster can hold, and what share of a GPU each gets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tune_hmc.errors import InputError
@@ -19,6 +19,7 @@ GPU_MEMORY_LABEL = "tune-hmc/gpu-memory-gib"
 class Node:
     cpus: float
     gpus: float = 0
+    cards_work: bool = True
 
     def slots(self, cpus: int, gpu_share: float) -> int:
         by_cpu = int(self.cpus // cpus)
@@ -32,6 +33,8 @@ class Capacity:
     alive: list[Node] = field(default_factory=list)
     gpu_memory: float | None = None
     """Of the smallest card, in GiB."""
+    max_cpus: int | None = None
+    """That all trials together may use."""
 
     @property
     def nodes(self) -> list[Node]:
@@ -39,10 +42,11 @@ class Capacity:
 
     @property
     def has_gpus(self) -> bool:
-        return any(node.gpus for node in self.nodes)
+        return any(node.gpus and node.cards_work for node in self.nodes)
 
     def slots(self, cpus: int, gpu_share: float) -> int:
-        return max(sum(node.slots(cpus, gpu_share) for node in nodes) for nodes in (self.declared, self.alive))
+        slots = max(sum(node.slots(cpus, gpu_share) for node in nodes) for nodes in (self.declared, self.alive))
+        return min(slots, self.max_cpus // cpus) if self.max_cpus else slots
 
     def gpu_share(self, peak_bytes: float, request: Request) -> float:
         if request.gpus_per_trial is not None or not self.has_gpus:
@@ -73,11 +77,10 @@ def declared_capacity(request: Request) -> Capacity:
             raise InputError("declaring workers needs --address and --max-workers")
         gpus = int(request.gpu_memory is not None) if request.worker_gpus is None else request.worker_gpus
         worker = Node(request.worker_cpus or 4 * max(1, gpus), gpus)
-        return Capacity([worker] * request.max_workers, gpu_memory=request.gpu_memory)
+        return Capacity([worker] * request.max_workers, gpu_memory=request.gpu_memory, max_cpus=request.cpus)
     is_launched = request.address and LAUNCHER_CONFIG.expanduser().is_file()
     capacity = launcher_capacity(LAUNCHER_CONFIG.expanduser()) if is_launched else Capacity()
-    capacity.gpu_memory = request.gpu_memory or capacity.gpu_memory
-    return capacity
+    return replace(capacity, gpu_memory=request.gpu_memory or capacity.gpu_memory, max_cpus=request.cpus)
 
 
 def launcher_capacity(path: Path) -> Capacity:

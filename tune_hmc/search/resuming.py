@@ -1,14 +1,10 @@
 """Entering a plan into a run's record, which may already hold some of it."""
 
-import platform
-from importlib import metadata
-
 from tune_hmc.errors import InputError
 from tune_hmc.runs.history import History, changed_parts
 from tune_hmc.runs.record import Record
+from tune_hmc.search import health
 from tune_hmc.search.plan import Plan
-
-LIBRARIES = ("tune-hmc", "torch", "ray", "optuna", "numba", "numpy", "scikit-learn")
 
 
 def enter(plan: Plan, record: Record, history: History, *, retry_failed: bool) -> None:
@@ -27,7 +23,7 @@ def enter(plan: Plan, record: Record, history: History, *, retry_failed: bool) -
         choices[key] = list({_name(source): source for source in recorded.get(key, []) + choices[key]}.values())
     included = {*plan.datasets, *(f"{dataset} / {model}" for dataset, model in entries)}
     left_out = {name: why for name, why in history.meta.get("left_out", {}).items() if name not in included}
-    versions = {"python": platform.python_version()} | {name: _version(name) for name in LIBRARIES}
+    versions = health.versions()
     record.declare(
         plan.dataset_entries.values(),
         entries.values(),
@@ -55,10 +51,3 @@ def _check_compatible(plan: Plan, history: History, record: Record) -> None:
 
 def _name(source: str | dict[str, str]) -> str:
     return source["name"] if isinstance(source, dict) else source.rpartition(":")[2]
-
-
-def _version(library: str) -> str:
-    try:
-        return metadata.version(library)
-    except metadata.PackageNotFoundError:  # run from a checkout that was never installed
-        return "unknown"

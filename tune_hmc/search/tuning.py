@@ -2,10 +2,10 @@
 
 import gc
 import tempfile
+import time
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ray
@@ -17,63 +17,49 @@ from ray.tune.search import Searcher
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.search.campaign import Campaign
 from tune_hmc.search.jobs import Job, Outcome
-from tune_hmc.search.worker import work
+from tune_hmc.search.roster import Roster
+from tune_hmc.search.runner import JobRunner, Parcel
+from tune_hmc.search.survey import Survey
+from tune_hmc.wording import duration
 
 # Tune keeps every trial in memory, and writes them all out at its end. So one Tuner follows another.
 JOBS_PER_TUNER = 4000
+WATCH_SECONDS = 2
+REPORTS_PER_STALL = 10
 
 
-class Parcel:
-    """Carries a value through a Tune config or result, both of which Tune copies, prints and keeps for ever."""
+@dataclass
+class _Underway:
+    job: Job
+    parcel: Parcel
+    trial: Trial | None = None
+    """From when it has a worker."""
+    started: float = 0.0
+    node: str | None = None
+    beats: int | None = None
+    silent_seconds: float = 0.0
+    verdict: Outcome | None = None
 
-    def __init__(self, content: Any) -> None:
-        self.content = content
-
-    def take(self) -> Any:
-        content, self.content = self.content, None
-        return content
-
-    def __deepcopy__(self, memo: object) -> "Parcel":
-        return self
-
-    def __repr__(self) -> str:
-        return "parcel"
-
-
-@lru_cache(maxsize=64)
-def _fetch(reference: "ray.ObjectRef[Dataset]") -> Dataset:
-    """The same object for every job, so that a worker also prepares it only once."""
-    return ray.get(reference)
+    def retire_worker(self, verdict: Outcome) -> None:
+        """Tune would give a worker the next job, whatever state it is in. It replaces only a dead one."""
+        assert self.trial is not None and self.trial.temporary_state.ray_actor is not None
+        self.verdict = verdict
+        ray.kill(self.trial.temporary_state.ray_actor)
 
 
-class JobRunner(tune.Trainable):
-    @classmethod
-    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory([{"CPU": config.get("cpus", 1), "GPU": config.get("gpu_share", 0)}])
-
-    def setup(self, config: dict[str, Any]) -> None:
-        job, reference = config["job"].take()
-        self._outcomes: Iterator[Outcome] = work(job, _fetch(reference))
-
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.setup(new_config)
-        return True
-
-    def step(self) -> dict[str, Any]:
-        return {"outcome": Parcel(next(self._outcomes))}
-
-
+@dataclass
 class _Bridge:
     """What the searcher, the scheduler and the callback share."""
 
-    def __init__(
-        self, campaign: Campaign, references: dict[tuple[str, bool], Any], tick: Callable[[int], None]
-    ) -> None:
-        self.campaign, self.references, self.tick = campaign, references, tick
-        self.jobs: dict[str, tuple[Job, Parcel]] = {}
-        self.waiting: dict[str, Trial] = {}
-        self.ended: list[tuple[str, Outcome]] = []
-        self.n_started = 0
+    campaign: Campaign
+    roster: Roster
+    survey: Survey
+    references: dict[tuple[str, bool], Any]
+    tick: Callable[[int], None]
+    jobs: dict[str, _Underway] = field(default_factory=dict)
+    waiting: dict[str, Trial] = field(default_factory=dict)
+    ended: list[tuple[str, Outcome]] = field(default_factory=list)
+    n_started: int = 0
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its parts in order to restore them, which the record does better
@@ -90,8 +76,14 @@ class _Searcher(Searcher):
             return None if bridge.jobs else Searcher.FINISHED
         bridge.n_started += 1
         parcel = Parcel((job, bridge.references[job.dataset, job.kind != "trial"]))
-        bridge.jobs[trial_id] = job, parcel
-        return {"job": parcel, "cpus": job.cpus, "gpu_share": job.gpu_share}
+        bridge.jobs[trial_id] = _Underway(job, parcel)
+        return {
+            "job": parcel,
+            "cpus": job.cpus,
+            "gpu_share": job.gpu_share,
+            "left_out": ",".join(bridge.roster.left_out),
+            "report_seconds": bridge.campaign.stall_seconds / REPORTS_PER_STALL,
+        }
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has seen every result, and the callback sees every error."""
@@ -114,9 +106,16 @@ class _Scheduler(FIFOScheduler):
         return next(reversed(self._bridge.waiting.values()), None)
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        outcome = result["outcome"].take()
+        underway, outcome = self._bridge.jobs[trial.trial_id], result["outcome"].take()
+        if result["beats"] != underway.beats:
+            underway.node, underway.beats, underway.silent_seconds = result["node"], result["beats"], 0.0
+        if outcome is None or underway.verdict:
+            return self.CONTINUE
+        if outcome.state == "lost":
+            underway.retire_worker(outcome)
+            return self.CONTINUE  # into the error that ends it
         if outcome.state == "at rung":
-            if self._bridge.campaign.survives(self._bridge.jobs[trial.trial_id][0], outcome):
+            if self._bridge.campaign.survives(underway.job, outcome):
                 return self.CONTINUE
             outcome = replace(outcome, state="pruned")
         self._bridge.ended.append((trial.trial_id, outcome))
@@ -126,28 +125,63 @@ class _Scheduler(FIFOScheduler):
 class _Callback(tune.Callback):
     def __init__(self, bridge: _Bridge) -> None:
         self._bridge = bridge
+        self._watched = time.monotonic()
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._bridge.waiting.pop(trial.trial_id, None)
+        underway = self._bridge.jobs[trial.trial_id]
+        underway.trial, underway.started = trial, time.monotonic()
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._bridge.waiting.pop(trial.trial_id, None)
         lines = (trial.get_error() and str(trial.get_error()).strip().splitlines()) or [""]
         cause = next((line for line in reversed(lines) if line.partition(":")[0].endswith("Error")), "its process died")
-        self._bridge.ended.append((trial.trial_id, Outcome("lost", {"error": f"the worker was lost: {cause[:200]}"})))
+        lost = Outcome("lost", {"error": f"the worker was lost: {cause[:200]}"})
+        self._bridge.ended.append((trial.trial_id, self._bridge.jobs[trial.trial_id].verdict or lost))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         # Here, rather than where the results arrive: there Tune would wrap our errors in its own.
         bridge = self._bridge
         while bridge.ended:
             trial_id, outcome = bridge.ended.pop(0)
-            job, parcel = bridge.jobs.pop(trial_id)
-            parcel.take()
-            bridge.campaign.finish(job, outcome)
+            self._finish(bridge.jobs.pop(trial_id), outcome)
+        if (elapsed := time.monotonic() - self._watched) > WATCH_SECONDS:
+            self._watched += elapsed
+            bridge.roster.update(*bridge.survey.poll())
+            self._watch(min(elapsed, 2 * WATCH_SECONDS))  # a driver that was suspended could hear nothing
         bridge.tick(len(bridge.waiting))
 
+    def _finish(self, underway: _Underway, outcome: Outcome) -> None:
+        bridge, job, node = self._bridge, underway.job, underway.node
+        underway.parcel.take()
+        entry = bridge.campaign.finish(job, outcome)
+        if node and node not in bridge.roster.left_out:
+            if underway.verdict and job.gpu_share:
+                bridge.survey.check_again(node)
+            if outcome.state == "lost":
+                bridge.roster.blame(node, job.identity, outcome.fields["error"])
+        if entry and entry.error:
+            bridge.roster.acquit(job.identity)
+        if outcome.state == "lost":  # before the job runs again
+            bridge.roster.update(*bridge.survey.poll())
 
-def run_campaign(campaign: Campaign, datasets: dict[str, Dataset], tick: Callable[[int], None]) -> None:
+    def _watch(self, seconds: float) -> None:
+        limit = self._bridge.campaign.stall_seconds
+        for underway in self._bridge.jobs.values():
+            if underway.trial is None or underway.verdict:
+                continue
+            underway.silent_seconds += seconds
+            if underway.node in self._bridge.roster.left_out:
+                underway.retire_worker(Outcome("lost", {"error": "its node was left out"}))
+            elif underway.silent_seconds > limit:
+                error = f"stalled: no progress for {duration(limit)}; if it was only slow, raise --stall-timeout"
+                fields = {"error": error, "seconds": time.monotonic() - underway.started}
+                underway.retire_worker(Outcome("failed", fields))
+
+
+def run_campaign(
+    campaign: Campaign, roster: Roster, survey: Survey, datasets: dict[str, Dataset], tick: Callable[[int], None]
+) -> None:
     """`tick` is called many times a second, with the number of jobs that wait for a worker."""
     # A search trial gets a copy without the test split, so that it cannot look.
     references = {
@@ -156,7 +190,7 @@ def run_campaign(campaign: Campaign, datasets: dict[str, Dataset], tick: Callabl
         for with_test in (False, True)
     }
     while not campaign.is_done:
-        bridge = _Bridge(campaign, references, tick)
+        bridge = _Bridge(campaign, roster, survey, references, tick)
         with tempfile.TemporaryDirectory(prefix="tune_hmc-") as scratch, warnings.catch_warnings(action="ignore"):
             tune.Tuner(
                 JobRunner,

@@ -1,6 +1,10 @@
-"""Doing a job. Whatever goes wrong in it is an outcome, so that the process lives on for the next one."""
+"""Doing a job. Whatever goes wrong in it is an outcome, so that the process lives on for the next one.
+
+After a CUDA error it cannot: the card is lost to the process for good. The outcome then says so.
+"""
 
 import gc
+import re
 import socket
 import time
 import traceback
@@ -12,12 +16,16 @@ from pathlib import Path
 import torch
 
 from tune_hmc.data.dataset import Dataset
+from tune_hmc.errors import first_line
 from tune_hmc.search.cost import CUDA_CONTEXT_BYTES
-from tune_hmc.search.jobs import Job, Outcome
+from tune_hmc.search.jobs import Job, Outcome, State
 from tune_hmc.training.examples import DivergedError
 from tune_hmc.training.final import final_run, score_ensemble
 from tune_hmc.training.predictor import Predictor
 from tune_hmc.training.trial import SearchTrial
+
+# As torch, its libraries, Triton and the driver word their errors.
+_CARD_ERROR = re.compile(r"CUDA (\w+ )?(error|driver)|cuDNN error|Error \[CUDA]|NVIDIA driver|No CUDA GPUs")
 
 
 def work(job: Job, dataset: Dataset) -> Iterator[Outcome]:
@@ -29,9 +37,7 @@ def work(job: Job, dataset: Dataset) -> Iterator[Outcome]:
             try:
                 outcome = next(outcomes)
             except Exception as error:
-                outcome = Outcome(
-                    "out of memory" if _is_out_of_memory(error) else "failed", {"error": _cause(error, job)}
-                )
+                outcome = Outcome(_state_after(error), {"error": _cause(error, job)})
         device = torch.cuda.get_device_name() if job.gpu_share and torch.cuda.is_initialized() else "CPU"
         spent = {"seconds": time.perf_counter() - start, "device": f"{device} on {place}"}
         notices = tuple(str(warning.message) for warning in caught if warning.category is UserWarning)
@@ -81,7 +87,7 @@ def _claim_device(job: Job) -> torch.device:
     torch.set_num_threads(job.cpus)
     if not job.gpu_share:
         return torch.device("cpu")
-    if not torch.cuda.is_available():
+    if not torch.cuda.device_count():
         warnings.warn("A worker has a share of a GPU that its torch cannot use, and trains on the CPU.", stacklevel=1)
         return torch.device("cpu")
     gc.collect()  # the last job's model may hang in a reference cycle
@@ -92,8 +98,11 @@ def _claim_device(job: Job) -> torch.device:
     return torch.device("cuda")
 
 
-def _is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "CUDA error: out of memory" in str(error)
+def _state_after(error: Exception) -> State:
+    is_of_the_card = isinstance(error, torch.AcceleratorError) or _CARD_ERROR.search(str(error))
+    if isinstance(error, torch.OutOfMemoryError | MemoryError) or (is_of_the_card and "out of memory" in str(error)):
+        return "out of memory"
+    return "lost" if is_of_the_card else "failed"
 
 
 def _cause(error: Exception, job: Job) -> str:
@@ -103,4 +112,4 @@ def _cause(error: Exception, job: Job) -> str:
     own = [
         f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in frames if frame.filename == job.model.path
     ]
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}{own[-1] if own else ''}"
+    return f"{type(error).__name__}: {first_line(error)}{own[-1] if own else ''}"

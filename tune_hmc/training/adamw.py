@@ -10,9 +10,9 @@ from tune_hmc.kernels.optimiser import AdamWGroup, AdamWState
 
 class AdamW:
     def __init__(self, groups: list[dict[str, Any]], *, lr: float, weight_decay: float) -> None:
-        defaults = AdamWGroup(lr, weight_decay)._asdict()
+        defaults = AdamWGroup(lr, weight_decay)
         self._groups = [
-            (list(group["params"]), AdamWGroup(*(group.get(key, default) for key, default in defaults.items())))
+            (list(group["params"]), defaults._replace(**{key: group[key] for key in defaults._fields & group.keys()}))
             for group in groups
         ]
         self._moments = {

@@ -13,6 +13,7 @@ from scipy import sparse
 from torch import Tensor
 
 from tune_hmc.data.preparation import Matrix
+from tune_hmc.training import pulse
 
 CHUNK_CELLS, MAX_CHUNK_ROWS = 2**23, 8192
 
@@ -74,6 +75,7 @@ class Scored:
         return iter(self._kept) if self._kept else map(self._recalled, self._slices)
 
     def _recalled(self, rows: slice) -> tuple[Tensor, Tensor]:
+        pulse.beat()
         if self._folder is None:  # a GPU computes them again faster than a disk reads them
             return self._chunk(rows)
         path = Path(self._folder, f"{rows.start}.npy")

@@ -9,13 +9,11 @@ from torch import Tensor
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.models.base import Model, Task
 from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.training import pulse
 from tune_hmc.training.adamw import AdamW
+from tune_hmc.training.device import random_state_kept
 from tune_hmc.training.examples import DivergedError, Examples
 from tune_hmc.training.graphs import StepGraphs
-
-
-def default_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 class Trainer:
@@ -45,7 +43,7 @@ class Trainer:
     def warm_up(self) -> None:
         """Load or compile the kernels, so that `seconds` counts training alone. It changes no result."""
         if self._live.trains:
-            with torch.random.fork_rng([self._loss_sum.device] if self._loss_sum.is_cuda else []):
+            with random_state_kept(self._loss_sum.device):
                 copy.deepcopy(self.model).loss(*self._examples.batch(slice(self._batch_size))).backward()
 
     def run_epoch(self) -> None:
@@ -67,6 +65,7 @@ class Trainer:
             self.step(rows)
 
     def step(self, rows: Tensor) -> None:
+        pulse.beat()
         if self._graphs is None:
             self._step(rows)
         else:

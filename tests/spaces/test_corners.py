@@ -1,0 +1,51 @@
+"""The corners of `full`, where a search may go: a job there may diverge, but must not fail otherwise."""
+
+import random
+
+import pytest
+import torch
+
+from tune_hmc.data.builtin import make_dataset
+from tune_hmc.models.parameters import setting_parameters, start_configuration
+from tune_hmc.models.registry import MODELS, ModelSpec
+from tune_hmc.search.jobs import Job
+from tune_hmc.search.worker import work
+from tune_hmc.spaces.space import Protocol, load_preset
+
+DATASET = make_dataset(n_rows=22, n_labels=30, dag=True)  # 13 training rows: at batch 4, the last has one
+DEEPEST = {"hidden_dim": 1750, "batch_size": 4, "layers": 4, "activation": "sigmoid"}
+on_card = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")]
+
+
+def corners(name):
+    parameters = setting_parameters(load_preset("full"), "", ModelSpec(name), 1, "full")
+    ends = {key: (domain.extremes[0], domain.extremes[-1]) for key, domain in parameters.items()}
+    deepest = {key: value for key, value in DEEPEST.items() if value in parameters[key]}
+    draw = random.Random(name).choice
+    yield start_configuration(parameters) | deepest | {"lr": ends["lr"][1]}
+    yield {key: low for key, (low, _) in ends.items()}
+    yield {key: high for key, (_, high) in ends.items()}
+    yield from ({key: draw(both) for key, both in ends.items()} for _ in range(2))
+
+
+@pytest.mark.parametrize("gpu_share", [0, pytest.param(1, marks=on_card)])
+@pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.trains])
+def test_a_corner_completes_or_diverges(name, gpu_share):
+    outcomes = [
+        list(
+            work(
+                Job(kind, "", ModelSpec(name), Protocol(max_epochs=2), 0, corner | {"epochs": 1}, gpu_share=gpu_share),
+                DATASET,
+            )
+        )[-1]
+        for corner in corners(name)
+        for kind in ("trial", "final")
+    ]
+    errors = [outcome.fields["error"] for outcome in outcomes if outcome.state != "complete"]
+    assert all(error.startswith("diverged") for error in errors), errors
+    assert len(errors) < len(outcomes)
+
+
+def test_mbm_t_is_steered_as_in_laptop():
+    full, laptop = (load_preset(name).per_model["mbm-t"] for name in ("full", "laptop"))
+    assert full == laptop
