@@ -1,5 +1,6 @@
 # A lab's own machines, over SSH. See docs/cluster.md.
 # Each needs rsync, and the same version of Python (3.11 or later) with venv; the head also needs tmux.
+# A machine with a GPU needs a C compiler and Python's headers, for Triton.
 # Edit the lines marked EDIT, then run `ray up cluster-lab.yaml` from this folder.
 cluster_name: tune-hmc-lab
 

@@ -20,7 +20,7 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.xlarge
-      # EDIT: your region's "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04)"
+      # EDIT: your region's "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04)", with driver 580 or later
       ImageId: &image ami-EDIT
       # EDIT: without a group of your own, Ray opens SSH to the world, whatever else this file says
       SecurityGroupIds: &groups [sg-EDIT]
@@ -37,6 +37,7 @@ available_node_types:
     labels: {tune-hmc/gpu-memory-gib: "22"}
     node_config:
       InstanceType: g5.xlarge
+      # A new account's quota for these is 0. See docs/cluster.md.
       InstanceMarketOptions: {MarketType: spot}
       ImageId: *image
       SecurityGroupIds: *groups
@@ -52,7 +53,12 @@ rsync_exclude: ["**/__pycache__"]
 
 # These replace Ray's defaults, which install a nightly Ray and open the dashboard on every address.
 setup_commands:
-  - sudo apt-get -o DPkg::Lock::Timeout=600 update -qq && sudo apt-get -o DPkg::Lock::Timeout=600 install -y -qq python3-venv tmux
+  # A fresh image is busy updating itself. `install` can wait for its lock, but `update` has to try again.
+  - for attempt in $(seq 60); do sudo apt-get update -qq && break; sleep 10; done
+  # Triton builds its launcher with a C compiler and Python's headers.
+  - >-
+    sudo DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install -y -qq
+    build-essential python3-dev python3-venv tmux
   - python3 -m venv ~/tune_hmc/env
   - grep -q tune_hmc/env ~/.bashrc || echo 'export PATH=~/tune_hmc/env/bin:$PATH' >> ~/.bashrc
   - ~/tune_hmc/env/bin/pip install --quiet --constraint ~/tune_hmc/constraints.txt ray==2.61.0 ~/tune_hmc

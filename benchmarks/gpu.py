@@ -1,22 +1,50 @@
-"""On a CUDA card, without Ray: a step beside plain PyTorch, an epoch, memory, and trials side by side."""
+"""On a CUDA card, without Ray: steps beside plain PyTorch, epochs and memory beside their estimates, and sharing."""
 
 import multiprocessing
 import time
+from unittest import mock
 
 import torch
 from common import benchmark_data, hardware, hyperparameters, our_step, plain_step, side_by_side
 
 from tune_hmc.data.catalogue import PAPER
-from tune_hmc.models.registry import MODELS
+from tune_hmc.models.registry import MODELS, PAPER_MODELS
 from tune_hmc.search import cost
+from tune_hmc.search.device_check import trial_peak_bytes
 from tune_hmc.training.trial import SearchTrial
 
 CARD = torch.device("cuda")
+BRIEFLY = {"rounds": 3, "seconds": 0.03}
+TUNED = {"dropout": 0.1, "input_dropout": 0.1, "averaging_epochs": 3, "row_weighting": 0.5}
 
 
 def trial(dataset, model, **values):
-    hyper = hyperparameters(model, **values)
+    hyper = hyperparameters(model, **TUNED | values)
     return SearchTrial(dataset, MODELS[model], hyper, max_epochs=10**6, patience=10**6, device=CARD)
+
+
+def steps(dataset):
+    for model in PAPER_MODELS:
+        with mock.patch.object(MODELS[model], "replayable", False):
+            launched = our_step(dataset, model, 64, "cuda")
+        plain, replayed = (make(dataset, model, 64, "cuda") for make in (plain_step, our_step))
+        times = " ".join(f"{1e3 * t:6.2f}" for t in side_by_side(plain, launched, replayed, **BRIEFLY))
+        print(f"{dataset.name:<10} {model:<6} ms a step, plain, launched and replayed: {times}")
+
+
+def estimates(dataset):
+    """Measured over estimated: the time of a validated epoch, and the peak memory."""
+    for width, batch_size in (128, 128), (500, 16), (1750, 64):
+        values, size, ratios = {"hidden_dim": width, "batch_size": batch_size}, PAPER[dataset.name], []
+        for model in PAPER_MODELS:
+            hyper = hyperparameters(model, **TUNED | values)
+            peak = trial_peak_bytes(dataset, MODELS[model], hyper, CARD)
+            (epoch,) = side_by_side(trial(dataset, model, **values).run_epoch, rounds=1, seconds=0.01)
+            ratios += [
+                f"{model} {epoch / cost.epoch_seconds(MODELS[model], hyper, size, cost.GPU):.2f}/"
+                f"{peak / (cost.peak_bytes(hyper, size) - cost.CUDA_CONTEXT_BYTES):.2f}"
+            ]
+        print(f"{dataset.name}, width {width}, batch {batch_size}, time/memory over estimate: {' '.join(ratios)}")
 
 
 def train_along(barrier, rounds, index, rates):
@@ -26,17 +54,17 @@ def train_along(barrier, rounds, index, rates):
     for n_trials in rounds:
         barrier.wait()
         start, epochs = time.perf_counter(), 0
-        while index < n_trials and time.perf_counter() - start < 3:
+        while index < n_trials and time.perf_counter() - start < 1.5:
             search.run_epoch()
             epochs += 1
         rates.put((n_trials, epochs / (time.perf_counter() - start)))
 
 
-def throughput(rounds=(1, 4, 8)):
+def sharing(rounds=(1, 2, 4, 8)):
     context = multiprocessing.get_context("spawn")
     barrier, rates = context.Barrier(max(rounds)), context.Queue()
     for index in range(max(rounds)):
-        context.Process(target=train_along, args=(barrier, rounds, index, rates)).start()
+        context.Process(target=train_along, args=(barrier, rounds, index, rates), daemon=True).start()
     measured = [rates.get(timeout=300) for _ in range(len(rounds) * max(rounds))]
     for n_trials in rounds:
         total = sum(rate for n, rate in measured if n == n_trials)
@@ -46,29 +74,14 @@ def throughput(rounds=(1, 4, 8)):
 def main():
     print(hardware())
     fun, go = benchmark_data("derisi_fun"), benchmark_data("derisi_go")
-    for dataset, model in (go, "mbm"), (go, "boxe"), (fun, "mbm"):
-        steps = (make(dataset, model, 64, "cuda") for make in (plain_step, our_step))
-        plain, ours = side_by_side(*steps, rounds=3, seconds=0.2)
-        print(f"{model} step, {dataset.name}: {1e3 * plain:.2f} ms plain, {1e3 * ours:.3f} ms, {plain / ours:.1f}x")
-    (epoch,) = side_by_side(trial(fun, "mbm", batch_size=4).trainer.run_epoch, rounds=3)
-    print(f"An epoch of the authors' derisi_fun setting: {epoch:.3f} s")
-    for model in "mbm-t", "mvm-t", "chmcnn", "hmcn-f":
-        torch.cuda.empty_cache()
-        torch.cuda.reset_peak_memory_stats()
-        values = {"hidden_dim": 1750, "batch_size": 64, "averaging_epochs": 2}
-        search = trial(go, model, **values)
-        for _ in range(4):
-            search.run_epoch()
-            search.best()
-        used = torch.cuda.max_memory_reserved() / cost.GIB
-        estimate = (
-            cost.peak_bytes(hyperparameters(model, **values), PAPER["derisi_go"]) - cost.CUDA_CONTEXT_BYTES
-        ) / cost.GIB
-        print(f"{model}, derisi_go, width 1750: {used:.2f} GiB at most, estimated {estimate:.2f}")
-        del search
+    for dataset in fun, go:
+        steps(dataset)
+    for dataset in fun, go, benchmark_data("imclef07a"):
+        estimates(dataset)
     free, total = torch.cuda.mem_get_info()
     print(f"CUDA context: {(total - free - torch.cuda.memory_reserved()) / cost.GIB:.2f} GiB")
-    throughput()
+    torch.cuda.empty_cache()
+    sharing()
 
 
 if __name__ == "__main__":

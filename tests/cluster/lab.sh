@@ -25,6 +25,7 @@ machine head 127.0.0.2
 machine worker 127.0.0.3
 
 ray up --yes --no-config-cache "$lab/lab.yaml"
+ray exec "$lab/lab.yaml" 'tune-hmc doctor --address auto'
 ray rsync-up "$lab/lab.yaml" "$lab/space.yaml" '~/space.yaml'
 ray exec "$lab/lab.yaml" --tmux 'tune-hmc search --address auto --space space.yaml --out run; echo $? > ended'
 until [ -s "$lab/head/ended" ]; do sleep 2; done

@@ -48,6 +48,8 @@ def test_aws_leaves_no_unsafe_default_and_declares_its_workers():
     assert "IamInstanceProfile" in head["node_config"]
     assert "InstanceMarketOptions" not in head["node_config"]
     assert (config["provider"]["cache_stopped_nodes"], worker["min_workers"]) == (False, 0)
+    assert {"build-essential", "python3-dev"} <= set(" ".join(config["worker_setup_commands"]).split())
+    assert "IamInstanceProfile" not in worker["node_config"]  # else the head would need iam:PassRole
     capacity = launcher_capacity(ROOT / "cluster.yaml")
     assert (capacity.declared, capacity.gpu_memory, capacity.slots(1, 0.25)) == ([Node(4, 1)] * 8, 22, 32)
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 import pandas as pd
 import psutil
 import pytest
+import torch
 
 from tests.helpers import TEST_MODELS, TINY_SPACE, finish, n_trials, run, start, wait_until, write_space
 from tune_hmc import load_results
@@ -114,3 +115,29 @@ def test_a_request_that_no_node_can_hold(tmp_path):
         "search", "--space", write_space(tmp_path), "--out", tmp_path / "run", "--cpus-per-trial", 9999, expected=2
     )
     assert "no node can hold a trial of 9999 CPU" in started[1]
+
+
+def test_stuck_trials_are_ended_and_a_slow_one_is_not(tmp_path):
+    parameters = TINY_SPACE["parameters"] | {"lr": [1e-4, 1e-2, 1.0], "batch_size": 100}  # nine steps of 2 s
+    space = write_space(tmp_path, models=[f"{TEST_MODELS}:Stuck"], method="grid", parameters=parameters, seeds=0)
+    run("search", "--space", space, "--out", tmp_path / "run", "--max-epochs", 1, "--stall-timeout", "12s")
+    trials = load_results(tmp_path / "run").trials.set_index("lr").sort_index()
+    assert list(trials["state"]) == ["failed", "complete", "failed"]
+    assert trials["error"].dropna().str.startswith("stalled: no progress for 12 s").all()
+    assert trials["seconds"].min() > 10
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux's affinity")
+@pytest.mark.parametrize("limit", ["flag", "affinity"])
+def test_the_cores_can_be_limited(tmp_path, limit):
+    one_core = {"preexec_fn": lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})}
+    flags, options = (["--cpus", 1], {}) if limit == "flag" else ([], one_core)
+    space = write_space(tmp_path, models=["prior"], seeds=0)
+    assert "1 slot of 1 CPU" in run("search", "--space", space, "--out", tmp_path / "run", *flags, **options)[1]
+
+
+def test_doctor_finds_this_machine_ready():
+    diagnosis = json.loads(run("doctor", "--json")[0])
+    (node,) = diagnosis["nodes"]
+    assert diagnosis["ready"]
+    assert (node["versions"]["torch"], len(node["gpus"])) == (torch.__version__, torch.cuda.device_count())

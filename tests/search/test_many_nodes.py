@@ -1,12 +1,15 @@
 """Several real Ray nodes on this machine, with fake GPUs."""
 
+import json
 import os
+import re
+import shutil
 import signal
 from collections import Counter
 
 import pytest
 
-from tests.helpers import TEST_MODELS, TINY_SPACE, finish, start, wait_until, write_space
+from tests.helpers import ROOT, TEST_MODELS, TINY_SPACE, finish, n_trials, run, start, wait_until, write_space
 from tune_hmc import load_results
 from tune_hmc.search.connection import keep_ray_on_loopback
 
@@ -25,11 +28,11 @@ def cluster():
 def search(cluster, tmp_path):
     drivers = []
 
-    def search(model, *flags, **changes):
+    def search(model, *flags, gated=False, **changes):
         (tmp_path / "gate").mkdir()
         # The workers get the model's code from the driver: by the time they run, its file is gone.
         (tmp_path / "own.py").write_text(TEST_MODELS.read_text())
-        parameters = TINY_SPACE["parameters"] | ({"gate": str(tmp_path / "gate")} if model == "Gated" else {})
+        parameters = TINY_SPACE["parameters"] | ({"gate": str(tmp_path / "gate")} if gated or model == "Gated" else {})
         space = write_space(tmp_path, models=[f"{tmp_path}/own.py:{model}"], parameters=parameters, **changes)
         drivers.append(
             start("search", "--space", space, "--out", tmp_path / "run", "--address", cluster.address, *flags)
@@ -86,3 +89,69 @@ def test_a_trial_that_runs_out_of_memory_gets_a_larger_share(cluster, search, tm
     assert "out of memory, and runs again with 0.5 of a GPU" in log
     results = load_results(tmp_path / "run")
     assert (results.trials["valid_map"].count(), len(results.results)) == (3, 1)
+
+
+def test_a_fatal_cuda_error_costs_a_worker_and_no_trial(cluster, search, tmp_path):
+    cluster.add_node(num_cpus=1, num_gpus=1)
+    log = finish(search("Poisoning", "--gpus-per-trial", 1, gated=True, trials=6, seeds=1))[1]
+    assert log.count("a job was lost, and runs again. Its error: AcceleratorError: CUDA error: an illegal") == 1
+    assert log.count("Ray counts 1 GPU, but torch") == 1
+    results = load_results(tmp_path / "run")
+    assert (results.trials["valid_map"].count(), len(results.results)) == (6, 1)
+
+
+def test_a_node_that_keeps_failing_is_left_out(cluster, search, tmp_path):
+    cluster.add_node(num_cpus=1)
+    bad = cluster.add_node(num_cpus=1, resources={"bad": 1})
+    driver = search("Poisoning", trials=2000, seeds=0, method="random")
+    lines = []
+    while "is left out" not in (line := driver.stderr.readline()):
+        assert line, lines
+        lines.append(line)
+    assert f"(node {bad.node_id[:8]}) is left out, because its workers keep failing: AcceleratorError" in line
+    assert sum("a job was lost" in line for line in lines) == 3
+    n_before = n_trials(tmp_path / "run")
+    wait_until(lambda: n_trials(tmp_path / "run") > n_before + 25)  # longer than a worker takes to start and fail
+    driver.terminate()
+    assert "a job was lost" not in finish(driver, 128 + signal.SIGTERM)[1]
+    trials = load_results(tmp_path / "run").trials
+    assert trials["error"].isna().all()
+    assert set(range(n_before)) <= set(trials["trial"])
+
+
+def test_gpus_that_torch_cannot_see_do_not_choose_the_full_preset(cluster, tmp_path):
+    cluster.add_node(num_cpus=1, num_gpus=1)
+    budget = "--datasets", "digits", "--models", "prior", "--seeds", 0
+    log = run("search", *budget, "--address", cluster.address, "--out", tmp_path)[1]
+    assert "taking `laptop`" in log
+    assert "1 slot of 1 CPU\n" in log
+
+
+def test_a_node_with_other_code_is_found_and_gets_no_job(cluster, search, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "tune_hmc", tmp_path / "other" / "tune_hmc")
+    (tmp_path / "other" / "tune_hmc" / "later.py").write_text("CHANGED = True")
+    # Ray puts the driver's folder first on every worker's path, unless the node has already imported the package.
+    (tmp_path / "other" / "sitecustomize.py").write_text("import tune_hmc")
+    good = cluster.add_node(num_cpus=1, num_gpus=1)
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(tmp_path / "other"))
+        other = cluster.add_node(num_cpus=2)
+
+    diagnosis = json.loads(run("doctor", "--address", cluster.address, "--json", expected=1)[0])
+    by_node = {node["name"][-9:-1]: node for node in diagnosis["nodes"]}
+    assert [node["gpus"] for node in by_node.values()] == [[], [], []]
+    ((wrong_code,), (no_gpu,)) = (by_node[node.node_id[:8]]["problems"] for node in (other, good))
+    assert "not the driver's" in wrong_code
+    assert "Ray counts 1 GPU" in no_gpu
+
+    driver = search("Gated", trials=3, seeds=0)
+    at_gate(tmp_path, 1)
+    (tmp_path / "gate" / "open").touch()
+    assert f"(node {other.node_id[:8]}) is left out" in finish(driver)[1]
+    assert {node for _, node, _ in at_gate(tmp_path, 1)} == {good.node_id}
+
+
+def test_a_search_says_what_it_waits_for_and_keeps_to_its_budget(cluster, search):
+    log = finish(search("Gated", "--max-workers", 2, "--gpu-memory", 22, "--time-budget", "20s"), 1)[1]
+    assert re.search(r"Waiting for a worker with 1 CPU and 0.25 GPU, for 3\d s so far, .* quota", log)
+    assert "Error: the time budget ran out while waiting for a worker" in log

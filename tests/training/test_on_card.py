@@ -117,4 +117,4 @@ def test_a_missing_c_compiler_is_named(monkeypatch, tmp_path):
     monkeypatch.delenv("CC", raising=False)
     (card,) = check_cards.__wrapped__(1, False)
     assert card.is_usable
-    assert "gcc python3-dev" in card.problems[0].message
+    assert "build-essential python3-dev" in card.problems[0].message

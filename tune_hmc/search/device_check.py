@@ -63,7 +63,7 @@ def _kernel_problems(name: str, device: torch.device) -> Iterator[Problem]:
         else:
             yield Problem(
                 message=f"{failure} The box models will be many times slower. Triton comes with torch on Linux, and "
-                "needs a C compiler and Python's headers: `apt-get install gcc python3-dev`."
+                "needs a C compiler and Python's headers: `apt-get install build-essential python3-dev`."
             )
 
 

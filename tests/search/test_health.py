@@ -1,0 +1,155 @@
+"""The checks of a machine, with its faults injected, and what follows from them for a cluster."""
+
+import shutil
+import sqlite3
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from tune_hmc import HierarchicalClassifier, RunError, run_search
+from tune_hmc.kernels import cpu
+from tune_hmc.models.mlp import MLP
+from tune_hmc.search import health
+from tune_hmc.search.device_check import examine
+from tune_hmc.search.driver import dry_run
+from tune_hmc.search.findings import DeviceReport, NodeReport, Problem
+from tune_hmc.search.request import Request
+from tune_hmc.search.resources import Capacity, Node
+from tune_hmc.search.roster import Roster
+from tune_hmc.search.worker import _state_after
+
+CPU = torch.device("cpu")
+without_card = pytest.mark.skipif(torch.cuda.is_available(), reason="the card that it pretends is there must not be")
+
+
+@pytest.fixture
+def counted_card(monkeypatch):
+    """As with a driver that is too old: counted, and failing at its first use."""
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+
+
+@without_card
+def test_a_counted_card_that_fails_gets_one_message_and_no_full_preset(counted_card):
+    (problem,) = (problem for problem in health.check_machine(1).problems if "disk" not in problem.message)
+    assert problem.stops == "gpu"
+    assert "GPU 0 cannot be used" in problem.message
+    assert "driver 580" in problem.message
+    assert "taking `laptop`" in dry_run(Request())
+
+
+@without_card
+def test_the_estimator_leaves_such_a_card_alone(counted_card):
+    assert HierarchicalClassifier("mlp", max_epochs=1).fit(np.eye(9), np.eye(9)).best_epoch_ == 1
+
+
+@without_card
+@pytest.mark.parametrize(("system", "n_messages"), [("linux", 1), ("darwin", 0)])
+def test_a_gpu_that_only_ray_counts(monkeypatch, system, n_messages):
+    monkeypatch.setattr(sys, "platform", system)
+    report = health.check_machine(1)
+    assert not report.cards_work
+    assert sum("Ray counts 1 GPU" in problem.message for problem in report.problems) == n_messages
+
+
+def test_wrong_kernels_and_failing_models_are_found(monkeypatch):
+    assert not examine(CPU, thorough=True).problems
+    right = cpu.mbm_containment
+    monkeypatch.setattr(cpu, "mbm_containment", lambda *inputs: 1.01 * right(*inputs))
+    monkeypatch.setattr(MLP, "loss", lambda *_: 1 / 0)
+    kernels, training = examine(CPU, thorough=True).problems
+    assert "off by a relative 1.0e-02" in kernels.message
+    assert "fails to train mlp: division by zero" in training.message
+
+
+def test_an_old_sqlite_stops_a_search_before_it_makes_a_folder(monkeypatch, tmp_path):
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+    with pytest.raises(RunError, match=r"SQLite 3\.34\.1.* needs 3\.35"):
+        run_search(preset="demo", out=tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+    assert not list(health.sqlite_problems("3.35.0", is_driver=True))
+
+
+@pytest.mark.parametrize(("free", "stops"), [(2**40, []), (2**29, ["nothing"]), (0, ["everything"])])
+def test_the_disk(monkeypatch, tmp_path, free, stops):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    assert [problem.stops for problem in health.disk_problems(tmp_path / "not" / "yet")] == stops
+
+
+def test_another_build_of_a_library_is_no_problem_but_another_version_is():
+    ours = health.check_machine(0).versions
+    assert not list(health.version_problems(ours | {"torch": ours["torch"].partition("+")[0] + "+cu126"}))
+    (problem,) = health.version_problems(ours | {"numba": "0.1"})
+    assert ("numba 0.1" in problem.message, problem.stops) == (True, "nothing")
+
+
+@pytest.mark.parametrize(
+    ("error", "state"),
+    [
+        (RuntimeError("CUDA error: CUBLAS_STATUS_EXECUTION_FAILED when calling `cublasSgemm`"), "lost"),
+        (RuntimeError("Triton Error [CUDA]: an illegal memory access was encountered"), "lost"),
+        (RuntimeError("The NVIDIA driver on your system is too old (found version 12040)."), "lost"),
+        (RuntimeError("CUDA unknown error - this may be due to an incorrectly set up environment"), "lost"),
+        (torch.AcceleratorError("CUDA error: out of memory"), "out of memory"),
+        (RuntimeError("Expected all tensors to be on the same device, but found cuda:0 and cpu"), "failed"),
+    ],
+)
+def test_which_errors_retire_a_worker(error, state):
+    assert _state_after(error) == state
+
+
+def test_a_time_budget_shortens_the_wait_for_a_stuck_job():
+    assert [Request(time_budget=budget).stall_seconds for budget in (None, "10h", "20m", "30s")] == [600, 600, 120, 60]
+
+
+FAULT = [Problem(message="Update the driver.", stops="gpu")]
+REPORTS = {
+    "good": NodeReport(name="good", cards=[DeviceReport(name="GPU", memory_gib=22)]),
+    "broken": NodeReport(name="broken", cards=[DeviceReport(name="GPU", problems=FAULT)], problems=FAULT),
+    "absent": NodeReport(name="absent", problems=FAULT),
+}
+
+
+def roster_of(*kinds, uses_gpus=None, declared=0):
+    roster = Roster(Capacity([Node(4, 1)] * declared), print, uses_gpus=uses_gpus)
+    alive = {f"{kind} {number}": Node(4, 1) for number, kind in enumerate(kinds)}
+    roster.update(alive, {key: REPORTS[key.split()[0]] for key in alive})
+    return roster, alive
+
+
+@pytest.mark.parametrize(
+    ("kinds", "uses_gpus", "left_out", "has_gpus"),
+    [
+        (["good", "broken", "absent"], None, ["absent 2", "broken 1"], True),
+        (["broken", "absent"], None, [], False),
+        (["broken", "absent"], True, ["broken 0"], False),
+        (["good", "broken"], False, [], True),
+    ],
+)
+def test_which_nodes_are_left_out(kinds, uses_gpus, left_out, has_gpus):
+    roster, _ = roster_of(*kinds, uses_gpus=uses_gpus)
+    assert (roster.left_out, roster.capacity.has_gpus) == (left_out, has_gpus)
+    assert len(roster.capacity.alive) == len(kinds) - len(left_out)
+
+
+def test_rented_gpus_that_all_fail_stop_the_search():
+    assert roster_of("broken", "broken", declared=8)[0].left_out == ["broken 0", "broken 1"]
+    with pytest.raises(RunError, match=r"no node is fit for this search\. Update the driver"):
+        roster_of("broken", "broken", "broken", declared=8)
+
+
+def test_a_job_that_fails_everywhere_costs_no_node():
+    roster, alive = roster_of("good", "good")
+    left_out = []
+    for node in alive:
+        for _ in range(3):
+            roster.blame(node, "job", "CUDA error")
+        roster.update(alive, {})
+        left_out.append(roster.left_out)
+    assert left_out == [["good 0"], []]
+    roster.acquit("job")
+    roster.blame("good 0", "another job", "CUDA error")
+    roster.update(alive, {})
+    assert roster.left_out == []
