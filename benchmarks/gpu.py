@@ -10,7 +10,7 @@ from common import benchmark_data, hardware, hyperparameters, our_step, plain_st
 from tune_hmc.data.catalogue import PAPER
 from tune_hmc.models.registry import MODELS, PAPER_MODELS
 from tune_hmc.search import cost
-from tune_hmc.search.device_check import trial_peak_bytes
+from tune_hmc.search.device_check import measured_peak_bytes
 from tune_hmc.training.trial import SearchTrial
 
 CARD = torch.device("cuda")
@@ -36,13 +36,13 @@ def estimates(dataset):
     """Measured over estimated: the time of a validated epoch, and the peak memory."""
     for width, batch_size in (128, 128), (500, 16), (1750, 64):
         values, size, ratios = {"hidden_dim": width, "batch_size": batch_size}, PAPER[dataset.name], []
-        for model in PAPER_MODELS:
+        for model in [*PAPER_MODELS, "hmcn-f"]:
             hyper = hyperparameters(model, **TUNED | values)
-            peak = trial_peak_bytes(dataset, MODELS[model], hyper, CARD)
+            peak = measured_peak_bytes(dataset, model, hyper, CARD)
             (epoch,) = side_by_side(trial(dataset, model, **values).run_epoch, rounds=1, seconds=0.01)
             ratios += [
                 f"{model} {epoch / cost.epoch_seconds(MODELS[model], hyper, size, cost.GPU):.2f}/"
-                f"{peak / (cost.peak_bytes(hyper, size) - cost.CUDA_CONTEXT_BYTES):.2f}"
+                f"{peak / (cost.peak_bytes(MODELS[model], hyper, size) - cost.CUDA_CONTEXT_BYTES):.2f}"
             ]
         print(f"{dataset.name}, width {width}, batch {batch_size}, time/memory over estimate: {' '.join(ratios)}")
 

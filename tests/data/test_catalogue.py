@@ -98,7 +98,7 @@ def test_benchmarks(name, counts, rows, maps):
     found = sizes(dataset)
     assert tuple(found[key] for key in ("features", "labels", "edges", "ancestor_pairs")) == counts
     assert tuple(found["rows"].values()) == rows
-    assert catalogue.PAPER[name] == catalogue.Size(*rows[:2], *counts[:2])
+    assert catalogue.PAPER[name] == catalogue.Size.of(dataset, counts[0])
     truth = torch.tensor(dataset.test.labels.toarray())
     frequencies = torch.tensor((dataset.train + dataset.valid).labels.sum(axis=0)).float().expand(truth.shape)
     assert tuple(round(mean_average_precision([(scale * frequencies, truth)]), 2) for scale in (0, 1)) == maps

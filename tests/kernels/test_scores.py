@@ -114,7 +114,8 @@ def test_adamw(backend):
     weight, (mean, square) = exact.detach().float().to(device), torch.zeros(2, 7, 301, device=device)
     group = AdamWGroup(lr=0.01, weight_decay=0.5)
     optimiser = torch.optim.AdamW([exact], **group._asdict())
-    for steps in torch.arange(1.0, 21, device=device):
+    steps = torch.zeros((), device=device)
+    for _ in range(20):
         exact.grad = torch.randn_like(exact) * torch.logspace(-9, 2, 301)
         module.adamw([AdamWState(weight, exact.grad.float().to(device), mean, square, steps)], group)
         optimiser.step()

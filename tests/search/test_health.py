@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import sys
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -140,16 +141,24 @@ def test_rented_gpus_that_all_fail_stop_the_search():
         roster_of("broken", "broken", "broken", declared=8)
 
 
+def test_jobs_that_fall_together_are_one_fault():
+    (roster, alive), started = roster_of("good", "good"), time.monotonic()
+    for job in range(8):
+        roster.blame("good 0", job, "CUDA error", started)
+    roster.update(alive, {})
+    assert roster.left_out == []
+
+
 def test_a_job_that_fails_everywhere_costs_no_node():
     roster, alive = roster_of("good", "good")
     left_out = []
     for node in alive:
         for _ in range(3):
-            roster.blame(node, "job", "CUDA error")
+            roster.blame(node, "job", "CUDA error", time.monotonic())
         roster.update(alive, {})
         left_out.append(roster.left_out)
     assert left_out == [["good 0"], []]
     roster.acquit("job")
-    roster.blame("good 0", "another job", "CUDA error")
+    roster.blame("good 0", "another job", "CUDA error", time.monotonic())
     roster.update(alive, {})
     assert roster.left_out == []

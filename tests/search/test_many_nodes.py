@@ -49,7 +49,7 @@ def search(cluster, tmp_path):
 def at_gate(tmp_path, count):
     """The process, node and card of each trial that has reached the gate, once there are `count`."""
     wait_until(lambda: len(list((tmp_path / "gate").iterdir())) >= count)
-    return [path.name.split("_") for path in (tmp_path / "gate").iterdir()]
+    return [path.name.split("_") for path in (tmp_path / "gate").glob("*_*")]
 
 
 def test_a_cluster_scales_from_zero_and_packs_four_trials_on_each_card(cluster, search, tmp_path):

@@ -70,6 +70,16 @@ def test_replayed_steps_train_as_launched_ones(name, monkeypatch):
     assert (replayed - launched).norm() / launched.norm() < 1e-3
 
 
+def test_a_trainer_outlives_the_graphs_of_another():
+    first, second = trainer_for("mvm"), trainer_for("mvm")
+    first.run_epoch()
+    second.run_epoch()
+    del first
+    torch.cuda.empty_cache()
+    second.run_epoch()
+    assert all(parameter.isfinite().all() for parameter in second.model.parameters())
+
+
 def test_metrics_agree_with_the_cpu():
     truth = torch.tensor(DATASET.test.labels.toarray())
     scores = (torch.randn(truth.shape) + truth).round(decimals=1)

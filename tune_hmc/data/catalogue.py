@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pooch
 
+from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import InputError
 
 SOURCE = "https://raw.githubusercontent.com/EGiunchiglia/C-HMCNN/e887855ab4b3b8f22e4fafc80a0a33c1d1ac0041/HMC_data/"
@@ -22,22 +23,28 @@ class Size:
     valid: int
     features: int
     labels: int
+    levels: int
+
+    @classmethod
+    def of(cls, dataset: Dataset, n_features: int) -> "Size":
+        taxonomy = dataset.taxonomy
+        return cls(len(dataset.train), len(dataset.valid), n_features, len(taxonomy), int(taxonomy.levels.max()) + 1)
 
 
 # The paper's twelve, in the order of its Table 1. Known in advance, so that a plan needs no data.
 PAPER = {
-    "expr_fun": Size(1636, 849, 561, 499),
-    "cellcycle_fun": Size(1628, 848, 77, 499),
-    "derisi_fun": Size(1608, 842, 63, 499),
-    "spo_fun": Size(1600, 837, 86, 499),
-    "expr_go": Size(1636, 849, 561, 4128),
-    "cellcycle_go": Size(1625, 848, 77, 4122),
-    "derisi_go": Size(1605, 842, 63, 4116),
-    "spo_go": Size(1597, 837, 86, 4116),
-    "enron": Size(650, 338, 1001, 56),
-    "diatoms": Size(1500, 565, 371, 398),
-    "imclef07a": Size(7000, 3000, 80, 96),
-    "imclef07d": Size(7000, 3000, 80, 46),
+    "expr_fun": Size(1636, 849, 561, 499, 6),
+    "cellcycle_fun": Size(1628, 848, 77, 499, 6),
+    "derisi_fun": Size(1608, 842, 63, 499, 6),
+    "spo_fun": Size(1600, 837, 86, 499, 6),
+    "expr_go": Size(1636, 849, 561, 4128, 13),
+    "cellcycle_go": Size(1625, 848, 77, 4122, 13),
+    "derisi_go": Size(1605, 842, 63, 4116, 13),
+    "spo_go": Size(1597, 837, 86, 4116, 13),
+    "enron": Size(650, 338, 1001, 56, 3),
+    "diatoms": Size(1500, 565, 371, 398, 3),
+    "imclef07a": Size(7000, 3000, 80, 96, 3),
+    "imclef07d": Size(7000, 3000, 80, 46, 3),
 }
 
 

@@ -1,14 +1,14 @@
-"""AdamW's update on torch's fused kernel, called directly.
+"""AdamW's update, by torch's fused kernel.
 
-`torch.optim.AdamW(fused=True)` gives the same weights. But it imports the compiler, which costs every worker
+The class `torch.optim.AdamW` gives the same weights. But it imports the compiler, which costs every worker
 seconds, and its bookkeeping is a tenth of a small step.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
+from torch.optim.adamw import adamw as functional_adamw
 
 
 class AdamWGroup(NamedTuple):
@@ -24,13 +24,12 @@ class AdamWState(NamedTuple):
     mean: Tensor
     square: Tensor
     steps: Tensor
-    """With the one that is being taken."""
 
 
 def adamw(states: Sequence[AdamWState], group: AdamWGroup) -> None:
-    weights, gradients, means, squares, steps = zip(*states, strict=True)
-    torch._fused_adamw_(
-        weights, gradients, means, squares, [], steps,
+    weights, gradients, means, squares, steps = map(list, zip(*states, strict=True))
+    functional_adamw(
+        weights, gradients, means, squares, [], steps, fused=True,
         lr=group.lr, beta1=group.betas[0], beta2=group.betas[1], eps=group.eps,
         weight_decay=group.weight_decay, amsgrad=False, maximize=False,
     )  # fmt: skip

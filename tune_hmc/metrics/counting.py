@@ -7,7 +7,7 @@ from torch import Tensor
 
 from tune_hmc.jit import kernel
 
-_CHUNK_ELEMENTS = 2**26
+_CHUNK_ELEMENTS = 2**24
 
 
 @kernel

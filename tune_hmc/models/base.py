@@ -43,6 +43,8 @@ class Model(nn.Module):
     """Whether `loss` runs the same kernels at every step and reads no value back, so that a GPU may replay it."""
     scoring_cost: ClassVar[float] = 1.0
     """CPU time per (row, label, dimension), relative to a matrix product. It only orders and estimates."""
+    layers_per_level: ClassVar[int] = 0
+    """For the estimates, where the taxonomy's depth decides the number of layers."""
 
     def __init__(self, task: Task, hyper: Hyperparameters) -> None:
         super().__init__()

@@ -30,6 +30,7 @@ class HMCNF(Model):
     needs_taxonomy = True
     replayable = True
     scoring_cost = 4.0
+    layers_per_level = 2
     edges: Tensor
 
     def __init__(self, task: Task, hyper: HMCNFHyperparameters) -> None:

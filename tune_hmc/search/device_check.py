@@ -10,11 +10,11 @@ from tune_hmc.data.catalogue import Size
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import first_line
 from tune_hmc.kernels.dispatch import checked_backend
-from tune_hmc.models.base import Model
-from tune_hmc.models.registry import MODELS
+from tune_hmc.models.registry import MODELS, ModelSpec
 from tune_hmc.search import cost
 from tune_hmc.search.findings import DeviceReport, Problem
 from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.training.final import final_run
 from tune_hmc.training.trial import SearchTrial
 
 # On a card, the widest trial of `full` on a taxonomy as large as GO's.
@@ -70,11 +70,11 @@ def _kernel_problems(name: str, device: torch.device) -> Iterator[Problem]:
 def _training_problems(report: DeviceReport, device: torch.device) -> Iterator[Problem]:
     shape, values = LARGE if device.type == "cuda" else SMALL
     dataset = make_dataset(**shape)  # type: ignore[arg-type]
-    size = Size(len(dataset.train), len(dataset.valid), len(dataset.schema.columns), len(dataset.taxonomy))
+    size = Size.of(dataset, len(dataset.schema.columns))
     for name, model in MODELS.items():
         hyper = model.Hyper.model_validate(values | {"lr": 1e-4, "dropout": 0.1, "averaging_epochs": 2})
         try:
-            peak = trial_peak_bytes(dataset, model, hyper, device) / cost.GIB
+            peak = measured_peak_bytes(dataset, name, hyper, device) / cost.GIB
         except torch.OutOfMemoryError:
             yield Problem(
                 message=f"{report.name} has too little free memory for the widest {name}. Limit `hidden_dim`."
@@ -88,7 +88,7 @@ def _training_problems(report: DeviceReport, device: torch.device) -> Iterator[P
             )
             return  # the other models would only repeat it
         if peak:
-            report.peak_gib[name] = peak, (cost.peak_bytes(hyper, size) - cost.CUDA_CONTEXT_BYTES) / cost.GIB
+            report.peak_gib[name] = peak, (cost.peak_bytes(model, hyper, size) - cost.CUDA_CONTEXT_BYTES) / cost.GIB
     if over := [name for name, (peak, estimate) in report.peak_gib.items() if peak > estimate]:
         yield Problem(
             message=f"{report.name} needs more memory than estimated for {', '.join(over)}, so that trials may have to "
@@ -96,15 +96,19 @@ def _training_problems(report: DeviceReport, device: torch.device) -> Iterator[P
         )
 
 
-def trial_peak_bytes(dataset: Dataset, model: type[Model], hyper: Hyperparameters, device: torch.device) -> int:
-    """Run two epochs of a trial, and give the most that torch held on the card; 0 on a CPU."""
+def measured_peak_bytes(dataset: Dataset, model: str, hyper: Hyperparameters, device: torch.device) -> int:
+    """Run a short trial and a final run, and give the most that torch held on the card; 0 on a CPU."""
     if is_card := device.type == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
-    trial = SearchTrial(dataset, model, hyper, max_epochs=2, patience=2, device=device)
+    trial = SearchTrial(dataset, MODELS[model], hyper, max_epochs=2, patience=2, device=device)
     while not trial.is_finished:
         trial.run_epoch()
     trial.best()
+    del trial
+    if is_card:
+        torch.cuda.empty_cache()
+    final_run(dataset, ModelSpec(model), hyper.model_copy(update={"epochs": 1}), seed=0, device=device)
     return torch.cuda.max_memory_reserved() if is_card else 0
 
 

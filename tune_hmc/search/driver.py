@@ -134,7 +134,7 @@ def dry_run(request: Request) -> str:
             f"Datasets: {', '.join(datasets)}",
             f"Models: {', '.join(models)}",
             f"Method: {space.method}" + ("" if space.method == "fixed" else f", at most {space.max_epochs} epochs"),
-            f"Compute, roughly: {cpu} on one CPU core. On one GPU, as an unmeasured guess: {gpu}.",
+            f"Compute, roughly: {cpu} on one CPU core, or {gpu} on one H100 without MPS.",
             f"Estimated GPU memory per trial: up to {max(s.peak_bytes for s in plan.settings) / cost.GIB:.1f} GiB.",
             *_notes(plan),
         ]

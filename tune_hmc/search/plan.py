@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
+from statistics import fmean
 from typing import Any
 
 from tune_hmc.data import catalogue
@@ -19,9 +21,11 @@ from tune_hmc.runs.history import History
 from tune_hmc.search import cost
 from tune_hmc.search.request import Request
 from tune_hmc.spaces.domain import Domain
+from tune_hmc.spaces.hyperparameters import Hyperparameters
 from tune_hmc.spaces.space import Space
 
 TYPICAL_EPOCHS = 40  # at which the authors' runs stopped, give or take
+SIZING = ("hidden_dim", "layers", "batch_size")
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,8 @@ class Setting:
         model, protocol = self.model.load(), self.entry.protocol
         if not model.trains:
             return speed.step, speed.step
-        hyper = model.Hyper.model_validate(start_configuration(self.entry.parameters))
-        epoch = cost.epoch_seconds(model, hyper, self.size, speed)
-        epochs = hyper.epochs if protocol.method == "fixed" else min(protocol.max_epochs, TYPICAL_EPOCHS)
+        epoch = fmean(cost.epoch_seconds(model, hyper, self.size, speed) for hyper in self._shapes)
+        epochs = self._shapes[0].epochs if protocol.method == "fixed" else min(protocol.max_epochs, TYPICAL_EPOCHS)
         return epoch * epochs * (0.6 if protocol.rungs else 1), epoch * epochs * 1.2
 
     def total_seconds(self, speed: cost.Speed = cost.CPU_CORE) -> float:
@@ -47,9 +50,25 @@ class Setting:
     @cached_property
     def peak_bytes(self) -> float:
         """Of the largest configuration in its space."""
-        sizing = (name for name in ("hidden_dim", "layers", "batch_size") if name in self.entry.parameters)
+        sizing = (name for name in SIZING if name in self.entry.parameters)
         largest = {name: max(self.entry.parameters[name].extremes) for name in sizing}
-        return cost.peak_bytes(self.model.load().Hyper.model_validate(largest), self.size)
+        return cost.peak_bytes(self.model.load(), self.model.load().Hyper.model_validate(largest), self.size)
+
+    @cached_property
+    def _shapes(self) -> list[Hyperparameters]:
+        """Configurations of the sizes that its trials will have: its starts, or with further trials every choice."""
+        parameters, n_trials = self.entry.parameters, self.entry.n_trials
+        configurations = [
+            start_configuration(parameters, trial) for trial in range(max(1, n_trials))[: n_starts(parameters)]
+        ]
+        if n_trials > len(configurations):
+            choices = {
+                name: parameters[name].choices for name in SIZING if name in parameters and parameters[name].choices
+            }
+            configurations = [
+                configurations[0] | dict(zip(choices, sizes, strict=True)) for sizes in product(*choices.values())
+            ]
+        return [self.model.load().Hyper.model_validate(configuration) for configuration in configurations]
 
 
 @dataclass
@@ -141,7 +160,7 @@ def _why_not(plan: Plan, dataset: str, model: ModelSpec) -> str | None:
 def _setting(plan: Plan, dataset: str, model: ModelSpec) -> Setting:
     space, place = plan.space, plan.space_name
     if known := plan.dataset_entries.get(dataset):
-        size = Size(known.rows["train"], known.rows["valid"], known.features, known.labels)
+        size = Size.of(plan.datasets[dataset], known.features)
     else:
         size = catalogue.approximate_size(dataset)
     parameters = setting_parameters(space, dataset, model, size.train * size.labels, place)

@@ -1,5 +1,7 @@
 """Which of a cluster's nodes get jobs. It knows nothing of Ray."""
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -21,10 +23,13 @@ class Roster:
         self.left_out: list[str] = []
         self._reports: dict[str, NodeReport] = {}
         self._faults: defaultdict[str, list[tuple[Hashable, str]]] = defaultdict(list)
+        self._last_fault: dict[str, float] = {}
 
-    def blame(self, node: str, job: Hashable, error: str) -> None:
-        """A job has lost its worker there."""
-        self._faults[node].append((job, error))
+    def blame(self, node: str, job: Hashable, error: str, started: float) -> None:
+        """A job has lost its worker there. Jobs that fall together, as all of a card's can, count as one."""
+        if started > self._last_fault.get(node, -math.inf):
+            self._last_fault[node] = time.monotonic()
+            self._faults[node].append((job, error))
 
     def acquit(self, job: Hashable) -> None:
         """This job fails wherever it runs, which is no node's fault."""

@@ -159,7 +159,7 @@ class _Callback(tune.Callback):
             if underway.verdict and job.gpu_share:
                 bridge.survey.check_again(node)
             if outcome.state == "lost":
-                bridge.roster.blame(node, job.identity, outcome.fields["error"])
+                bridge.roster.blame(node, job.identity, outcome.fields["error"], underway.started)
         if entry and entry.error:
             bridge.roster.acquit(job.identity)
         if outcome.state == "lost":  # before the job runs again

@@ -25,7 +25,6 @@ class AdamW:
     def step(self) -> None:
         """Apply the gradients, and clear them."""
         states = {w: AdamWState(w, w.grad, *moments) for w, moments in self._moments.items() if w.grad is not None}
-        torch._foreach_add_([state.steps for state in states.values()], 1)
         for weights, group in self._groups:
             if members := [states[weight] for weight in weights if weight in states]:
                 backend_for(weights[0].device).adamw(members, group)

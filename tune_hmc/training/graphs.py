@@ -1,22 +1,24 @@
 """Training steps as CUDA graphs. A step is a hundred small kernels, which Python launches slower than they run."""
 
+import weakref
+from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
 
 import torch
 from torch import Tensor
 
-
-@cache
-def _recording_stream(device: torch.device) -> torch.cuda.Stream:
-    """One for the process, since cuBLAS keeps a workspace for every stream that it has seen."""
-    return torch.cuda.Stream(device)
+# Graphs use the cuBLAS workspace of the stream that recorded them. Newer torch frees it with the first of them, so
+# live trainers must not share a stream; older torch never frees it, so streams are used again.
+_spare_streams: defaultdict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
 
 
 class StepGraphs:
     """Records a step the first time that it sees a batch size, and from then on replays it in one launch."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
+        spare = _spare_streams[device]
+        self._stream = spare.pop() if spare else torch.cuda.Stream(device)
+        weakref.finalize(self, spare.append, self._stream)
         self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
         self._pool = torch.cuda.graph_pool_handle()  # shared, as no step leaves a tensor behind
 
@@ -26,10 +28,10 @@ class StepGraphs:
             recorded_rows.copy_(rows)
             graph.replay()
             return
-        graph, recorded_rows, stream = torch.cuda.CUDAGraph(), rows.clone(), _recording_stream(rows.device)
+        graph, recorded_rows = torch.cuda.CUDAGraph(), rows.clone()
         torch.cuda.synchronize()
-        with torch.cuda.stream(stream):
+        with torch.cuda.stream(self._stream):
             step(rows)  # the real one: it also loads the kernels, which a recording may not do
-        with torch.cuda.graph(graph, self._pool, stream):
+        with torch.cuda.graph(graph, self._pool, self._stream):
             step(recorded_rows)
         self._graphs[len(rows)] = graph, recorded_rows

@@ -32,7 +32,7 @@ class Trainer:
         self._averaged_steps = hyper.averaging_epochs * len(examples) / hyper.batch_size
         self._averaged = copy.deepcopy(self._live) if self._averaged_steps > 1 else None
         self._optimiser = AdamW(self._live.parameter_groups(hyper.lr), lr=hyper.lr, weight_decay=hyper.weight_decay)
-        self._graphs = StepGraphs() if device.type == "cuda" and model_class.replayable else None
+        self._graphs = StepGraphs(device) if device.type == "cuda" and model_class.replayable else None
         self.epochs, self.seconds = 0, 0.0
 
     @property

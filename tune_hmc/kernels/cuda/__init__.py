@@ -68,6 +68,7 @@ def mbm_containment(centre: Tensor, half_width: Tensor, pairs: Tensor, temperatu
 
 def adamw(states: Sequence[AdamWState], group: AdamWGroup) -> None:
     rates, tile = [float(rate) for rate in (group.lr, group.weight_decay, *group.betas, group.eps)], optimiser.TILE
+    torch._foreach_add_([state.steps for state in states], 1)
     for state in states:
         n_values = state.weight.numel()
         optimiser.update[(cdiv(n_values, tile["VALUES"]),)](*state, n_values, *rates, **tile)

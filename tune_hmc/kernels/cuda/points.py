@@ -25,7 +25,7 @@ NEGLIGIBLE = tl.constexpr(constants.NEGLIGIBLE)
 # it then sums without its neighbours.
 SIZES = ["n_rows", "n_labels", "width"]
 FORWARD_TILE = {"ROWS": 4, "LABELS": 4, "DIMS": 32, "num_warps": 1}
-BACKWARD_TILE = {"LABELS": 8, "DIMS": 128, "num_warps": 4}
+BACKWARD_TILE = {"LABELS": 4, "DIMS": 128, "num_warps": 4}
 
 
 @triton.jit
