@@ -1,0 +1,2 @@
+train: items.csv
+label_column: tags
