@@ -1,16 +1,18 @@
 """On a CUDA card, without Ray: steps beside plain PyTorch, epochs and memory beside their estimates, and sharing."""
 
 import multiprocessing
+import sys
 import time
 from unittest import mock
 
 import torch
 from common import benchmark_data, hardware, hyperparameters, our_step, plain_step, side_by_side
 
-from tune_hmc.data.catalogue import PAPER
+from tune_hmc.learners.registry import LEARNERS
 from tune_hmc.models.registry import MODELS, PAPER_MODELS
+from tune_hmc.readers.catalogue import PAPER
 from tune_hmc.search import cost
-from tune_hmc.search.device_check import measured_peak_bytes
+from tune_hmc.search.checks.device import measured_peak_bytes
 from tune_hmc.training.trial import SearchTrial
 
 CARD = torch.device("cuda")
@@ -18,9 +20,9 @@ BRIEFLY = {"rounds": 3, "seconds": 0.03}
 TUNED = {"dropout": 0.1, "input_dropout": 0.1, "averaging_epochs": 3, "row_weighting": 0.5}
 
 
-def trial(dataset, model, **values):
+def validated_epoch(dataset, model, **values):
     hyper = hyperparameters(model, **TUNED | values)
-    return SearchTrial(dataset, MODELS[model], hyper, max_epochs=10**6, patience=10**6, device=CARD)
+    return iter(SearchTrial(dataset, LEARNERS[model], hyper, max_epochs=10**6, patience=10**6, device=CARD)).__next__
 
 
 def steps(dataset):
@@ -39,28 +41,28 @@ def estimates(dataset):
         for model in [*PAPER_MODELS, "hmcn-f"]:
             hyper = hyperparameters(model, **TUNED | values)
             peak = measured_peak_bytes(dataset, model, hyper, CARD)
-            (epoch,) = side_by_side(trial(dataset, model, **values).run_epoch, rounds=1, seconds=0.01)
+            (epoch,) = side_by_side(validated_epoch(dataset, model, **values), rounds=1, seconds=0.01)
             ratios += [
-                f"{model} {epoch / cost.epoch_seconds(MODELS[model], hyper, size, cost.GPU):.2f}/"
-                f"{peak / (cost.peak_bytes(MODELS[model], hyper, size) - cost.CUDA_CONTEXT_BYTES):.2f}"
+                f"{model} {epoch / cost.epoch_seconds(LEARNERS[model], hyper, size, cost.GPU):.2f}/"
+                f"{peak / (cost.peak_bytes(LEARNERS[model], hyper, size) - cost.CUDA_CONTEXT_BYTES):.2f}"
             ]
         print(f"{dataset.name}, width {width}, batch {batch_size}, time/memory over estimate: {' '.join(ratios)}")
 
 
 def train_along(barrier, rounds, index, rates):
-    search = trial(benchmark_data("derisi_fun"), "mbm", batch_size=64)
+    run_epoch = validated_epoch(benchmark_data("derisi_fun"), "mbm", batch_size=64)
     for _ in range(4):
-        search.run_epoch()
+        run_epoch()
     for n_trials in rounds:
         barrier.wait()
         start, epochs = time.perf_counter(), 0
         while index < n_trials and time.perf_counter() - start < 1.5:
-            search.run_epoch()
+            run_epoch()
             epochs += 1
         rates.put((n_trials, epochs / (time.perf_counter() - start)))
 
 
-def sharing(rounds=(1, 2, 4, 8)):
+def sharing(rounds=(1, 4, 8, 12)):
     context = multiprocessing.get_context("spawn")
     barrier, rates = context.Barrier(max(rounds)), context.Queue()
     for index in range(max(rounds)):
@@ -73,6 +75,8 @@ def sharing(rounds=(1, 2, 4, 8)):
 
 def main():
     print(hardware())
+    if sys.argv[1:] == ["sharing"]:  # to compare it with and without MPS
+        return sharing()
     fun, go = benchmark_data("derisi_fun"), benchmark_data("derisi_go")
     for dataset in fun, go:
         steps(dataset)
@@ -81,7 +85,7 @@ def main():
     free, total = torch.cuda.mem_get_info()
     print(f"CUDA context: {(total - free - torch.cuda.memory_reserved()) / cost.GIB:.2f} GiB")
     torch.cuda.empty_cache()
-    sharing()
+    return sharing()
 
 
 if __name__ == "__main__":

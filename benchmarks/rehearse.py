@@ -20,8 +20,8 @@ import psutil
 import yaml
 
 from tune_hmc import load_results
-from tune_hmc.data import catalogue
-from tune_hmc.search.connection import keep_ray_on_loopback
+from tune_hmc.readers import catalogue
+from tune_hmc.search.ray.connection import keep_ray_on_loopback
 
 BUDGET = ["--preset", "full", "--trials", "2", "--max-epochs", "1", "--seeds", "1"]
 

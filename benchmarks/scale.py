@@ -12,12 +12,13 @@ import torch
 from common import hardware, hyperparameters
 
 from tune_hmc import load_dataset
-from tune_hmc.data.builtin import make_dataset
+from tune_hmc.learners.neural.learner import Network
+from tune_hmc.learners.neural.trainer import Trainer
+from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.summary import evaluate
 from tune_hmc.models.registry import MODELS
-from tune_hmc.training.examples import Scored
-from tune_hmc.training.prepared import prepare
-from tune_hmc.training.trainer import Trainer
+from tune_hmc.readers.builtin import make_dataset
+from tune_hmc.training.phases import phase_data
 
 SIZES = [(2_500, 4_000), (2_500, 40_000), (25_000, 4_000), (25_000, 40_000)]
 
@@ -40,7 +41,7 @@ def measure(path):
     torch.set_flush_denormal(True)
     start = time.perf_counter()
     dataset = load_dataset(path)
-    data = prepare(dataset, "final", "standard", torch.device("cpu"))
+    data = phase_data(dataset, "final", "standard", torch.device("cpu"))
     figures = {"read": time.perf_counter() - start}
     for model in "chmcnn", "mbm":
         trainer = Trainer(MODELS[model], hyperparameters(model, hidden_dim=128), data.training, dataset.taxonomy, 0)
@@ -50,7 +51,7 @@ def measure(path):
             trainer.step(rows)
         figures[f"50 {model} steps"] = time.perf_counter() - start
     start = time.perf_counter()
-    evaluate(Scored(trainer.model, data.held_out), data.hierarchy)
+    evaluate(Scored(Network(trainer.model).score, data.held_out), data.hierarchy)
     figures["all metrics"] = time.perf_counter() - start
     return figures, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 

@@ -14,9 +14,9 @@ import numpy as np
 import yaml
 
 from tune_hmc import load_results
-from tune_hmc.search.connection import connected, keep_ray_on_loopback
 from tune_hmc.search.driver import search
 from tune_hmc.search.jobs import Outcome
+from tune_hmc.search.ray.connection import connected, keep_ray_on_loopback
 from tune_hmc.search.request import Request
 
 
@@ -24,14 +24,18 @@ def run(folder, n_slots, n_trials, seconds):
     keep_ray_on_loopback()
     import ray
 
-    from tune_hmc.search import tuning
+    from tune_hmc.search.ray import tuning
 
     class Sleeper(tuning.JobRunner):
-        def step(self):
+        def setup(self, config):
+            super().setup(config | {"job": tuning.Parcel(content := config["job"].take())})
+            self._outcomes = map(self.sleep, content[:1])
+
+        def sleep(self, job):
             start = time.time()
             time.sleep(seconds)
-            fields = {"seconds": time.time() - start, "valid_map": start % 1, "epochs": 1, "best_epoch": 1}
-            return {"outcome": tuning.Parcel(Outcome("complete", fields)), "beats": start, "node": "here"}
+            scores = {"score": start % 1, "valid_map": start % 1, "epochs": 1, "best_epoch": 1}
+            return Outcome(job.entry(state="complete", seconds=time.time() - start, **scores))
 
     tuning.JobRunner = Sleeper
     (folder / "table.csv").write_text("x,labels\n" + "1,a/b\n2,a/c\n" * 10)

@@ -11,11 +11,10 @@ from statistics import fmean
 import numpy as np
 from common import hardware
 
-from tune_hmc.runs.entries import TrialEntry
-from tune_hmc.search.jobs import Job
+from tune_hmc.search.jobs import TrialJob
+from tune_hmc.search.methods.study import Study
 from tune_hmc.search.plan import make_plan
 from tune_hmc.search.request import Request
-from tune_hmc.search.study import Study
 from tune_hmc.search.worker import work
 from tune_hmc.spaces.space import load_preset
 
@@ -34,17 +33,12 @@ def trials(setting, dataset, *, asha):
     entry, study = setting.entry, Study(setting.entry, [])
     for number in count():
         start, configuration = time.process_time(), study.ask(number)
-        for outcome in work(Job("trial", entry.dataset, setting.model, entry.protocol, number, configuration), dataset):
-            fields = outcome.fields
-            if (
-                asha
-                and outcome.state == "at rung"
-                and not study.survives(number, fields["epochs"], fields["valid_map"])
-            ):
+        names = {"dataset": entry.dataset, "model": setting.model, "trial": number, "proposal": number}
+        for outcome in work(TrialJob(**names, protocol=entry.protocol, configuration=configuration), dataset):
+            trial = outcome.entry
+            if asha and outcome.state == "at rung" and not study.survives(number, trial.epochs, trial.score):
                 break
-        fields |= {"seconds": time.process_time() - start, "configuration": configuration}
-        state = "pruned" if outcome.state == "at rung" else outcome.state
-        trial = TrialEntry(dataset=entry.dataset, model=entry.model, trial=number, state=state, **fields)
+        trial.seconds = time.process_time() - start
         study.tell(trial)
         yield trial
 

@@ -11,7 +11,7 @@ import torch
 from common import benchmark_data, hardware, hyperparameters, plain_step
 
 from tune_hmc import run_search
-from tune_hmc.models.mbm import MBM
+from tune_hmc.learners.registry import LEARNERS
 from tune_hmc.training.trial import SearchTrial
 
 AUTHORS_EPOCHS = 41
@@ -52,9 +52,9 @@ def main():
     valid_map, seconds = search()
     print(f"The search: {seconds:.0f} CPU s, {seconds / plain:.3f} of one plain run's {plain:.0f} s (at most 0.1)")
 
-    authors = SearchTrial(dataset, MBM, hyperparameters("mbm", batch_size=4), max_epochs=AUTHORS_EPOCHS,
+    authors = SearchTrial(dataset, LEARNERS["mbm"], hyperparameters("mbm", batch_size=4), max_epochs=AUTHORS_EPOCHS,
                           patience=AUTHORS_EPOCHS, device=torch.device("cpu"))  # fmt: skip
-    best = max(authors.run_epoch() for _ in range(AUTHORS_EPOCHS))
+    best = max(authors)
     print(f"Validation MAP: {valid_map:.2f}; the authors' setting at its best epoch has {best:.2f}")
 
 

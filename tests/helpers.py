@@ -13,6 +13,7 @@ from tune_hmc.runs.record import has_record, read_history
 
 ROOT = Path(__file__).parents[1]
 TEST_MODELS = ROOT / "tests" / "troubled_models.py"
+RELEASED = ROOT / "tests" / "runs" / "release_1"
 needs_benchmarks = pytest.mark.skipif(
     not os.environ.get("TUNE_HMC_DATA"), reason="needs the benchmark files; set TUNE_HMC_DATA to their folder"
 )

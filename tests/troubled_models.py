@@ -1,5 +1,6 @@
 """Models that misbehave on purpose. Like any user's model, they reach the workers as source code."""
 
+import gc
 import os
 import signal
 import time
@@ -8,6 +9,7 @@ from pathlib import Path
 import torch
 
 from tune_hmc import Hyperparameters
+from tune_hmc.data.dataset import Dataset
 from tune_hmc.models.mlp import MLP
 
 
@@ -52,6 +54,42 @@ class Hungry(MLP):
 
         if ray.get_runtime_context().get_assigned_resources()["GPU"] < 0.5:
             raise torch.OutOfMemoryError("CUDA out of memory")
+
+
+class Frequent(MLP):
+    """Keeps the label frequencies and a random projection outside its state."""
+
+    def __init__(self, task, hyper):
+        super().__init__(task, hyper)
+        self.bias, self.projection = task.label_frequencies.logit(), torch.randn(task.n_features, task.n_features)
+
+    def forward(self, features):
+        return super().forward(features @ self.projection) + self.bias
+
+
+class Forgetful(MLP):
+    """Learns something that its state lacks."""
+
+    shift = 0
+
+    def loss(self, features, truth):
+        self.shift = truth.float().mean(0)
+        return super().loss(features, truth)
+
+    def forward(self, features):
+        return super().forward(features) + self.shift
+
+
+class Spy(MLP):
+    """Leaves a file that tells the most test rows of any dataset in its process."""
+
+    class Hyper(Hyperparameters):
+        gate: str = ""
+
+    def __init__(self, task, hyper):
+        super().__init__(task, hyper)
+        seen = max(len(found.test) for found in gc.get_objects() if type(found) is Dataset)
+        Path(hyper.gate, f"{'final' if 'epochs' in hyper.model_fields_set else 'trial'} {seen}").touch()
 
 
 class OutOfBounds(MLP):

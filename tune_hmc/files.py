@@ -1,5 +1,6 @@
 """Users' text files, in and out."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,6 +39,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected `key: value` lines")
     return content
+
+
+def short_name(name: str, max_bytes: int = 255) -> str:
+    """A name that a file system takes: if it is too long, its beginning and a hash of the whole."""
+    if len(encoded := name.encode()) <= max_bytes:
+        return name
+    return f"{encoded[: max_bytes // 2].decode(errors='ignore')}-{hashlib.sha256(encoded).hexdigest()[:16]}"
 
 
 def spreadsheet_text(value: Any) -> Any:

@@ -1,6 +1,8 @@
 """How this project uses Numba: compiled once and cached on disk, free to vectorise, without the GIL."""
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
@@ -10,8 +12,14 @@ Function = TypeVar("Function", bound=Callable[..., object])
 # Not plain fastmath: infinities and NaN must survive, so that divergence shows.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 
+# Numba's cache watches a kernel's own file alone. What the kernels inline from these files goes into its name.
+_PACKAGE = Path(__file__).parent
+_SHARED = [_PACKAGE / name for name in ("jit.py", "kernels/constants.py", "kernels/cpu/maths.py")]
+_SHARED_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SHARED)).hexdigest()[:8]
+
 
 def kernel(function: Function) -> Function:
+    function.__qualname__ += f"_{_SHARED_DIGEST}"
     return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
 
 

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import tune_hmc
-from tests.helpers import run
-from tests.search.test_campaign import drive
+from tests.driving import drive
+from tests.helpers import RELEASED, run
 
 
 def imported(*arguments):
@@ -49,6 +49,7 @@ def test_train_and_inspect_give_json(tmp_path):
         (["inspect", "nothing.csv"], "nothing.csv: no such file"),
         (["status", "."], "not a run folder"),
         (["report"], "name a run folder"),
+        (["predict", RELEASED / "finished/models/mixed/mlp", RELEASED / "new.csv", "--out", "."], "is a folder"),
     ],
 )
 def test_bad_input_exits_with_2_and_one_message(tmp_path, arguments, message):

@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from tune_hmc import HierarchicalClassifier, InputError
-from tune_hmc.data.builtin import make_dataset
+from tune_hmc.readers.builtin import make_dataset
 
 DATASET = make_dataset(n_rows=600, n_labels=12, dag=True)
 X = DATASET.train.features

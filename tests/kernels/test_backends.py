@@ -1,6 +1,8 @@
 """The polynomials' error bounds, the Triton build, and the check that guards it."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 
@@ -9,6 +11,7 @@ import pytest
 import torch
 from scipy.special import expit
 
+from tests.helpers import ROOT
 from tune_hmc.kernels import chunked, constants, cpu, dispatch
 
 T = np.concatenate([np.linspace(1e-3, 30, 3000), np.geomspace(30, 500, 100)])
@@ -79,3 +82,19 @@ def test_a_missing_backend_is_replaced(monkeypatch):
     monkeypatch.setitem(dispatch.FUSED, "cpu", "no_such_module")
     with pytest.warns(UserWarning, match="falls back"):
         assert dispatch.backend_or_fallback(CPU) is chunked
+
+
+@pytest.mark.slow
+def test_an_edited_helper_is_compiled_anew(tmp_path):
+    shutil.copytree(ROOT / "tune_hmc", tmp_path / "tune_hmc", ignore=shutil.ignore_patterns("__pycache__"))
+    program = "import torch, tune_hmc.kernels as kernels; print(kernels.softplus(torch.tensor([50.0])).item())"
+    maths = tmp_path / "tune_hmc/kernels/cpu/maths.py"
+    before = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
+    maths.write_text(maths.read_text().replace("return ZERO if x < ZERO else x ", "return x + x "))
+    assert (float(before), float(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path))) == (50, 100)
+
+
+def test_the_kernels_inline_nothing_that_their_cache_does_not_watch():
+    for path in (ROOT / "tune_hmc/kernels/cpu").glob("[a-z]*.py"):
+        imported = set(re.findall(r"from tune_hmc\.([\w.]+ import (?:constants)?)", path.read_text()))
+        assert imported <= {"jit import ", "kernels import constants", "kernels.cpu.maths import "}

@@ -1,34 +1,39 @@
 """What every model must do, the documented example of a user's own included."""
 
 import pkgutil
+from dataclasses import replace
 
 import pytest
 import torch
 
 from tests.helpers import ROOT
 from tune_hmc import models
-from tune_hmc.data.builtin import make_dataset
-from tune_hmc.models.registry import MODELS, resolve_models
+from tune_hmc.learners.neural.trainer import Trainer
+from tune_hmc.learners.registry import resolve_models
+from tune_hmc.metrics.precision import mean_average_precision
+from tune_hmc.models.registry import MODELS
+from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.readers.builtin import make_dataset
 from tune_hmc.training.final import final_run
-from tune_hmc.training.predictor import Predictor
-from tune_hmc.training.prepared import prepare
-from tune_hmc.training.trainer import Trainer
+from tune_hmc.training.phases import phase_data
 
 CPU = torch.device("cpu")
 DATASET = make_dataset(n_rows=500, n_labels=25, dag=True)
 SPECS = resolve_models(["all", f"{ROOT}/examples/my_model.py:Prototypes"])
 every_model = pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
-trained_models = pytest.mark.parametrize("spec", [s for s in SPECS if s.load().trains], ids=lambda spec: spec.name)
+trained_models = pytest.mark.parametrize("spec", [s for s in SPECS if s.learner().trains], ids=lambda spec: spec.name)
 
 
 def trained(spec, seed=0, **values):
-    hyper = spec.load().Hyper(**{"hidden_dim": 32, "lr": 1e-2, "epochs": 2, "dropout": 0.05, "batch_size": 32} | values)
+    hyper = spec.learner().Hyper(
+        **{"hidden_dim": 32, "lr": 1e-2, "epochs": 2, "dropout": 0.05, "batch_size": 32} | values
+    )
     return final_run(DATASET, spec, hyper, seed=seed, device=CPU)
 
 
 def test_no_model_file_is_left_out_of_the_registry():
     files = {module.name for module in pkgutil.iter_modules(models.__path__)}
-    support = {"base", "encoder", "parameters", "registry", "taxonomy_loss", "violation_control"}
+    support = {"base", "encoder", "links", "registry", "taxonomy_loss", "violation_control"}
     assert files - support == {model.__module__.rpartition(".")[2] for model in MODELS.values()}
 
 
@@ -47,14 +52,16 @@ def test_the_seed_decides_the_result(spec):
 
 @every_model
 def test_survives_saving(spec):
-    predictor = trained(spec, scaling="quantile").predictor
-    loaded = Predictor.from_files(predictor.files(), spec)
-    assert loaded.scores(DATASET.test.features).equals(predictor.scores(DATASET.test.features))
+    run = trained(spec, scaling="quantile", averaging_epochs=1)
+    loaded = Predictor.from_files(run.files(), spec)
+    assert loaded.scores(DATASET.test.features).equals(run.predictor.scores(DATASET.test.features))
+    scored = [(loaded.raw_scores(DATASET.test.features), torch.tensor(DATASET.test.labels.toarray()))]
+    assert mean_average_precision(scored) == run.metrics["map"]
 
 
 @trained_models
 def test_every_parameter_is_optimised(spec):
-    model = trained(spec).predictor.model
+    model = trained(spec).predictor.members[0].model
     grouped = [parameter for group in model.parameter_groups(1e-3) for parameter in group["params"]]
     assert sorted(map(id, grouped)) == sorted(map(id, model.parameters()))
 
@@ -62,11 +69,10 @@ def test_every_parameter_is_optimised(spec):
 @trained_models
 def test_an_epoch_mixes_no_devices_and_reads_no_value(spec):
     """Meta tensors have no values, so anything that would make a GPU wait fails on them."""
-    examples = prepare(DATASET, "search", "standard", CPU).training
-    on_meta = examples.to(torch.device("meta"))
-    on_meta.__dict__["label_counts"] = examples.label_counts
+    examples = phase_data(DATASET, "search", "standard", CPU).training
+    on_meta = replace(examples, device=torch.device("meta"))
     steered = {"target_cv": 0.1} if spec.name == "mbm-t" else {}
-    hyper = spec.load().Hyper(hidden_dim=8, batch_size=200, averaging_epochs=2, **steered)
-    trainer = Trainer(spec.load(), hyper, on_meta, DATASET.taxonomy, seed=0)
+    hyper = spec.learner().Hyper(hidden_dim=8, batch_size=200, averaging_epochs=2, **steered)
+    trainer = Trainer(spec.learner()._model_class, hyper, on_meta, DATASET.taxonomy, seed=0)
     trainer.run_steps()
-    assert trainer.model(on_meta.features).shape == (len(examples), len(DATASET.taxonomy))
+    assert trainer.model(on_meta.dense).shape == (len(examples), len(DATASET.taxonomy))

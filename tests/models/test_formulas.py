@@ -5,10 +5,11 @@ import torch
 from torch.nn import functional
 
 from tune_hmc import load_dataset
-from tune_hmc.data.builtin import make_dataset
+from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.models.base import Task
 from tune_hmc.models.boxe import margin_terms
-from tune_hmc.models.registry import MODELS, ModelSpec
+from tune_hmc.models.registry import MODELS
+from tune_hmc.readers.builtin import make_dataset
 from tune_hmc.training.final import final_run
 
 DATASET = make_dataset(n_rows=400, n_labels=30, n_features=6, dag=True)

@@ -9,8 +9,8 @@ import optuna
 import pandas as pd
 import pytest
 
+from tests.driving import drive
 from tests.helpers import ROOT
-from tests.search.test_campaign import drive
 from tune_hmc import InputError, build_report
 
 NASTY = ["<b>x</b>", "a_b 50% $1$ & #2", "=SUM(A1)|{~^\\}", "[first]"]

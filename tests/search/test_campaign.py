@@ -3,48 +3,22 @@
 import time
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
-from tests.helpers import TEST_MODELS, TINY_SPACE
+from tests.driving import drive, drive_request, really
+from tests.helpers import TEST_MODELS, TINY_SPACE, write_space
 from tune_hmc import InputError, RunError, load_results
 from tune_hmc.runs.history import History
 from tune_hmc.runs.record import Record, read_history
-from tune_hmc.search.campaign import Campaign
 from tune_hmc.search.cost import GIB
 from tune_hmc.search.jobs import Outcome
-from tune_hmc.search.plan import make_plan, plan_for
+from tune_hmc.search.plan import plan_for
 from tune_hmc.search.request import Request
 from tune_hmc.search.resources import Capacity, Node
 from tune_hmc.search.resuming import enter
 from tune_hmc.search.time_budget import TimeBudget
-from tune_hmc.search.worker import work
-from tune_hmc.spaces.space import parse_space
-
-
-def really(campaign, job, plan):
-    for outcome in work(job, plan.datasets[job.dataset]):
-        if outcome.state == "at rung" and not campaign.survives(job, outcome):
-            return Outcome("pruned", outcome.fields)
-    return outcome
-
-
-def drive(folder, *, stop_after=None, slots=1, do=really, budget=None, retry=False, **changes):
-    """Gives the jobs that were done."""
-    request, done = Request(), []
-    plan = make_plan(request, "tiny", parse_space(TINY_SPACE | changes, "tiny"))
-    folder.mkdir(exist_ok=True)
-    with closing(Record(folder)) as record:
-        enter(plan, record, read_history(folder), retry_failed=retry)
-        campaign = Campaign(plan, read_history(folder), record, request, Capacity([Node(slots)]), print, budget)
-        running = []
-        while not campaign.is_done and len(done) != stop_after:
-            running += iter(campaign.next_job, None)
-            assert len(running) <= slots
-            if running:
-                done.append(running.pop(0))
-                campaign.finish(done[-1], do(campaign, done[-1], plan))
-    return done
 
 
 def kinds(jobs):
@@ -96,7 +70,8 @@ def test_a_folder_alone_resumes_with_the_runs_own_choices(tmp_path):
     history = read_history(tmp_path)
     history.meta["space"]["seeds"] = 7  # as if the preset had changed since
     resumed = plan_for(Request(out=tmp_path), "demo", history)
-    assert (len(resumed.settings), resumed.n_trials, resumed.n_finals) == (2, 4, 14)
+    assert (len(resumed.settings), resumed.n_trials, resumed.n_finals) == (2, 4, 6)
+    assert plan_for(Request(out=tmp_path, trials=3), "demo", history).n_finals == 14
     assert plan_for(Request(out=tmp_path, preset="demo"), "demo", history).n_finals == 24 * 7
 
 
@@ -165,14 +140,14 @@ def test_a_diverging_trial_fails_alone(tmp_path):
 def test_one_error_everywhere_stops_the_run_and_can_be_retried(tmp_path):
     everything = {"models": ["mlp", "mvm", "mhm", "boxe"], "datasets": ["digits", "synthetic_dag"], "seeds": 0}
     with pytest.raises(RunError, match="failed alike: no driver"):
-        drive(tmp_path, do=lambda *_: Outcome("failed", {"error": "no driver"}), **everything)
+        drive(tmp_path, do=lambda _, job, __: Outcome(job.failure("no driver")), **everything)
     assert len(load_results(tmp_path).trials) <= 8
     assert len(drive(tmp_path, retry=True, **everything | {"trials": 1})) == 8
     assert not load_results(tmp_path).failures
 
 
 def test_a_job_that_always_kills_its_worker_fails_in_the_end(tmp_path):
-    jobs = drive(tmp_path, trials=1, do=lambda *_: Outcome("lost", {"error": "the worker was lost"}))
+    jobs = drive(tmp_path, trials=1, do=lambda _, job, __: Outcome(job.failure("the worker was lost"), "lost"))
     assert [job.times_lost for job in jobs] == list(range(6))
     assert load_results(tmp_path).failures == {"synthetic_tree / mlp": "the worker was lost"}
 
@@ -185,10 +160,15 @@ def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, mo
     def in_simulated_time(campaign, job, plan):
         """An epoch takes a second, and every trial would like 20 of them. The first may also have to compile."""
         epochs = job.configuration.get("epochs") or max(1, min(20, int(job.max_seconds)))
-        fields = {"seconds": {"trial": epochs, "final": 1.3 * epochs, "ensemble": 0.1}[job.kind]}
-        fields["seconds"] += 0 if clock[0] else compiling * seconds
-        clock[0] += fields["seconds"]
-        return Outcome("complete", fields | {"epochs": epochs, "best_epoch": epochs, "valid_map": job.trial})
+        spent = {"trial": epochs, "final": 1.3 * epochs, "ensemble": 0.1}[job.kind] + (
+            0 if clock[0] else compiling * seconds
+        )
+        clock[0] += spent
+        if job.kind == "trial":
+            return Outcome(
+                job.entry(state="complete", seconds=spent, epochs=epochs, best_epoch=epochs, score=job.trial)
+            )
+        return Outcome(job.failure("").model_copy(update={"error": None, "seconds": spent}))
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     settings = {"models": ["mlp", "mvm", "mhm", "chmcnn"], "max_epochs": 20, "rungs": [], "method": "random"}
@@ -198,6 +178,48 @@ def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, mo
     assert read_history(tmp_path).status()["settings_finished"] == 4
     trials = Counter(job.model.name for job in jobs if job.kind == "trial")
     assert max(trials.values()) <= min(trials.values()) + 1
+
+
+def test_a_trial_that_was_cut_short_says_so_and_is_run_again(tmp_path):
+    def in_a_hurry(campaign, job, plan):
+        return really(campaign, replace(job, max_seconds=0) if job.kind == "trial" and job.trial == 1 else job, plan)
+
+    settings = {
+        "method": "grid",
+        "rungs": [],
+        "parameters": TINY_SPACE["parameters"] | {"lr": [0.02, 0.01, 0.001, 0.002]},
+    }
+    drive(tmp_path / "hurried", trials=3, do=in_a_hurry, **settings)
+    first = load_results(tmp_path / "hurried").trials
+    assert first[["state", "epochs"]].to_numpy().tolist() == [["complete", 3], ["cut short", 1], ["complete", 3]]
+
+    assert kinds(drive(tmp_path / "hurried", trials=3, **settings))["trial"] == 1
+    for name in "hurried", "calm":
+        drive(tmp_path / name, trials=4, **settings)
+    hurried, calm = (load_results(tmp_path / name) for name in ("hurried", "calm"))
+    assert (
+        hurried.trials.query("state == 'complete'").set_index("lr")["valid_map"].to_dict()
+        == calm.trials.set_index("lr")["valid_map"].to_dict()
+    )
+    assert hurried.results["map"].equals(calm.results["map"])
+    assert not drive(tmp_path / "hurried", trials=4, **settings)
+
+
+def test_a_folder_alone_resumes_only_what_was_asked_for(tmp_path):
+    out = tmp_path / "run"
+    drive_request(out=out, space=write_space(tmp_path, trials=1, seeds=1))
+    drive_request(out=out, space=write_space(tmp_path, trials=2, max_epochs=1), datasets="digits", models="mvm")
+    assert not drive_request(out=out)
+    assert {(job.dataset, job.model.name) for job in drive_request(out=out, seeds=3)} == set(read_history(out).settings)
+    assert len(read_history(out).settings) == 2
+
+
+def test_a_changed_kind_of_column_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "red,a\nblue,b\n" * 9)
+    source = {"name": "t", "train": tmp_path / "t.csv", "label_column": "y"}
+    drive(tmp_path / "run", trials=1, datasets=[source])
+    with pytest.raises(InputError, match=r"t has changed .*kinds of column"):
+        drive(tmp_path / "run", trials=1, datasets=[source | {"text_columns": ["x"]}])
 
 
 def test_gpu_shares():

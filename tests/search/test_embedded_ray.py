@@ -5,6 +5,8 @@ import json
 import os
 import resource
 import signal
+import subprocess
+import sys
 from contextlib import suppress
 
 import pandas as pd
@@ -141,3 +143,44 @@ def test_doctor_finds_this_machine_ready():
     (node,) = diagnosis["nodes"]
     assert diagnosis["ready"]
     assert (node["versions"]["torch"], len(node["gpus"])) == (torch.__version__, torch.cuda.device_count())
+
+
+def test_a_search_trial_is_never_sent_the_test_split(tmp_path):
+    (gate := tmp_path / "gate").mkdir()
+    space = write_space(
+        tmp_path, models=[f"{TEST_MODELS}:Spy"], parameters=TINY_SPACE["parameters"] | {"gate": str(gate)}
+    )
+    run("search", "--space", space, "--out", tmp_path / "run", "--seeds", 1, "--no-save-models")
+    assert {path.name for path in gate.iterdir()} == {"trial 0", "final 300"}
+
+
+CALLER = """
+import logging, os, signal, sys
+import ray.tune
+from ray._private import node, ray_constants, worker
+from tune_hmc import run_search
+from tune_hmc.search.ray.connection import keep_ray_on_loopback
+
+def state():
+    levels = [logging.getLogger(name).level for name in ("ray", "ray.tune", "ray.train")]
+    switches = node.Node.start_api_server, ray_constants.ENABLE_RAY_CLUSTER, worker._worker_logs_enabled
+    return dict(os.environ), levels, switches, signal.getsignal(signal.SIGTERM), ray.is_initialized(), os.getcwd()
+
+def search(out):
+    before = state()
+    run_search(space=sys.argv[1], out=out, quiet=True)
+    assert state() == before, [pair for pair in zip(before, state()) if pair[0] != pair[1]]
+
+search("on its own Ray")
+keep_ray_on_loopback()
+ray.init("local", num_cpus=1, include_dashboard=False, _node_ip_address="127.0.0.1")
+kept = ray.put("kept")
+search("on the caller's")
+print(ray.get(ray.remote(lambda value: value).remote(kept)))
+"""
+
+
+def test_run_search_leaves_the_callers_ray_as_it_was(tmp_path):
+    space = write_space(tmp_path, models=["prior"], seeds=0)
+    done = subprocess.run([sys.executable, "-c", CALLER, space], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.split()[-1:] == ["kept"], done.stderr

@@ -13,13 +13,13 @@ import torch
 from tune_hmc import HierarchicalClassifier, RunError, run_search
 from tune_hmc.kernels import cpu
 from tune_hmc.models.mlp import MLP
-from tune_hmc.search import health
-from tune_hmc.search.device_check import examine
+from tune_hmc.search.checks import machine
+from tune_hmc.search.checks.device import examine
+from tune_hmc.search.checks.findings import DeviceReport, NodeReport, Problem
+from tune_hmc.search.checks.roster import Roster
 from tune_hmc.search.driver import dry_run
-from tune_hmc.search.findings import DeviceReport, NodeReport, Problem
 from tune_hmc.search.request import Request
 from tune_hmc.search.resources import Capacity, Node
-from tune_hmc.search.roster import Roster
 from tune_hmc.search.worker import _state_after
 
 CPU = torch.device("cpu")
@@ -34,7 +34,7 @@ def counted_card(monkeypatch):
 
 @without_card
 def test_a_counted_card_that_fails_gets_one_message_and_no_full_preset(counted_card):
-    (problem,) = (problem for problem in health.check_machine(1).problems if "disk" not in problem.message)
+    (problem,) = (problem for problem in machine.check_machine(1).problems if "disk" not in problem.message)
     assert problem.stops == "gpu"
     assert "GPU 0 cannot be used" in problem.message
     assert "driver 580" in problem.message
@@ -50,7 +50,7 @@ def test_the_estimator_leaves_such_a_card_alone(counted_card):
 @pytest.mark.parametrize(("system", "n_messages"), [("linux", 1), ("darwin", 0)])
 def test_a_gpu_that_only_ray_counts(monkeypatch, system, n_messages):
     monkeypatch.setattr(sys, "platform", system)
-    report = health.check_machine(1)
+    report = machine.check_machine(1)
     assert not report.cards_work
     assert sum("Ray counts 1 GPU" in problem.message for problem in report.problems) == n_messages
 
@@ -70,19 +70,19 @@ def test_an_old_sqlite_stops_a_search_before_it_makes_a_folder(monkeypatch, tmp_
     with pytest.raises(RunError, match=r"SQLite 3\.34\.1.* needs 3\.35"):
         run_search(preset="demo", out=tmp_path / "run")
     assert not list(tmp_path.iterdir())
-    assert not list(health.sqlite_problems("3.35.0", is_driver=True))
+    assert not list(machine.sqlite_problems("3.35.0", is_driver=True))
 
 
 @pytest.mark.parametrize(("free", "stops"), [(2**40, []), (2**29, ["nothing"]), (0, ["everything"])])
 def test_the_disk(monkeypatch, tmp_path, free, stops):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    assert [problem.stops for problem in health.disk_problems(tmp_path / "not" / "yet")] == stops
+    assert [problem.stops for problem in machine.disk_problems(tmp_path / "not" / "yet")] == stops
 
 
 def test_another_build_of_a_library_is_no_problem_but_another_version_is():
-    ours = health.check_machine(0).versions
-    assert not list(health.version_problems(ours | {"torch": ours["torch"].partition("+")[0] + "+cu126"}))
-    (problem,) = health.version_problems(ours | {"numba": "0.1"})
+    ours = machine.check_machine(0).versions
+    assert not list(machine.version_problems(ours | {"torch": ours["torch"].partition("+")[0] + "+cu126"}))
+    (problem,) = machine.version_problems(ours | {"numba": "0.1"})
     assert ("numba 0.1" in problem.message, problem.stops) == (True, "nothing")
 
 
@@ -94,7 +94,7 @@ def test_another_build_of_a_library_is_no_problem_but_another_version_is():
         (RuntimeError("The NVIDIA driver on your system is too old (found version 12040)."), "lost"),
         (RuntimeError("CUDA unknown error - this may be due to an incorrectly set up environment"), "lost"),
         (torch.AcceleratorError("CUDA error: out of memory"), "out of memory"),
-        (RuntimeError("Expected all tensors to be on the same device, but found cuda:0 and cpu"), "failed"),
+        (RuntimeError("Expected all tensors to be on the same device, but found cuda:0 and cpu"), "ended"),
     ],
 )
 def test_which_errors_retire_a_worker(error, state):

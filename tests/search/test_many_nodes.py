@@ -11,7 +11,7 @@ import pytest
 
 from tests.helpers import ROOT, TEST_MODELS, TINY_SPACE, finish, n_trials, run, start, wait_until, write_space
 from tune_hmc import load_results
-from tune_hmc.search.connection import keep_ray_on_loopback
+from tune_hmc.search.ray.connection import keep_ray_on_loopback
 
 
 @pytest.fixture

@@ -5,12 +5,13 @@ import random
 import pytest
 import torch
 
-from tune_hmc.data.builtin import make_dataset
-from tune_hmc.models.parameters import setting_parameters, start_configuration
-from tune_hmc.models.registry import MODELS, ModelSpec
-from tune_hmc.search.jobs import Job
+from tune_hmc.learners.parameters import setting_parameters
+from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.models.registry import MODELS
+from tune_hmc.readers.builtin import make_dataset
+from tune_hmc.search.jobs import FinalJob, TrialJob
 from tune_hmc.search.worker import work
-from tune_hmc.spaces.space import Protocol, load_preset
+from tune_hmc.spaces.space import Protocol, load_preset, start_configuration
 
 DATASET = make_dataset(n_rows=22, n_labels=30, dag=True)  # 13 training rows: at batch 4, the last has one
 DEEPEST = {"hidden_dim": 1750, "batch_size": 4, "layers": 4, "activation": "sigmoid"}
@@ -31,17 +32,12 @@ def corners(name):
 @pytest.mark.parametrize("gpu_share", [0, pytest.param(1, marks=on_card)])
 @pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.trains])
 def test_a_corner_completes_or_diverges(name, gpu_share):
-    outcomes = [
-        list(
-            work(
-                Job(kind, "", ModelSpec(name), Protocol(max_epochs=2), 0, corner | {"epochs": 1}, gpu_share=gpu_share),
-                DATASET,
-            )
-        )[-1]
-        for corner in corners(name)
-        for kind in ("trial", "final")
-    ]
-    errors = [outcome.fields["error"] for outcome in outcomes if outcome.state != "complete"]
+    common = {"dataset": "", "model": ModelSpec(name), "trial": 0, "gpu_share": gpu_share}
+    jobs = [TrialJob(configuration=corner, protocol=Protocol(max_epochs=2), **common) for corner in corners(name)]
+    jobs += [FinalJob(configuration=corner | {"epochs": 1}, returns_model=True, **common) for corner in corners(name)]
+    outcomes = [list(work(job, DATASET))[-1] for job in jobs]
+    errors = [outcome.entry.error for outcome in outcomes if outcome.entry.error]
+    assert not [warning for outcome in outcomes for warning in outcome.warnings if "not saved" in warning]
     assert all(error.startswith("diverged") for error in errors), errors
     assert len(errors) < len(outcomes)
 

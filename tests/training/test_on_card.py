@@ -7,18 +7,21 @@ import pytest
 import torch
 
 from tests.helpers import ROOT, TEST_MODELS
-from tune_hmc.data.builtin import make_dataset
 from tune_hmc.kernels import backend_for
+from tune_hmc.learners import examples
+from tune_hmc.learners.neural.trainer import Trainer
+from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.summary import evaluate
-from tune_hmc.models.registry import MODELS, ModelSpec
-from tune_hmc.search.health import check_cards
-from tune_hmc.search.jobs import Job
+from tune_hmc.models.registry import MODELS
+from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.readers.builtin import make_dataset
+from tune_hmc.search.checks.machine import check_cards
+from tune_hmc.search.jobs import TrialJob
 from tune_hmc.search.worker import work
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.training.final import final_run
-from tune_hmc.training.prepared import prepare
-from tune_hmc.training.trainer import Trainer
+from tune_hmc.training.phases import phase_data
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")]
 CARD, CPU = torch.device("cuda"), torch.device("cpu")
@@ -27,7 +30,15 @@ DATASET = make_dataset(n_rows=1000, dag=True)
 
 def trainer_for(name, **values):
     hyper = MODELS[name].Hyper(hidden_dim=64, **values)
-    return Trainer(MODELS[name], hyper, prepare(DATASET, "search", "standard", CARD).training, DATASET.taxonomy, 0)
+    return Trainer(MODELS[name], hyper, phase_data(DATASET, "search", "standard", CARD).training, DATASET.taxonomy, 0)
+
+
+def ending_of(spec, configuration, share):
+    job = TrialJob(
+        dataset="", model=spec, trial=0, configuration=configuration, protocol=Protocol(max_epochs=1), gpu_share=share
+    )
+    *_, outcome = work(job, DATASET)
+    return outcome.entry.state if outcome.state == "ended" else outcome.state
 
 
 def test_triton_passes_its_check():
@@ -37,8 +48,10 @@ def test_triton_passes_its_check():
 @pytest.mark.parametrize("name", MODELS)
 def test_learns_as_on_a_cpu(name):
     hyper = MODELS[name].Hyper(hidden_dim=64, lr=5e-3, epochs=20, batch_size=32, averaging_epochs=1)
-    card, cpu = (final_run(DATASET, ModelSpec(name), hyper, seed=0, device=device).metrics for device in (CARD, CPU))
-    assert card["map"] == pytest.approx(cpu["map"], abs=3)
+    card, cpu = (final_run(DATASET, ModelSpec(name), hyper, seed=0, device=device) for device in (CARD, CPU))
+    assert card.metrics["map"] == pytest.approx(cpu.metrics["map"], abs=3)
+    loaded = Predictor.from_files(card.files()).raw_scores(card.sample)
+    assert (loaded - card.tested).norm() / card.tested.norm() < 1e-4
 
 
 @pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.trains])
@@ -61,7 +74,7 @@ def test_replayed_steps_train_as_launched_ones(name, monkeypatch):
         trainer = trainer_for(name, dropout=0.1, averaging_epochs=1, batch_size=128, **steered)
         for _ in range(3):
             trainer.run_epoch()
-        return trainer.model(prepare(DATASET, "search", "standard", CARD).held_out.features)
+        return trainer.model(phase_data(DATASET, "search", "standard", CARD).held_out.dense)
 
     assert MODELS[name].replayable
     replayed = scores()
@@ -80,6 +93,15 @@ def test_a_trainer_outlives_the_graphs_of_another():
     assert all(parameter.isfinite().all() for parameter in second.model.parameters())
 
 
+def test_chunks_change_no_metric(monkeypatch):
+    def metrics():
+        return final_run(DATASET, ModelSpec("mlp"), MODELS["mlp"].Hyper(epochs=2), seed=0, device=CARD).metrics
+
+    whole = metrics()
+    monkeypatch.setattr(examples, "MAX_CHUNK_ROWS", 70)
+    assert metrics() | {"train_seconds": 0} == pytest.approx(whole | {"train_seconds": 0}, rel=1e-2)
+
+
 def test_metrics_agree_with_the_cpu():
     truth = torch.tensor(DATASET.test.labels.toarray())
     scores = (torch.randn(truth.shape) + truth).round(decimals=1)
@@ -94,8 +116,7 @@ def test_a_job_is_held_to_its_share():
     def outcome(gib):
         share = gib * 2**30 / torch.cuda.get_device_properties(0).total_memory
         configuration = {"hidden_dim": 8192, "layers": 3, "batch_size": 512}
-        job = Job("trial", DATASET.name, ModelSpec("mlp"), Protocol(max_epochs=1), 0, configuration, gpu_share=share)
-        return list(work(job, DATASET))[-1].state
+        return ending_of(ModelSpec("mlp"), configuration, share)
 
     try:
         assert [outcome(2), outcome(6)] == ["out of memory", "complete"]
@@ -107,9 +128,9 @@ def test_a_real_fault_of_the_card_is_told_from_a_failed_trial():
     """In a process of its own, which the fault leaves unable to run even a sound job."""
     program = f"""
 from tests.training.test_on_card import *
-from tune_hmc.models.registry import resolve_models
+from tune_hmc.learners.registry import resolve_models
 for spec in resolve_models(["{TEST_MODELS}:Broken", "{TEST_MODELS}:OutOfBounds", "mlp"]):
-    print(list(work(Job("trial", "", spec, Protocol(max_epochs=1), 0, {{}}, gpu_share=1), DATASET))[-1].state)
+    print(ending_of(spec, {{}}, 1))
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.split() == ["failed", "lost", "lost"], done.stderr

@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import torch
@@ -6,12 +8,15 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from tests.helpers import needs_benchmarks
 from tune_hmc import load_dataset
 from tune_hmc.api.single_run import train
-from tune_hmc.data.builtin import make_dataset
-from tune_hmc.models.registry import MODELS, ModelSpec
-from tune_hmc.training import analysis, examples
-from tune_hmc.training.adamw import AdamW
+from tune_hmc.learners import examples, scored
+from tune_hmc.learners.neural.adamw import AdamW
+from tune_hmc.learners.neural.embeddings import label_scores
+from tune_hmc.learners.registry import LEARNERS, ModelSpec
+from tune_hmc.models.registry import MODELS
+from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.readers.builtin import make_dataset
 from tune_hmc.training.final import final_run, score_ensemble
-from tune_hmc.training.prepared import prepare
+from tune_hmc.training.phases import phase_data
 from tune_hmc.training.trial import SearchTrial
 
 CPU = torch.device("cpu")
@@ -20,24 +25,21 @@ HYPER = MODELS["mvm"].Hyper(hidden_dim=32, lr=3e-2, epochs=3)
 
 
 def test_a_trial_stops_patience_epochs_after_its_best():
-    trial = SearchTrial(DATASET.without_test(), MODELS["mvm"], HYPER, max_epochs=200, patience=3, device=CPU)
-    curve = [trial.run_epoch()]
-    while not trial.is_finished:
-        curve.append(trial.run_epoch())
+    trial = SearchTrial(DATASET.without_test(), LEARNERS["mvm"], HYPER, max_epochs=200, patience=3, device=CPU)
+    curve = list(trial)
     best = trial.best()
     assert (best.valid_map, best.best_epoch, len(curve)) == (max(curve), np.argmax(curve) + 1, best.best_epoch + 3)
-    shorter = SearchTrial(DATASET, MODELS["mvm"], HYPER, max_epochs=200, patience=3, device=CPU)
-    for _ in range(best.best_epoch):
-        shorter.run_epoch()
+    shorter = SearchTrial(DATASET, LEARNERS["mvm"], HYPER, max_epochs=200, patience=3, device=CPU)
+    list(islice(shorter, best.best_epoch))
     assert shorter.best() == best
 
 
 def test_features_are_fitted_on_the_rows_that_are_trained_on():
     for phase, n_rows in ("search", len(DATASET.train)), ("final", len(DATASET.train) + len(DATASET.valid)):
-        features = prepare(DATASET, phase, "standard", CPU).training.features
+        features = phase_data(DATASET, phase, "standard", CPU).training.features
         assert len(features) == n_rows
-        assert prepare(DATASET, phase, "standard", CPU).training.features is features
-        assert features.mean(0).abs().max() < 1e-5
+        assert phase_data(DATASET, phase, "standard", CPU).training.features is features
+        assert np.abs(features.dense().mean(0)).max() < 1e-5
 
 
 def test_the_optimiser_is_torchs_adamw():
@@ -61,6 +63,10 @@ def test_chunks_change_no_metric(monkeypatch):
 
     whole = metrics()
     monkeypatch.setattr(examples, "CHUNK_CELLS", 20 * 7)
+    with monkeypatch.context() as patch:
+        patch.setattr(scored.tempfile, "TemporaryFile", None)  # what fits in memory stays there
+        assert metrics() == pytest.approx(whole, rel=1e-5)
+    monkeypatch.setattr(scored, "MAX_BYTES_IN_MEMORY", 0)
     assert metrics() == pytest.approx(whole, rel=1e-5)
 
 
@@ -68,14 +74,29 @@ def test_an_ensemble_scores_the_mean_probability():
     members = [final_run(DATASET, ModelSpec("mvm"), HYPER, seed=seed, device=CPU).predictor for seed in range(3)]
     mean = sum(member.scores(DATASET.test.features, coherent=False) for member in members).to_numpy() / 3
     expected = 100 * average_precision_score(DATASET.test.labels.toarray().ravel(), mean.ravel())
-    assert score_ensemble(DATASET, [m.model for m in members], HYPER, CPU)["auprc"] == pytest.approx(expected, rel=1e-4)
+    assert score_ensemble(DATASET, ModelSpec("mvm"), HYPER, [m.files() for m in members], CPU)[
+        "auprc"
+    ] == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_predictor_of_several_members_is_their_mean():
+    members = [
+        final_run(DATASET, ModelSpec(name), MODELS[name].Hyper(epochs=1, scaling=scaling), seed=0, device=CPU).predictor
+        for name, scaling in [("mlp", "robust"), ("mbm", "quantile")]
+    ]
+    manifest = members[0].manifest.model_copy(update={"members": [m.manifest.members[0] for m in members]})
+    both = Predictor(manifest, [m.members[0] for m in members], CPU)
+    mean = sum(member.scores(DATASET.test.features, coherent=False) for member in members) / 2
+    np.testing.assert_allclose(
+        Predictor.from_files(both.files()).scores(DATASET.test.features, coherent=False), mean, 1e-5
+    )
 
 
 def test_the_ancestor_auc_is_over_all_ordered_pairs():
     run = final_run(DATASET, ModelSpec("mvm"), HYPER, seed=0, device=CPU)
     pairs = np.array([(a, b) for a in range(20) for b in range(20) if a != b])
     is_related = [pair in DATASET.taxonomy.pairs.T.tolist() for pair in pairs.tolist()]
-    expected = roc_auc_score(is_related, analysis.label_scores(run.predictor.model, pairs.T))
+    expected = roc_auc_score(is_related, label_scores(run.predictor.members[0].model, pairs.T))
     assert run.metrics["ancestor_auc"] == pytest.approx(expected)
 
 

@@ -17,14 +17,12 @@ from tune_hmc.data.dataset import Column, Dataset, Schema, Split
 from tune_hmc.data.splitting import hold_out
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError
+from tune_hmc.learners.device import CPU, default_device, random_state_kept
+from tune_hmc.learners.examples import Inputs, chunk_rows
+from tune_hmc.learners.parameters import hyperparameters, setting_parameters
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.models.base import Model
-from tune_hmc.models.parameters import hyperparameters, setting_parameters, start_configuration
-from tune_hmc.spaces.space import load_preset
-from tune_hmc.training.device import default_device, random_state_kept
-from tune_hmc.training.examples import chunk_rows
-from tune_hmc.training.prepared import prepare
+from tune_hmc.spaces.space import load_preset, start_configuration
 from tune_hmc.training.trial import SearchTrial
 
 
@@ -81,7 +79,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
     def _train(self, dataset: Dataset, seed: int, device: torch.device) -> None:
         spec = one_model(self.model)
-        if spec.load().needs_taxonomy and not dataset.taxonomy.edges.size:
+        if spec.learner().needs_taxonomy and not dataset.taxonomy.edges.size:
             raise InputError(f"{spec.name} needs a taxonomy")
         start = setting_parameters(
             load_preset("laptop"), "", spec, len(dataset.train) * len(dataset.taxonomy), "laptop"
@@ -91,37 +89,37 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             for name in ("lr", "hidden_dim", "layers", "dropout")
             if (value := getattr(self, name)) is not None
         }
-        hyper = hyperparameters(spec.load(), start_configuration(start) | given | (self.params or {}), "params")
+        hyper = hyperparameters(spec.learner(), start_configuration(start) | given | (self.params or {}), "params")
         trial = SearchTrial(
-            dataset, spec.load(), hyper, max_epochs=self.max_epochs, patience=self.patience, device=device, seed=seed
+            dataset, spec.learner(), hyper, max_epochs=self.max_epochs, patience=self.patience, device=device, seed=seed
         )
-        trial.run_epoch()
-        while not trial.is_finished:
-            trial.run_epoch()
-        data, best = prepare(dataset, "search", hyper.scaling, device), trial.best()
+        for _ in trial:
+            if trial.best_epoch == trial.epochs:
+                state = {name: tensor.to(CPU, copy=True) for name, tensor in trial.latest.state().items()}
+        data, best = trial.data, trial.best()
         self.best_epoch_, self.threshold_ = best.best_epoch, np.inf if best.threshold is None else best.threshold
-        self._network: Model = trial.best_model.cpu()
-        self._preparation, self._hierarchy = data.preparation, Hierarchy(dataset.taxonomy)
+        self._fitted = spec.learner().restore(state, data.training.task(dataset.taxonomy), hyper, seed, CPU)
+        self._encoding, self._hierarchy = data.encoding, Hierarchy(dataset.taxonomy)
 
     @torch.no_grad()
     def decision_function(self, X: Any) -> NDArray[Any]:
         """Coherent scores: no label is above its ancestors."""
         check_is_fitted(self)
-        features = torch.from_numpy(self._preparation(self._features(X, reset=False)))
+        features, step = self._encoding(self._features(X, reset=False)), chunk_rows(len(self._columns))
+        inputs = (Inputs(features[start : start + step], CPU) for start in range(0, len(features), step))
         chunks = (
-            self._hierarchy.min_of_ancestors(self._network.decision_scores(self._network(rows)))
-            for rows in features.split(chunk_rows(len(self._columns)))
+            self._hierarchy.min_of_ancestors(self._fitted.decision_scores(self._fitted.score(rows))) for rows in inputs
         )
         return torch.cat(list(chunks))[:, self._columns].numpy()
 
     def predict(self, X: Any) -> NDArray[Any]:
         return (self.decision_function(X) >= self.threshold_).astype(int)
 
-    @available_if(lambda self: one_model(self.model).load().link != "none")  # type: ignore[untyped-decorator]
+    @available_if(lambda self: one_model(self.model).learner().link != "none")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Not for BoxE, whose scores are no probabilities."""
         scores = torch.from_numpy(self.decision_function(X)).double()
-        return self._network.log_probabilities(scores).exp().clamp(max=1).numpy()
+        return self._fitted.log_probabilities(scores).exp().clamp(max=1).numpy()
 
     def score(self, X: Any, y: Any) -> float:
         """MAP, between 0 and 1."""

@@ -10,18 +10,18 @@ from tune_hmc.errors import InputError, explain
 
 if TYPE_CHECKING:
     from tune_hmc.data.dataset import Dataset
+    from tune_hmc.prediction.predictor import Predictor
     from tune_hmc.report.build import Report
     from tune_hmc.report.results import Results
     from tune_hmc.search.request import Request
-    from tune_hmc.training.predictor import Predictor
 
 PathLike = str | Path
 
 
 def load_dataset(source: PathLike, *, data_dir: PathLike | None = None, **options: Any) -> "Dataset":
     """A benchmark or built-in dataset by name, or a path. `options` are the keys of a dataset file."""
-    from tune_hmc.data.loading import load
-    from tune_hmc.data.spec import resolve
+    from tune_hmc.readers.loading import load
+    from tune_hmc.readers.spec import resolve
 
     specs = resolve([source], **options)
     if len(specs) > 1:
@@ -65,9 +65,10 @@ def build_report(
 
 def load_predictor(path: PathLike, *, dataset: str | None = None, model: str | None = None) -> "Predictor":
     """From a saved model's folder, or from a run: the named model, or else the one that is best on validation."""
-    from tune_hmc.models.registry import resolve_models
-    from tune_hmc.runs.model_store import find_saved_model
-    from tune_hmc.training.predictor import MANIFEST, Predictor
+    from tune_hmc.learners.registry import resolve_models
+    from tune_hmc.prediction.manifest import MANIFEST
+    from tune_hmc.prediction.predictor import Predictor
+    from tune_hmc.runs.saved_models import find_saved_model
 
     folder, spec = Path(path), resolve_models([model])[0] if model and ".py:" in model else None
     if not (folder / MANIFEST).is_file():

@@ -8,12 +8,12 @@ import torch
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import InputError, RunError
-from tune_hmc.models.parameters import check_space, hyperparameters, setting_parameters, start_configuration
-from tune_hmc.models.registry import ModelSpec, resolve_models
+from tune_hmc.learners.base import DivergedError
+from tune_hmc.learners.device import default_device
+from tune_hmc.learners.parameters import check_space, hyperparameters, setting_parameters
+from tune_hmc.learners.registry import ModelSpec, resolve_models
 from tune_hmc.spaces.hyperparameters import Configuration
-from tune_hmc.spaces.space import load_preset, load_space
-from tune_hmc.training.device import default_device
-from tune_hmc.training.examples import DivergedError
+from tune_hmc.spaces.space import load_preset, load_space, start_configuration
 from tune_hmc.training.final import final_run
 
 
@@ -28,7 +28,7 @@ def train(
 ) -> dict[str, Any]:
     """Without a preset: the authors' configuration where there is one, else the one that `laptop` starts from."""
     spec = one_model(model)
-    if spec.load().needs_taxonomy and not dataset.taxonomy.edges.size:
+    if spec.learner().needs_taxonomy and not dataset.taxonomy.edges.size:
         raise InputError(f"{spec.name} needs a taxonomy, and {dataset.name} has none")
     if preset and space_file:
         raise InputError("give --preset or --space, not both")
@@ -36,11 +36,11 @@ def train(
     name = str(space_file or preset or ("paper-best" if is_published else "laptop"))
     space = load_space(space_file) if space_file else load_preset(name)
     check_space(space, [spec], name)
-    if not space.covers(dataset.name, spec.name) and spec.load().trains:
+    if not space.covers(dataset.name, spec.name) and spec.learner().trains:
         raise InputError(f"{name} has no configuration for {dataset.name} / {spec.name}; try --preset laptop")
     parameters = setting_parameters(space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name)
     configuration = {"epochs": space.max_epochs} | start_configuration(parameters) | overrides
-    hyper = hyperparameters(spec.load(), configuration, "--set")
+    hyper = hyperparameters(spec.learner(), configuration, "--set")
     torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))  # torch overlooks a container's quota
     try:
         run = final_run(dataset, spec, hyper, seed=seed, device=default_device())

@@ -3,6 +3,7 @@
 import signal
 import sys
 import time
+import warnings
 from types import FrameType
 
 import typer
@@ -33,6 +34,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def main(*command: str) -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     for stopping in signal.SIGINT, signal.SIGTERM:
         signal.signal(stopping, _stop)
     try:

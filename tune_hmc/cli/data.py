@@ -15,25 +15,22 @@ from tune_hmc.wording import counted
 MAX_EDGES_SHOWN = 10
 
 
+@options.with_table_options
 def inspect(
     datasets: Annotated[list[str], typer.Argument(help="Names, suites or paths.", metavar="DATASET...")],
     data_dir: options.DataDir = None,
     as_json: options.AsJson = False,
     out: Annotated[Path | None, option("Draw each dataset into this folder.")] = None,
-    label_column: options.LabelColumn = None,
-    id_column: options.IdColumn = None,
-    label_separator: options.LabelSeparator = None,
-    path_separator: options.PathSeparator = None,
-    taxonomy: options.TaxonomyFile = None,
-    partial_taxonomy: options.PartialTaxonomy = None,
+    **table_options: Any,
 ) -> None:
     """Audit datasets: their sizes, the shape of their taxonomy, and what to beware of."""
     from tune_hmc.data.audit import Audit
-    from tune_hmc.data.loading import load
-    from tune_hmc.data.spec import resolve
+    from tune_hmc.features.encoding import n_features
+    from tune_hmc.readers.loading import load
+    from tune_hmc.readers.spec import resolve
 
-    specs = resolve(_names(datasets), **options.table_options(locals()))
-    audits = [Audit(load(spec, data_dir)) for spec in specs]
+    specs = resolve(_names(datasets), **table_options)
+    audits = [Audit(dataset, n_features(dataset)) for dataset in (load(spec, data_dir) for spec in specs)]
     if as_json:
         print(json.dumps([audit.summary() for audit in audits], indent=2))
     else:
@@ -79,8 +76,8 @@ def download(
     data_dir: options.DataDir = None,
 ) -> None:
     """Fetch and verify benchmarks now. Otherwise that happens on first use."""
-    from tune_hmc.data import catalogue
-    from tune_hmc.data.spec import resolve
+    from tune_hmc.readers import catalogue
+    from tune_hmc.readers.spec import resolve
 
     missing = []
     for spec in resolve(_names(datasets or ["paper"])):
@@ -105,7 +102,7 @@ def extract(
     language: Annotated[str, option("Of the texts in N-Triples.")] = "en",
 ) -> None:
     """Cut a dataset out of a large category graph."""
-    from tune_hmc.data.ontology import extraction
+    from tune_hmc.readers.ontology import extraction
 
     made = extraction.extract(
         graph, assignments, texts, out, start=start, max_hops=max_hops, min_items=min_items, language=language

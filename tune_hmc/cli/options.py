@@ -1,36 +1,36 @@
 """The options that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from tune_hmc.errors import InputError
+from tune_hmc.readers.table_options import TableOptions
 
 
 def option(help: str, panel: str | None = None, metavar: str | None = None, **settings: Any) -> Any:
     return typer.Option(help=help, rich_help_panel=panel, metavar=metavar, **settings)
 
 
-TABLES = "Your own table"
 DataDir = Annotated[Path | None, option("Where the benchmarks' files are. Default: $TUNE_HMC_DATA, then a cache.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SpaceFile = Annotated[Path | None, option("A space file, instead of a preset.")]
-LabelColumn = Annotated[str | None, option("The column that holds the labels.", TABLES)]
-IdColumn = Annotated[str | None, option("The column that names the rows; it is no feature.", TABLES)]
-LabelSeparator = Annotated[str | None, option("Between a cell's labels. Default: |", TABLES)]
-PathSeparator = Annotated[str | None, option("Between a label's levels, without --taxonomy. Default: /", TABLES)]
-TaxonomyFile = Annotated[Path | None, option("A parent,child table, an OBO file or Mulan's XML.", TABLES)]
-PartialTaxonomy = Annotated[
-    bool | None,
-    typer.Option("--partial-taxonomy", help="Allow labels that the taxonomy lacks.", rich_help_panel=TABLES),
-]
 
 
-def table_options(given: dict[str, Any]) -> dict[str, Any]:
-    from tune_hmc.data.spec import FLAG_KEYS
-
-    return {key: given[key] for key in FLAG_KEYS}
+def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command that takes `**table_options` a flag for each."""
+    signature = inspect.signature(command)
+    *parameters, _ = signature.parameters.values()
+    for name, field in TableOptions.model_fields.items():
+        flag = typer.Option(f"--{name.replace('_', '-')}", help=field.description, rich_help_panel="Your own table")
+        kind = Annotated[field.annotation | None, flag]  # type: ignore[name-defined]
+        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind))
+    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
 
 
 def assignments(texts: list[str]) -> dict[str, Any]:

@@ -31,11 +31,11 @@ def predict(
     coherent: Annotated[bool, typer.Option("--coherent/--raw", help="Never put a label above its ancestors.")] = True,
 ) -> None:
     """Label new rows."""
-    from tune_hmc.api.predicting import predict_file
+    from tune_hmc.prediction.files import predict_file
 
     predictor = functions.load_predictor(source, dataset=dataset, model=model)
     n_rows = predict_file(predictor, rows, out, scores=scores, coherent=coherent, threshold=threshold)
-    tell(f"Wrote {counted(n_rows, 'row')} to {out}, with {predictor.manifest.model} of {predictor.manifest.dataset}.")
+    tell(f"Wrote {counted(n_rows, 'row')} to {out}, with {predictor.manifest.name}.")
     if scores and not predictor.gives_probabilities:
         tell("These scores only rank the labels; they are not probabilities.")
 
@@ -48,7 +48,7 @@ def relations(
     per_label: Annotated[int, option("Parents per label, at most.", min=1)] = 5,
 ) -> None:
     """Print, as CSV, the P(parent | child) that a saved MBM has learnt, and whether the taxonomy has each."""
-    from tune_hmc.training.relations import learnt_relations
+    from tune_hmc.prediction.relations import learnt_relations
 
     predictor = functions.load_predictor(source, dataset=dataset, model=model)
     found = learnt_relations(predictor, min_probability=min_probability, per_label=per_label)

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +14,7 @@ from tune_hmc.cli.output import print_report, print_table, tell
 BUDGET, CLUSTER = "Budget", "Cluster"
 
 
+@options.with_table_options
 def search(
     preset: Annotated[
         str | None,
@@ -49,17 +50,12 @@ def search(
         int | None, option("GPUs per such worker. Default: 1 with --gpu-memory, else 0.", CLUSTER)
     ] = None,
     gpu_memory: Annotated[float | None, option("GiB on the smallest card.", CLUSTER)] = None,
-    label_column: options.LabelColumn = None,
-    id_column: options.IdColumn = None,
-    label_separator: options.LabelSeparator = None,
-    path_separator: options.PathSeparator = None,
-    taxonomy: options.TaxonomyFile = None,
-    partial_taxonomy: options.PartialTaxonomy = None,
+    **table_options: Any,
 ) -> None:
     """Tune each model on each dataset, train the winners with several seeds, and write the report."""
-    flags = {name: value for name, value in locals().items() if name != "dry_run"}
+    flags = {name: value for name, value in locals().items() if name not in ("dry_run", "table_options")}
     try:
-        request = functions.search_request(flags)
+        request = functions.search_request(flags | table_options)
         from tune_hmc.search import driver
 
         if dry_run:
@@ -77,6 +73,7 @@ def search(
         raise typer.Exit(1)
 
 
+@options.with_table_options
 def train(
     dataset: Annotated[str, option("A name or a path.")],
     model: Annotated[str, option("A name, or FILE.py:Class.")],
@@ -90,16 +87,11 @@ def train(
     seed: Annotated[int, option("Of the weights and the batches.", min=0)] = 0,
     data_dir: options.DataDir = None,
     as_json: options.AsJson = False,
-    label_column: options.LabelColumn = None,
-    id_column: options.IdColumn = None,
-    label_separator: options.LabelSeparator = None,
-    path_separator: options.PathSeparator = None,
-    taxonomy: options.TaxonomyFile = None,
-    partial_taxonomy: options.PartialTaxonomy = None,
+    **table_options: Any,
 ) -> None:
     """One final run, without Ray: train on train + valid, and score the test split."""
     values = options.assignments(overrides or [])
-    data = functions.load_dataset(dataset, data_dir=data_dir, **options.table_options(locals()))
+    data = functions.load_dataset(dataset, data_dir=data_dir, **table_options)
     for note in data.notes:
         tell(f"{data.name}: {note}")
     from tune_hmc.api import single_run

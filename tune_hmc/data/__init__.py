@@ -1,1 +1,1 @@
-"""Datasets: their taxonomy, their readers, the benchmark catalogue and the preparation of features."""
+"""The types of a dataset, and its splits. No file format is known here."""

@@ -8,18 +8,16 @@ import numpy as np
 from scipy import sparse
 
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.data.preparation import Preparation
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.wording import counted
 
 FEW_ROWS = 5
 
 
-def sizes(dataset: Dataset) -> dict[str, Any]:
-    preparation = Preparation.fit(dataset.train.features, dataset.schema)
+def sizes(dataset: Dataset, n_features: int) -> dict[str, Any]:
     return {
         "name": dataset.name,
-        "features": preparation(dataset.train.features.iloc[:1]).shape[1],
+        "features": n_features,
         "labels": len(dataset.taxonomy),
         "edges": dataset.taxonomy.edges.shape[1],
         "ancestor_pairs": dataset.taxonomy.pairs.shape[1],
@@ -33,6 +31,8 @@ class Audit:
     """Counts are over all three splits."""
 
     dataset: Dataset
+    n_features: int
+    """After encoding."""
 
     @cached_property
     def _labels(self) -> sparse.csr_array:
@@ -80,7 +80,7 @@ class Audit:
 
     def summary(self) -> dict[str, Any]:
         parents, children = self.dataset.taxonomy.edges
-        return sizes(self.dataset) | {
+        return sizes(self.dataset, self.n_features) | {
             "mean_parents": len(children) / max(1, len(np.unique(children))),
             "mean_children": len(parents) / max(1, len(np.unique(parents))),
             "labels_per_row": _spread(self.labels_per_row),

@@ -73,10 +73,26 @@ class Dataset:
     def fingerprint(self) -> dict[str, str]:
         """A hash of each part's content: the same for the same data, however its files are spelt."""
         parts = {"taxonomy": _digest(json.dumps(self.taxonomy.labels).encode(), self.taxonomy.edges.tobytes())}
+        kinds = [column.kind for column in self.schema.columns]
+        parts["kinds of column"] = _digest(json.dumps([kinds, self.schema.sentence_model]).encode())
         for name, split in self.splits.items():
             labels = np.stack(split.labels.nonzero()).astype("<i8")
             parts[f"{name} rows"] = _digest(labels.tobytes(), *(_content(c) for _, c in split.features.items()))
         return parts
+
+
+@dataclass(frozen=True)
+class Size:
+    train: int
+    valid: int
+    features: int
+    labels: int
+    levels: int
+
+    @classmethod
+    def of(cls, dataset: Dataset, n_features: int) -> "Size":
+        taxonomy = dataset.taxonomy
+        return cls(len(dataset.train), len(dataset.valid), n_features, len(taxonomy), int(taxonomy.levels.max()) + 1)
 
 
 def _content(column: pd.Series) -> bytes:

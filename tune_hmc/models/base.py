@@ -1,7 +1,7 @@
 """What the trainer asks of a model."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.models.links import Linked
 from tune_hmc.spaces.hyperparameters import Hyperparameters
-
-Link = Literal["logit", "log", "none"]
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,12 @@ class Task:
         return len(self.taxonomy)
 
 
-class Model(nn.Module):
+class Model(Linked, nn.Module):
     """Subclass this, build the layers in `__init__`, and write `forward`. The rest has defaults."""
 
     Hyper: ClassVar[type[Hyperparameters]] = Hyperparameters
     space: ClassVar[dict[str, Any]] = {}
     """Parameters as in a space file. They replace the space's shared ones."""
-    link: ClassVar[Link] = "logit"
-    """Whether scores are logits, log-probabilities, or no probabilities at all."""
     needs_taxonomy: ClassVar[bool] = False
     trains: ClassVar[bool] = True
     """A model that does not train has nothing to tune either."""
@@ -74,13 +71,6 @@ class Model(nn.Module):
         if self.link == "logit":
             return functional.binary_cross_entropy_with_logits(scores, truth.to(scores.dtype), reduction="none")
         return -torch.where(truth, scores, log1mexp(scores))
-
-    def decision_scores(self, scores: Tensor) -> Tensor:
-        """What a threshold applies to. Scores that only rank drift from row to row, so their mean is taken off."""
-        return scores - scores.mean(1, keepdim=True) if self.link == "none" else scores
-
-    def log_probabilities(self, scores: Tensor) -> Tensor:
-        return functional.logsigmoid(scores) if self.link == "logit" else scores
 
 
 class EmbeddingHyperparameters(Hyperparameters):

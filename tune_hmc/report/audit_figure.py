@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from tune_hmc.data.audit import FEW_ROWS, Audit
+from tune_hmc.files import short_name
 from tune_hmc.report.drawing import BLUE, ORANGE, Picture, house_style
 
 
@@ -39,4 +40,4 @@ def draw_audit(audit: Audit, folder: Path) -> None:
         per_row.set(xlabel="Labels per row", ylabel="Rows")
         for axes in per_level, shape, per_row:
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        Picture(quote(audit.dataset.name, safe=" "), "", "", figure).save(folder)
+        Picture(short_name(quote(audit.dataset.name, safe=" "), max_bytes=250), "", "", figure).save(folder)

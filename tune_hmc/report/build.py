@@ -15,7 +15,7 @@ from tune_hmc.report.contents import compared_metrics, sections
 from tune_hmc.report.drawing import Picture, house_style
 from tune_hmc.report.results import Results
 from tune_hmc.report.significance import Comparison
-from tune_hmc.report.tables import Table, escape_markdown, write_csv
+from tune_hmc.report.tables import ReportTable, escape_markdown, write_csv
 
 _LISTING = ".report-files"
 
@@ -24,7 +24,7 @@ _LISTING = ".report-files"
 class Report:
     page: Path
     answer: list[str]
-    main_table: Table | None
+    main_table: ReportTable | None
 
 
 def write_report(results: Results, folder: Path, control: str | None = None) -> Report:
@@ -46,7 +46,7 @@ def write_report(results: Results, folder: Path, control: str | None = None) -> 
             images = {
                 item.name: base64.b64encode(item.save(folder)).decode() for item in items if isinstance(item, Picture)
             }
-        tables = [item for item in items if isinstance(item, Table)]
+        tables = [item for item in items if isinstance(item, ReportTable)]
         _write_tables(tables, [" ".join(opening), *notes], folder)
         write_csv(results.results, folder / "results.csv")
         write_csv(results.trials, folder / "trials.csv")
@@ -71,7 +71,7 @@ def write_report(results: Results, folder: Path, control: str | None = None) -> 
     return Report(folder / "index.html", opening, next((t for t in tables if t.name in ("scores", "validation")), None))
 
 
-def _write_tables(tables: list[Table], paragraphs: list[str], folder: Path) -> None:
+def _write_tables(tables: list[ReportTable], paragraphs: list[str], folder: Path) -> None:
     (folder / "tables").mkdir(exist_ok=True)
     for table in tables:
         as_csv, as_markdown, as_latex = (folder / name for name in _files_of(table))
@@ -84,8 +84,8 @@ def _write_tables(tables: list[Table], paragraphs: list[str], folder: Path) -> N
     _write(folder / "tables.tex", "\\clearpage\n".join(table.latex() for table in tables))
 
 
-def _files_of(item: Table | Picture) -> Iterator[str]:
-    if isinstance(item, Table):
+def _files_of(item: ReportTable | Picture) -> Iterator[str]:
+    if isinstance(item, ReportTable):
         return (f"tables/{item.name}.{suffix}" for suffix in ("csv", "md", "tex"))
     return (f"{item.name}.{suffix}" for suffix in ("svg", "pdf", "png"))
 

@@ -9,7 +9,7 @@ from tune_hmc.report.naming import HEADLINE, METRICS
 from tune_hmc.report.results import Results
 from tune_hmc.report.score_tables import Layout, chosen_table, holm_table, metric_table, published_table, wilcoxon_table
 from tune_hmc.report.significance import Comparison
-from tune_hmc.report.tables import Table
+from tune_hmc.report.tables import ReportTable
 
 SCORES = (
     "On the test split: the mean over seeds ± its standard error. The best of a row is bold; † marks a -T model that "
@@ -74,13 +74,15 @@ def compared_metrics(results: Results) -> list[str]:
     return keys or list(results.metrics)
 
 
-def sections(results: Results, comparisons: dict[str, Comparison], control: str) -> dict[str, list[Table | Picture]]:
+def sections(
+    results: Results, comparisons: dict[str, Comparison], control: str
+) -> dict[str, list[ReportTable | Picture]]:
     slugs = _file_names(list(comparisons))
     tested = {key: comparison for key, comparison in comparisons.items() if comparison.friedman_p is not None}
     unshown = results.metrics.keys() - comparisons.keys()
     timing = results.results.reindex(columns=["dataset", "model", "train_seconds", "epochs"])
     timing["epoch_seconds"] = timing["train_seconds"] / timing["epochs"]
-    parts: dict[str, list[Table | Picture | None]] = {
+    parts: dict[str, list[ReportTable | Picture | None]] = {
         "Scores": [
             metric_table(results, Layout("scores", "Scores", list(comparisons), SCORES), ranks=comparisons),
             chosen_table(results),

@@ -64,8 +64,9 @@ class Results:
         """One row per search trial."""
         trials = [trial for setting in self.settings for _, trial in sorted(setting.trials.items())]
         parameters = dict.fromkeys(name for trial in trials for name in trial.configuration)
-        rows = [trial.configuration | vars(trial) for trial in trials]
-        frame = pd.DataFrame(rows, columns=[*_TRIAL_COLUMNS, *parameters, "best_epoch", "error"])
+        last = ["best_epoch", "error"]
+        rows = [trial.configuration | {key: getattr(trial, key) for key in _TRIAL_COLUMNS + last} for trial in trials]
+        frame = pd.DataFrame(rows, columns=[*_TRIAL_COLUMNS, *parameters, *last])
         return frame.astype({"best_epoch": "Int64"})
 
     @cached_property

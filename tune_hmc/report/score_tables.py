@@ -9,7 +9,7 @@ import pandas as pd
 from tune_hmc.report.naming import HEADLINE, METRICS, Metric, title
 from tune_hmc.report.results import Results
 from tune_hmc.report.significance import ALPHA, Comparison
-from tune_hmc.report.tables import Cell, Table, p_value
+from tune_hmc.report.tables import Cell, ReportTable, p_value
 
 PUBLISHED_CAVEATS = (
     "Each cell is the figure of Patel et al. (ICLR 2022, Tables 1 and 9), then ours minus theirs. Their CMAP for MVM "
@@ -29,7 +29,7 @@ class Layout:
 
 def metric_table(
     results: Results, layout: Layout, frame: pd.DataFrame | None = None, ranks: Mapping[str, Comparison] | None = None
-) -> Table | None:
+) -> ReportTable | None:
     """Mean ± standard error, with the best of each row in bold. None if there is nothing to show."""
     means = {key: grid for key in layout.metrics if (grid := results.grid(key, "mean", frame)).notna().any(axis=None)}
     if not means:
@@ -50,7 +50,7 @@ def metric_table(
         rows.append([Cell("" if number else "Average rank ↓"), Cell(metrics[key].title), *cells])
     header = ["Dataset", "Metric", *map(title, models)]
     figures = pd.DataFrame(data, columns=["dataset", "model", "metric", "mean", "standard_error"])
-    return Table(layout.name, layout.title, layout.caption, header, rows, figures, n_label_columns=2)
+    return ReportTable(layout.name, layout.title, layout.caption, header, rows, figures, n_label_columns=2)
 
 
 def _cells(mean: pd.Series, error: pd.Series, metric: Metric, *, marks: bool) -> list[Cell]:
@@ -69,7 +69,7 @@ def _cells(mean: pd.Series, error: pd.Series, metric: Metric, *, marks: bool) ->
     ]
 
 
-def chosen_table(results: Results) -> Table | None:
+def chosen_table(results: Results) -> ReportTable | None:
     valid, test = results.grid("valid_map", frame=results.best).dropna(how="all"), results.grid("map")
     if not (valid.count(axis=1) > 1).any() or test.isna().all(axis=None):
         return None
@@ -84,10 +84,10 @@ def chosen_table(results: Results) -> Table | None:
         for dataset, model, *scores in data
     ]
     header = ["Dataset", "Model", "Validation MAP", "Test MAP"]
-    return Table("chosen", "The model to choose", caption, header, rows, figures, n_label_columns=2)
+    return ReportTable("chosen", "The model to choose", caption, header, rows, figures, n_label_columns=2)
 
 
-def published_table(results: Results) -> Table | None:
+def published_table(results: Results) -> ReportTable | None:
     with resources.files(__package__).joinpath("published.csv").open() as file:
         published = pd.read_csv(file)
     # Only for the benchmarks themselves: a user's file may have the same name.
@@ -106,13 +106,13 @@ def published_table(results: Results) -> Table | None:
     figures = pd.DataFrame(data, columns=["dataset", "model", "metric", "ours", "published", "difference"])
     header = ["Dataset", "Metric", *map(title, models)]
     return (
-        Table("published", "Beside the published figures", PUBLISHED_CAVEATS, header, rows, figures, 2)
+        ReportTable("published", "Beside the published figures", PUBLISHED_CAVEATS, header, rows, figures, 2)
         if rows
         else None
     )
 
 
-def holm_table(comparisons: Sequence[Comparison], control: str) -> Table | None:
+def holm_table(comparisons: Sequence[Comparison], control: str) -> ReportTable | None:
     adjusted = {c.metric.title: c.holm_p(control) for c in comparisons if control in c.table}
     if not adjusted:
         return None
@@ -127,10 +127,12 @@ def holm_table(comparisons: Sequence[Comparison], control: str) -> Table | None:
         "was chosen in advance (--control); the default is the model with the best rank."
     )
     figures = pd.DataFrame(data, columns=["metric", "control", "model", "holm_p"])
-    return Table("holm", f"{title(control)} against the rest", caption, ["Metric", *map(title, models)], rows, figures)
+    return ReportTable(
+        "holm", f"{title(control)} against the rest", caption, ["Metric", *map(title, models)], rows, figures
+    )
 
 
-def wilcoxon_table(comparison: Comparison, name: str) -> Table:
+def wilcoxon_table(comparison: Comparison, name: str) -> ReportTable:
     models = list(comparison.table.columns)
     one_sided = {(a, b): comparison.wilcoxon_p(a, b, one_sided=True) for a in models for b in models if a != b}
     rows = [[Cell(title(a)), *(_p_cell(one_sided.get((a, b))) for b in models)] for a in models]
@@ -140,7 +142,7 @@ def wilcoxon_table(comparison: Comparison, name: str) -> Table:
         f"column's. Those below {ALPHA} are bold. The CSV file also has the two-sided ones."
     )
     figures = pd.DataFrame(data, columns=["model", "other", "one_sided_p", "two_sided_p"])
-    return Table(
+    return ReportTable(
         name, f"Wilcoxon tests of {comparison.metric.title}", caption, ["Model", *map(title, models)], rows, figures
     )
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tune_hmc.report.naming import title
 from tune_hmc.report.results import Results
-from tune_hmc.report.tables import Table
+from tune_hmc.report.tables import ReportTable
 from tune_hmc.runs.history import SettingHistory
 from tune_hmc.runs.optuna_view import as_optuna_trial
 from tune_hmc.spaces.distributions import distributions
@@ -20,11 +20,13 @@ EDGE_SHARE = 0.05
 MIN_TRIALS_FOR_IMPORTANCE = 8
 
 
-def _table(name: str, heading: str, caption: str, rows: list[dict[str, Any]], n_label_columns: int = 1) -> Table | None:
-    return Table.of_frame(name, heading, caption, pd.DataFrame(rows), n_label_columns) if rows else None
+def _table(
+    name: str, heading: str, caption: str, rows: list[dict[str, Any]], n_label_columns: int = 1
+) -> ReportTable | None:
+    return ReportTable.of_frame(name, heading, caption, pd.DataFrame(rows), n_label_columns) if rows else None
 
 
-def dataset_table(results: Results) -> Table | None:
+def dataset_table(results: Results) -> ReportTable | None:
     rows = [
         {"Dataset": entry.name, "Features": entry.features, "Labels": entry.labels, "Edges": entry.edges}
         | {"Ancestor pairs": entry.ancestor_pairs, **{split.capitalize(): n for split, n in entry.rows.items()}}
@@ -33,13 +35,13 @@ def dataset_table(results: Results) -> Table | None:
     return _table("datasets", "Datasets", "Features are counted after encoding, labels without the roots.", rows)
 
 
-def configuration_table(results: Results) -> Table | None:
+def configuration_table(results: Results) -> ReportTable | None:
     rows = results.best.drop(columns="valid_map").to_dict("records")
     caption = "Each setting's winner on the validation split; best.yaml reruns them."
     return _table("configurations", "Best configurations", caption, rows, 2)
 
 
-def effort_table(results: Results) -> Table | None:
+def effort_table(results: Results) -> ReportTable | None:
     rows = []
     for model in results.models:
         settings = [setting for setting in results.settings if setting.entry.model == model]
@@ -48,17 +50,17 @@ def effort_table(results: Results) -> Table | None:
         finishing = sum(job.seconds for setting in settings for job in setting.jobs) - searching
         counts = {state.capitalize(): states[state] for state in ("complete", "pruned", "failed")}
         minutes = {"Search, min": round(searching / 60, 1), "Final runs, min": round(finishing / 60, 1)}
-        rows += [{"Model": title(model)} | counts | minutes] if settings else []
+        rows += [{"Model": title(model)} | counts | minutes | {"Cut short": states["cut short"]}] if settings else []
     return _table("effort", "Trials and compute", "Minutes are summed over the slots that ran side by side.", rows)
 
 
-def failure_table(results: Results) -> Table | None:
+def failure_table(results: Results) -> ReportTable | None:
     counts = Counter((s.name, job.error) for s in results.settings for job in s.jobs if job.error)
     rows = [{"Setting": name, "Cause": cause, "Jobs": count} for (name, cause), count in counts.items()]
     return _table("failures", "Failures", "`search --retry-failed` runs them again.", rows, 2)
 
 
-def edge_table(results: Results) -> Table | None:
+def edge_table(results: Results) -> ReportTable | None:
     found: dict[tuple[str, str, str], list[str]] = {}
     for setting in results.settings:
         for name, domain in setting.entry.parameters.items() if setting.winner else ():
@@ -87,7 +89,7 @@ def _edge(domain: Domain, value: Any) -> str | None:
     return "bottom" if found <= low + margin and min(numbers) != 0 else None  # nothing lies below a rate of 0
 
 
-def importance_table(results: Results) -> Table | None:
+def importance_table(results: Results) -> ReportTable | None:
     rows = [{"model": s.entry.model} | shares for s in results.settings if (shares := _importances(s))]
     if not rows:
         return None
@@ -97,7 +99,7 @@ def importance_table(results: Results) -> Table | None:
         "Optuna's PED-ANOVA on validation MAP, in percent, averaged over the datasets with at least "
         f"{MIN_TRIALS_FOR_IMPORTANCE} scored trials. A pruned trial counts with its best score. It is only a hint."
     )
-    return Table.of_frame("importance", "Parameter importance", caption, frame)
+    return ReportTable.of_frame("importance", "Parameter importance", caption, frame)
 
 
 def _importances(setting: SettingHistory) -> dict[str, float]:

@@ -32,7 +32,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     name: str
     title: str
     caption: str
@@ -43,7 +43,9 @@ class Table:
     n_label_columns: int = 1
 
     @classmethod
-    def of_frame(cls, name: str, title: str, caption: str, frame: pd.DataFrame, n_label_columns: int = 1) -> "Table":
+    def of_frame(
+        cls, name: str, title: str, caption: str, frame: pd.DataFrame, n_label_columns: int = 1
+    ) -> "ReportTable":
         rows = [[Cell(_plain(value)) for value in row] for row in frame.itertuples(index=False)]
         return cls(name, title, caption, list(map(str, frame.columns)), rows, frame, n_label_columns)
 

@@ -29,7 +29,12 @@ class SettingEntry(BaseModel):
     model_code: str | None
     protocol: Protocol
     parameters: Parameters
+    objective: str = "map"
+    folds: int = 1
+    """Over which a trial is scored; 1 is the validation split."""
+    n_asked: int
     n_trials: int
+    """The trials that were asked for, less those that a time budget has no room for, plus those that it cut short."""
     n_seeds: int
 
     def differences(self, recorded: "SettingEntry") -> list[str]:
@@ -46,7 +51,8 @@ class SettingEntry(BaseModel):
             name: domain.choices[0] if domain.is_fixed else domain.model_dump(exclude_none=True)
             for name, domain in self.parameters.items()
         }
-        return {"the model's code": self.model_code, **self.protocol.model_dump(), **domains}
+        scoring = {"the objective": self.objective, "the folds": self.folds}
+        return {"the model's code": self.model_code, **scoring, **self.protocol.model_dump(), **domains}
 
 
 class JobEntry(BaseModel):
@@ -63,12 +69,17 @@ class JobEntry(BaseModel):
 
 
 class TrialEntry(JobEntry):
-    state: Literal["complete", "pruned", "failed"]
+    state: Literal["complete", "pruned", "cut short", "failed"]
+    proposal: int
+    """Which of its study's proposals it ran. One that was cut short is run again, by a trial of another number."""
     configuration: Configuration
     epochs: int = 0
     rungs: dict[int, float] = {}
-    """The best validation MAP so far, at each rung that the trial reached."""
+    """The best score so far, at each rung that the trial reached."""
     best_epoch: int | None = None
+    score: float | None = None
+    """In the setting's objective, at the best epoch."""
+    fold_scores: list[float] = []
     valid_map: float | None = None
     valid_cv: float | None = None
     threshold: float | None = None

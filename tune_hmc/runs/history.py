@@ -17,7 +17,7 @@ from tune_hmc.runs.entries import (
 from tune_hmc.spaces.hyperparameters import Configuration
 
 
-@dataclass
+@dataclass(eq=False)
 class SettingHistory:
     entry: SettingEntry
     trials: dict[int, TrialEntry] = field(default_factory=dict)
@@ -59,14 +59,18 @@ class SettingHistory:
         return max(confirmed, key=_merit, default=self.best)
 
     @property
+    def winner_number(self) -> int:
+        return self.winner.trial if self.winner else NO_TRIAL
+
+    @property
     def results(self) -> list[FinalEntry]:
         """The winner's final runs; those of an earlier winner are never mixed in."""
-        by_seed = self.finals.get(self.winner.trial if self.winner else NO_TRIAL, {})
+        by_seed = self.finals.get(self.winner_number, {})
         return [final for _, final in sorted(by_seed.items()) if not final.error]
 
     @property
     def ensemble(self) -> EnsembleEntry | None:
-        ensemble = self.ensembles.get(self.winner.trial if self.winner else NO_TRIAL)
+        ensemble = self.ensembles.get(self.winner_number)
         return ensemble if ensemble and ensemble.members > 1 else None
 
     def final_configuration(self, trial: TrialEntry | None) -> Configuration:
@@ -89,7 +93,7 @@ class SettingHistory:
 
 
 def _merit(trial: TrialEntry) -> tuple[float, int]:
-    return trial.valid_map or 0.0, -trial.trial
+    return trial.score or 0.0, -trial.trial
 
 
 @dataclass
@@ -124,4 +128,6 @@ class History:
 
 
 def changed_parts(recorded: DatasetEntry, current: DatasetEntry) -> str:
-    return ", ".join(part for part, digest in recorded.fingerprint.items() if current.fingerprint.get(part) != digest)
+    parts = [part for part, digest in recorded.fingerprint.items() if current.fingerprint.get(part, digest) != digest]
+    # A fingerprint of format 1 lacks the columns' kinds, but another kind mostly gives another number of features.
+    return ", ".join(parts) or ("kinds of column" if recorded.features != current.features else "")

@@ -7,13 +7,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from tune_hmc.errors import InputError, RunError
+from tune_hmc.errors import InputError, first_line
 from tune_hmc.runs.entries import DatasetEntry, EnsembleEntry, FinalEntry, JobEntry, SettingEntry, TrialEntry
+from tune_hmc.runs.folder import writing
 from tune_hmc.runs.history import History, SettingHistory
+from tune_hmc.runs.migration import migrate_models, migrate_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "record.sqlite"
 _KINDS: dict[str, type[JobEntry]] = {"trial": TrialEntry, "final": FinalEntry, "ensemble": EnsembleEntry}
 _SCHEMA = f"""
@@ -38,19 +38,33 @@ def read_history(folder: Path) -> History:
     """A consistent view, also while a search is writing."""
     if not has_record(folder):
         raise InputError(f"{folder}: not a run folder, since it has no {FILE_NAME}")
+    # Not read-only: after a kill, whoever comes first must roll the journal back.
+    with _reading(folder), closing(_connect(folder)) as file, closing(sqlite3.connect(":memory:")) as copy:
+        file.backup(copy)  # only a search may migrate the file itself
+        if (version := _version(copy, folder)) == 1:
+            migrate_record(copy)
+        return _history(copy) if version else History()
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
     try:
-        # Not read-only: after a kill, whoever comes first must roll the journal back.
-        with closing(_connect(folder)) as connection:
-            if not _version(connection, folder):
-                return History()
-            connection.execute("BEGIN")
-            meta, datasets, settings = (
-                connection.execute(f"SELECT * FROM {table} ORDER BY rowid").fetchall()
-                for table in ("meta", "datasets", "settings")
-            )
-            jobs = connection.execute("SELECT dataset, model, kind, body FROM jobs ORDER BY rowid").fetchall()
-    except sqlite3.DatabaseError as error:
-        raise InputError(f"{folder / FILE_NAME}: {error}") from error
+        yield
+    except InputError:
+        raise
+    except (sqlite3.DatabaseError, ValueError, LookupError, TypeError) as error:
+        raise InputError(
+            f"{folder / FILE_NAME} cannot be read: {first_line(error)}. If it is a copy, copy it again; else start a "
+            "new run with --out. The predictors under models/ load without it."
+        ) from error
+
+
+def _history(database: sqlite3.Connection) -> History:
+    meta, datasets, settings = (
+        database.execute(f"SELECT * FROM {table} ORDER BY rowid").fetchall()
+        for table in ("meta", "datasets", "settings")
+    )
+    jobs = database.execute("SELECT dataset, model, kind, body FROM jobs ORDER BY rowid")
     history = History(
         {name: DatasetEntry.model_validate_json(body) for name, body in datasets},
         {(dataset, model): SettingHistory(SettingEntry.model_validate_json(body)) for dataset, model, body in settings},
@@ -73,44 +87,18 @@ def _version(connection: sqlite3.Connection, folder: Path) -> int:
     return version
 
 
-@contextmanager
-def writing(folder: Path) -> Iterator[None]:
-    """Say what a failed write means for the run."""
-    try:
-        yield
-    except (OSError, sqlite3.OperationalError) as error:
-        raise RunError(
-            f"cannot write to {folder}: {getattr(error, 'strerror', None) or error}. Is the disk full? What has "
-            "finished is recorded; make room, then run the same command again."
-        ) from error
-
-
-@contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Be the only driver of a folder. The system frees the lock when its holder dies."""
-    lock = FileLock(folder / ".lock", blocking=False)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{folder}: another search is running there; watch it with `tune-hmc status`") from None
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be a run folder: {error.strerror}") from error
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 class Record:
     """The writing end. Hold the folder's `exclusive` lock."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        with writing(folder):
+        with _reading(folder), writing(folder):
             self._connection = _connect(folder)
-            if not _version(self._connection, folder):
+            if not (version := _version(self._connection, folder)):
                 self._connection.executescript(_SCHEMA)
+            elif version == 1:
+                migrate_models(folder, read_history(folder))
+                migrate_record(self._connection)
 
     def close(self) -> None:
         self._connection.close()
@@ -133,10 +121,11 @@ class Record:
             )
 
     def add(self, job: JobEntry) -> None:
+        """A final run that was made again for its predictor replaces the first, whose scores may differ a little."""
         kind = next(kind for kind, entry in _KINDS.items() if isinstance(job, entry))
         row = job.dataset, job.model, kind, job.trial, getattr(job, "seed", 0), job.error is not None
         with writing(self.folder), self._connection as database:
-            database.execute("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, job.model_dump_json()))
+            database.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, job.model_dump_json()))
 
     def forget_failures(self, settings: Iterable[tuple[str, str]]) -> None:
         with writing(self.folder), self._connection as database:

@@ -105,7 +105,7 @@ class Campaign:
         return n_failures, -search.gpu_share, search.is_searching, turn, self._rank[search]
 
     def survives(self, job: Job, outcome: Outcome) -> bool:
-        return self._by_key[job.dataset, job.model.name].survives(job, outcome)
+        return self._by_key[job.dataset, job.model.name].survives(outcome)
 
     def finish(self, job: Job, outcome: Outcome) -> JobEntry | None:
         """Gives what was recorded: nothing, if the job runs again."""
@@ -118,10 +118,12 @@ class Campaign:
             self._say(f"Warning: {warning}")
         if entry is None:
             remedy = "again" if outcome.state == "lost" else f"again with {search.gpu_share:g} of a GPU"
-            cause = f" Its error: {outcome.fields['error']}" if outcome.state == "lost" else ""
+            cause = f" Its error: {outcome.entry.error}" if outcome.state == "lost" else ""
             self._say(f"{search.history.name}: a job was {outcome.state}, and runs {remedy}.{cause}")
             return None
         if entry.error:
+            if entry not in search.history.jobs:
+                self._say(f"{search.history.name}: its predictor could not be made again: {entry.error}")
             self._give_up_if_hopeless(entry)
         elif job.kind != "ensemble":
             self._failures = None

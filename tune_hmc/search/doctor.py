@@ -4,9 +4,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-from tune_hmc.search import connection, health
-from tune_hmc.search.findings import NodeReport
+from tune_hmc.search.checks import machine
+from tune_hmc.search.checks.findings import NodeReport
 from tune_hmc.search.progress import Progress
+from tune_hmc.search.ray import connection
 from tune_hmc.search.request import Request
 from tune_hmc.search.resources import declared_capacity
 
@@ -15,14 +16,11 @@ def diagnose(address: str | None, *, quiet: bool = False) -> dict[str, Any]:
     """`ready` is false if something would stop a search, or keep a node out of it."""
     reports: dict[str, NodeReport] = {}
     with Progress(quiet=quiet) as progress, connection.connected(address):
-        import ray
-
-        from tune_hmc.search.survey import Survey
+        from tune_hmc.search.ray.survey import Survey, summon_worker
 
         progress.say("Training every model on each node, which takes a minute.")
         capacity, survey = declared_capacity(Request(address=address)), Survey(is_embedded=not address, thorough=True)
-        # A cluster that scales from zero starts a worker for this task, and so has one to check.
-        summons = ray.remote(num_cpus=1)(lambda: None).remote() if capacity.declared else None
+        summons = summon_worker() if capacity.declared else None
         while True:
             alive, new_reports = survey.poll()
             reports |= new_reports
@@ -34,8 +32,8 @@ def diagnose(address: str | None, *, quiet: bool = False) -> dict[str, Any]:
 
     for key, report in reports.items():
         if version := report.versions.get("sqlite"):
-            report.problems += health.sqlite_problems(version, is_driver=key == survey.own_node)
-    reports[survey.own_node].problems += health.disk_problems(Path("runs"))
+            report.problems += machine.sqlite_problems(version, is_driver=key == survey.own_node)
+    reports[survey.own_node].problems += machine.disk_problems(Path("runs"))
     # A machine alone falls back to its CPU; a cluster's GPUs are paid for.
     is_ready = all(report.is_working and not (report.gpus_fail and len(reports) > 1) for report in reports.values())
     return {"ready": is_ready, "nodes": [_summary(report) for report in reports.values()]}

@@ -1,7 +1,5 @@
 """A search from its request to its full record."""
 
-import signal
-import threading
 import time
 from contextlib import ExitStack, closing
 from functools import cache, partial
@@ -9,21 +7,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tune_hmc.errors import RunError
+from tune_hmc.runs.folder import exclusive
 from tune_hmc.runs.history import History
-from tune_hmc.runs.record import Record, exclusive, has_record, read_history
-from tune_hmc.search import connection, cost, health
+from tune_hmc.runs.record import Record, has_record, read_history
+from tune_hmc.search import cost
 from tune_hmc.search.campaign import Campaign
+from tune_hmc.search.checks import machine
+from tune_hmc.search.checks.roster import Roster
 from tune_hmc.search.plan import Plan, plan_for
 from tune_hmc.search.progress import Progress
+from tune_hmc.search.ray import connection
 from tune_hmc.search.request import Request
 from tune_hmc.search.resources import ASSUMED_GPU_MEMORY, Capacity, declared_capacity, describe
 from tune_hmc.search.resuming import enter
-from tune_hmc.search.roster import Roster
 from tune_hmc.search.time_budget import TimeBudget
 from tune_hmc.wording import counted, duration
 
 if TYPE_CHECKING:
-    from tune_hmc.search.survey import Survey
+    from tune_hmc.search.ray.survey import Survey
 
 
 def search(request: Request, *, quiet: bool = False) -> Path:
@@ -46,10 +47,10 @@ def search(request: Request, *, quiet: bool = False) -> Path:
         if is_new:  # bad input should leave no folder behind
             plan = plan_for(request, space_name, History())
         stack.enter_context(exclusive(folder))
-        record = stack.enter_context(closing(Record(folder)))
-        history = read_history(folder)
-        if not is_new:
+        history = _history(folder)
+        if history.settings or not is_new:
             plan = plan_for(request, space_name, history)
+        record = stack.enter_context(closing(Record(folder)))
         enter(plan, record, history, retry_failed=request.retry_failed)
         progress.say("\n".join([f"{_size(plan)}, in {folder}", *_notes(plan)]))
 
@@ -62,12 +63,16 @@ def search(request: Request, *, quiet: bool = False) -> Path:
         for share in sorted({search.gpu_share for search in campaign.searches}):
             capacity.check(request.cpus_per_trial, share)
             progress.say(f"{counted(campaign.slots(share), 'slot')} of {describe(request.cpus_per_trial, share)}")
-        _run(campaign, roster, survey, plan, progress)
+        from tune_hmc.search.ray.tuning import run_campaign
+
+        progress.update(campaign, 0, now=True)
+        run_campaign(campaign, roster, survey, plan.datasets, partial(progress.update, campaign))
+        progress.update(campaign, 0, now=True)
         return folder
 
 
 def _check_driver(request: Request, progress: Progress) -> None:
-    for problem in health.driver_problems(request.out or Path("runs")):
+    for problem in machine.driver_problems(request.out or Path("runs")):
         if problem.stops == "everything":
             raise RunError(f"this machine cannot run a search. {problem.message}")
         progress.say(problem.message)
@@ -75,11 +80,8 @@ def _check_driver(request: Request, progress: Progress) -> None:
 
 def _connect(request: Request, capacity: Capacity, progress: Progress, stack: ExitStack) -> "tuple[Roster, Survey]":
     """Add the nodes that are alive and fit to those that are declared. If there are neither, wait for a first."""
-    previous = signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
     stack.enter_context(connection.connected(request.address))
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, previous)  # Ray has put its own in
-    from tune_hmc.search.survey import Survey
+    from tune_hmc.search.ray.survey import Survey
 
     uses_gpus = None if request.gpus_per_trial is None else request.gpus_per_trial > 0
     survey = Survey(is_embedded=not request.address, checks_gpus=uses_gpus is not False)
@@ -100,21 +102,6 @@ def _connect(request: Request, capacity: Capacity, progress: Progress, stack: Ex
         if capacity.gpu_memory is None:
             progress.say(f"Assuming {ASSUMED_GPU_MEMORY:g} GiB per GPU; --gpu-memory says otherwise.")
     return roster, survey
-
-
-def _run(campaign: Campaign, roster: Roster, survey: "Survey", plan: Plan, progress: Progress) -> None:
-    from ray.exceptions import RayError
-
-    from tune_hmc.search.tuning import run_campaign
-
-    progress.update(campaign, 0, now=True)
-    try:
-        run_campaign(campaign, roster, survey, plan.datasets, partial(progress.update, campaign))
-    except (OSError, RayError) as error:
-        raise RunError(
-            f"Ray failed: {error}\nWhat has finished is recorded; the same command goes on from there."
-        ) from error
-    progress.update(campaign, 0, now=True)
 
 
 def dry_run(request: Request) -> str:
@@ -150,7 +137,7 @@ def _given_space_name(request: Request) -> str | None:
 
 
 def _default_preset(capacity: Capacity, request: Request) -> tuple[str, str]:
-    if request.gpus_per_trial != 0 and (capacity.has_gpus if request.address else health.has_working_cards()):
+    if request.gpus_per_trial != 0 and (capacity.has_gpus if request.address else machine.has_working_cards()):
         return "full", "No preset given: taking `full`, since there are GPUs."
     return "laptop", "No preset given: taking `laptop`, since no GPU is in use."
 

@@ -1,47 +1,95 @@
 """What the driver sends to a worker, and what comes back."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
-from tune_hmc.models.registry import ModelSpec
-from tune_hmc.runs.model_store import Files
+from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.runs.artefacts import Files, Key
+from tune_hmc.runs.entries import EnsembleEntry, FinalEntry, JobEntry, TrialEntry
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Protocol
 
-State = Literal["at rung", "complete", "pruned", "failed", "out of memory", "lost"]
+State = Literal["at rung", "ended", "out of memory", "lost"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
-    kind: Literal["trial", "final", "ensemble"]
+    kind: ClassVar[str]
     dataset: str
     model: ModelSpec
-    protocol: Protocol
     trial: int
     configuration: Configuration
-    seed: int = 0
-    threshold: float | None = None
-    max_seconds: float | None = None
-    returns_model: bool = False
-    members: list[Files] = field(default_factory=list, repr=False)
     cpus: int = 1
     gpu_share: float = 0.0
     times_lost: int = 0
 
     @property
-    def key(self) -> tuple[str, int, int]:
-        """Tells the jobs of one setting apart."""
-        return self.kind, self.trial, self.seed
+    def key(self) -> Key:
+        """Of what it leaves behind."""
+        return Key(self.trial)
 
     @property
-    def identity(self) -> tuple[str | int, ...]:
-        return self.dataset, self.model.name, *self.key
+    def identity(self) -> tuple[str, str, str, Key]:
+        return self.dataset, self.model.name, self.kind, self.key
+
+    def failure(self, error: str) -> JobEntry:
+        raise NotImplementedError
+
+    @property
+    def _names(self) -> dict[str, Any]:
+        return {"dataset": self.dataset, "model": self.model.name, "trial": self.trial}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialJob(Job):
+    kind = "trial"
+    protocol: Protocol
+    proposal: int = 0
+    max_seconds: float | None = None
+    returns_scores_above: float | None = None
+    """Its validation scores are wanted only if it is the best so far."""
+
+    def entry(self, **results: Any) -> TrialEntry:
+        return TrialEntry(**self._names, proposal=self.proposal, configuration=self.configuration, **results)
+
+    def failure(self, error: str) -> JobEntry:
+        return self.entry(state="failed", error=error)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinalJob(Job):
+    kind = "final"
+    seed: int = 0
+    threshold: float | None = None
+    returns_model: bool = False
+
+    @property
+    def key(self) -> Key:
+        return Key(self.trial, self.seed)
+
+    def entry(self, metrics: dict[str, float], curves: dict[str, Any]) -> FinalEntry:
+        return FinalEntry(**self._names, seed=self.seed, metrics=metrics, curves=curves)
+
+    def failure(self, error: str) -> JobEntry:
+        return FinalEntry(**self._names, seed=self.seed, error=error)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleJob(Job):
+    kind = "ensemble"
+    members: list[Files] = field(repr=False)
+
+    def entry(self, metrics: dict[str, float]) -> EnsembleEntry:
+        return EnsembleEntry(**self._names, members=len(self.members), metrics=metrics)
+
+    def failure(self, error: str) -> JobEntry:
+        return EnsembleEntry(**self._names, error=error)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    state: State
-    fields: dict[str, Any] = field(default_factory=dict)
-    """Of the job's entry in the record."""
-    model: Files | None = field(default=None, repr=False)
+    entry: JobEntry
+    """What the record gets if the job ends here."""
+    state: State = "ended"
+    files: Files | None = field(default=None, repr=False)
     warnings: tuple[str, ...] = ()

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from tune_hmc.data.spec import FLAG_KEYS
 from tune_hmc.errors import InputError
+from tune_hmc.readers.table_options import TableOptions
 from tune_hmc.runs.history import History
 from tune_hmc.spaces.space import Space, load_preset, load_space, parse_space, split_names
 
@@ -45,12 +45,16 @@ class Request(BaseModel):
     worker_gpus: int | None = Field(default=None, ge=0)
     gpu_memory: float | None = Field(default=None, gt=0)
 
-    label_column: str | None = None
-    id_column: str | None = None
-    label_separator: str | None = None
-    path_separator: str | None = None
-    taxonomy: Path | None = None
-    partial_taxonomy: bool | None = None
+    table_options: dict[str, Any] = {}
+    """Those that were given. They are flags of their own."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_table_options(cls, given: dict[str, Any]) -> dict[str, Any]:
+        options = {key: given[key] for key in TableOptions.model_fields if given.get(key) is not None}
+        return {key: value for key, value in given.items() if key not in TableOptions.model_fields} | {
+            "table_options": options
+        }
 
     @field_validator("datasets", "models", mode="before")
     @classmethod
@@ -80,10 +84,6 @@ class Request(BaseModel):
         return min(self.stall_timeout, max(60, (self.time_budget or math.inf) / 10))
 
     @property
-    def table_options(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in FLAG_KEYS}
-
-    @property
     def space_name(self) -> str | None:
         if self.preset and self.space:
             raise InputError("give --preset or --space, not both")
@@ -100,8 +100,15 @@ class Request(BaseModel):
             return load_preset(space_name)
         return parse_space(history.meta["space"], "the recorded space")
 
+    def is_bare_resume(self, space_name: str, history: History) -> bool:
+        """It asks for the run's own settings, and for no others."""
+        return self._inherits(space_name, history) and not (self.datasets or self.models)
+
+    def _inherits(self, space_name: str, history: History) -> bool:
+        return bool(self.out) and not self.space_name and history.meta.get("space_name") == space_name
+
     def choices(self, space_name: str, history: History) -> dict[str, Any]:
         """The flags that override the space. A search that names its folder but no space inherits the run's."""
-        inherits = self.out and not self.space_name and history.meta.get("space_name") == space_name
+        inherits = self._inherits(space_name, history)
         given = {key: getattr(self, key) for key in ("trials", "seeds", "max_epochs")}
         return (history.meta["choices"] if inherits else {}) | {key: n for key, n in given.items() if n is not None}

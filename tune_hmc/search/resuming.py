@@ -3,7 +3,7 @@
 from tune_hmc.errors import InputError
 from tune_hmc.runs.history import History, changed_parts
 from tune_hmc.runs.record import Record
-from tune_hmc.search import health
+from tune_hmc.search.checks import machine
 from tune_hmc.search.plan import Plan
 
 
@@ -16,14 +16,17 @@ def enter(plan: Plan, record: Record, history: History, *, retry_failed: bool) -
         for key, entry in entries.items()
         if key in history.settings and entry.differences(history.settings[key].entry)
     ]
+    for key in entries.keys() & history.settings.keys():  # a trial that was cut short is run again
+        n_cut_short = sum(trial.state == "cut short" for trial in history.settings[key].trials.values())
+        entries[key].n_trials = entries[key].n_asked + n_cut_short
     record.forget_failures(entries if retry_failed else redefined)
 
     choices, recorded = dict(plan.choices), history.meta.get("choices", {})
-    for key in "datasets", "models":
-        choices[key] = list({_name(source): source for source in recorded.get(key, []) + choices[key]}.values())
+    for kind in "datasets", "models":
+        choices[kind] = list({_name(source): source for source in recorded.get(kind, []) + choices[kind]}.values())
     included = {*plan.datasets, *(f"{dataset} / {model}" for dataset, model in entries)}
     left_out = {name: why for name, why in history.meta.get("left_out", {}).items() if name not in included}
-    versions = health.versions()
+    versions = machine.versions()
     record.declare(
         plan.dataset_entries.values(),
         entries.values(),

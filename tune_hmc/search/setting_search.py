@@ -7,14 +7,14 @@ from itertools import count
 from statistics import fmean
 from typing import Any
 
-from tune_hmc.runs.entries import EnsembleEntry, FinalEntry, JobEntry, TrialEntry
+from tune_hmc.runs.artefacts import Artefacts, Key
+from tune_hmc.runs.entries import FinalEntry, JobEntry, TrialEntry
 from tune_hmc.runs.history import SettingHistory
-from tune_hmc.runs.model_store import ModelStore
 from tune_hmc.runs.record import Record
-from tune_hmc.search.jobs import Job, Outcome
-from tune_hmc.search.plan import Setting
+from tune_hmc.search.jobs import EnsembleJob, FinalJob, Job, Outcome, TrialJob
+from tune_hmc.search.methods.study import Study
 from tune_hmc.search.request import Request
-from tune_hmc.search.study import Study
+from tune_hmc.search.setting import Setting
 
 MAX_TIMES_LOST = 5  # a job that keeps losing its worker is probably what kills it
 
@@ -25,18 +25,21 @@ class SettingSearch:
     ) -> None:
         self.setting, self.history, self.gpu_share = setting, history, gpu_share
         self._record, self._request = record, request
-        self._store = ModelStore(record.folder, history.entry.dataset, history.entry.model)
+        self._artefacts = Artefacts(record.folder, history)
         self._study: Study | None = None
         self._numbers = (number for number in count() if number not in history.trials)
+        settled = {trial.proposal for trial in history.trials.values() if trial.state != "cut short"}
+        self._proposals = (proposal for proposal in count() if proposal not in settled)
         self._to_repeat: list[Job] = []
-        self.running: dict[tuple[str, int, int], Job] = {}
+        self._to_remake = self._missing_model()
+        self.running: dict[Key, Job] = {}
         self.expected_seconds = setting.seconds()
         self.trial_seconds = [trial.seconds for trial in history.trials.values()]
         self.max_trial_seconds: float | None = None
 
     @property
     def n_started(self) -> int:
-        underway = sum(job.kind == "trial" for job in [*self.running.values(), *self._to_repeat])
+        underway = sum(isinstance(job, TrialJob) for job in [*self.running.values(), *self._to_repeat])
         return len(self.history.trials) + underway
 
     @property
@@ -82,9 +85,10 @@ class SettingSearch:
         self.running[job.key] = job
         return job
 
-    def survives(self, job: Job, outcome: Outcome) -> bool:
-        assert self._study is not None
-        return self._study.survives(job.trial, outcome.fields["epochs"], outcome.fields["valid_map"])
+    def survives(self, outcome: Outcome) -> bool:
+        trial = outcome.entry
+        assert self._study is not None and isinstance(trial, TrialEntry)
+        return self._study.survives(trial.proposal, trial.epochs, trial.rungs[trial.epochs])
 
     def finish(self, job: Job, outcome: Outcome) -> JobEntry | None:
         """Record the job, or put it back in line if it was not to blame."""
@@ -97,69 +101,80 @@ class SettingSearch:
             self.gpu_share = max(self.gpu_share, min(1.0, 2.0 ** (math.floor(math.log2(job.gpu_share)) + 1)))
             self._to_repeat.append(replace(job, gpu_share=self.gpu_share))
             return None
-        if outcome.model and job.seed == 0 and self._request.save_models:
-            self._store.keep(outcome.model)
-        elif outcome.model:
-            self._store.add_member(job.seed, outcome.model)
-        entry = _entry(job, outcome)
+        entry = outcome.entry.model_copy(update={"finished_at": time.time()})
+        if job.key == self._to_remake:
+            self._to_remake = None
+            if not outcome.files:
+                return entry  # the recorded result stands
+        if outcome.files:
+            self._artefacts.write(job.key, outcome.files, serve=job.key.seed == 0 and self._request.save_models)
         self._record.add(entry)
         self.history.add(entry)
         if isinstance(entry, TrialEntry) and self._study:
             self.trial_seconds.append(entry.seconds)
             self._study.tell(entry)
             self._study = self._study if self.is_searching else None
-        if self.is_done and not (job.kind == "ensemble" and entry.error):
-            self._store.drop_members()
+        if (best := self.history.best_number) is not None:
+            is_wanted = self._wants_ensemble or (isinstance(job, EnsembleJob) and entry.error)
+            self._artefacts.keep_only([Key(best), *(self._members if is_wanted else ())])
         return entry
 
     def _new_job(self) -> Job:
-        history, entry = self.history, self.history.entry
+        history, entry, best = self.history, self.history.entry, self.history.best
         common: dict[str, Any] = {
             "dataset": entry.dataset,
             "model": self.setting.model,
-            "protocol": entry.protocol,
             "cpus": self._request.cpus_per_trial,
             "gpu_share": self.gpu_share,
         }
         if self.is_searching:
             self._study = self._study or Study(entry, history.trials.values())
-            number = next(self._numbers)
-            configuration = self._study.ask(number)
-            return Job("trial", trial=number, configuration=configuration, max_seconds=self.max_trial_seconds, **common)
-        common |= {"trial": history.best_number, "configuration": history.final_configuration(history.best)}
+            proposal, to_beat = next(self._proposals), best.score if best else -math.inf
+            return TrialJob(
+                trial=next(self._numbers),
+                proposal=proposal,
+                configuration=self._study.ask(proposal),
+                protocol=entry.protocol,
+                max_seconds=self.max_trial_seconds,
+                returns_scores_above=to_beat if self._request.save_models else None,
+                **common,
+            )
+        common |= {"trial": history.best_number, "configuration": history.final_configuration(best)}
         if seeds := self._seeds_to_start():
             is_wanted = self._wants_ensemble or (seeds[0] == 0 and self._request.save_models)
-            threshold = history.best.threshold if history.best else None
-            return Job("final", seed=seeds[0], threshold=threshold, returns_model=is_wanted, **common)
-        return Job("ensemble", members=self._store.members(), **common)
+            return FinalJob(
+                seed=seeds[0], threshold=best.threshold if best else None, returns_model=is_wanted, **common
+            )
+        return EnsembleJob(members=list(filter(None, map(self._artefacts.read, self._members))), **common)
 
     @property
     def _finals(self) -> dict[int, FinalEntry]:
         number = self.history.best_number
         return {} if number is None else self.history.finals.get(number, {})
 
+    @property
+    def _members(self) -> list[Key]:
+        return [Key(final.trial, seed) for seed, final in sorted(self._finals.items()) if not final.error]
+
+    def _missing_model(self) -> Key | None:
+        """The first final run, if it is recorded but its predictor is missing or damaged."""
+        first = next((key for key in self._members if key.seed == 0 and self._request.save_models), None)
+        is_served = self._artefacts.key_of(self._artefacts.served) == first
+        return None if first is None or (is_served and self._artefacts.read(first)) else first
+
     def _seeds_to_start(self) -> list[int]:
-        if self.history.best_number is None:
+        if (trial := self.history.best_number) is None:
             return []
-        started = self._finals.keys() | {job.seed for job in self.running.values()}
-        return [seed for seed in range(self.history.entry.n_seeds) if seed not in started]
+        keys = (Key(trial, seed) for seed in range(self.history.entry.n_seeds))
+        return [
+            seed
+            for seed, key in enumerate(keys)
+            if key not in self.running and (seed not in self._finals or key == self._to_remake)
+        ]
 
     @property
     def _wants_ensemble(self) -> bool:
         return self.history.entry.n_seeds > 1 and self.history.best_number not in self.history.ensembles
 
     def _needs_ensemble(self) -> bool:
-        return self._wants_ensemble and not self.running and sum(not final.error for final in self._finals.values()) > 1
-
-
-def _entry(job: Job, outcome: Outcome) -> JobEntry:
-    fields = {"dataset": job.dataset, "model": job.model.name, "trial": job.trial, "finished_at": time.time()}
-    fields |= outcome.fields
-    if job.kind == "trial":
-        state = "failed" if fields.get("error") else outcome.state
-        return TrialEntry.model_validate(fields | {"state": state, "configuration": job.configuration})
-    return (
-        FinalEntry.model_validate(fields | {"seed": job.seed})
-        if job.kind == "final"
-        else EnsembleEntry.model_validate(fields)
-    )
+        return self._wants_ensemble and not self.running and len(self._members) > 1

@@ -17,13 +17,16 @@ import torch
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import first_line
+from tune_hmc.learners.base import DivergedError
+from tune_hmc.prediction.predictor import saved_tensors
+from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.search.cost import CUDA_CONTEXT_BYTES
-from tune_hmc.search.jobs import Job, Outcome, State
-from tune_hmc.training.examples import DivergedError
-from tune_hmc.training.final import final_run, score_ensemble
-from tune_hmc.training.predictor import Predictor
+from tune_hmc.search.jobs import EnsembleJob, FinalJob, Job, Outcome, State, TrialJob
+from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.training.final import UnfaithfulError, final_run, score_ensemble
 from tune_hmc.training.trial import SearchTrial
 
+MAX_KEPT_SCORES = 2**25
 # As torch, its libraries, Triton and the driver word their errors.
 _CARD_ERROR = re.compile(r"CUDA (\w+ )?(error|driver)|cuDNN error|Error \[CUDA]|NVIDIA driver|No CUDA GPUs")
 
@@ -37,50 +40,63 @@ def work(job: Job, dataset: Dataset) -> Iterator[Outcome]:
             try:
                 outcome = next(outcomes)
             except Exception as error:
-                outcome = Outcome(_state_after(error), {"error": _cause(error, job)})
+                outcome = Outcome(job.failure(_cause(error, job)), _state_after(error))
         device = torch.cuda.get_device_name() if job.gpu_share and torch.cuda.is_initialized() else "CPU"
         spent = {"seconds": time.perf_counter() - start, "device": f"{device} on {place}"}
         notices = tuple(str(warning.message) for warning in caught if warning.category is UserWarning)
-        yield replace(outcome, fields=outcome.fields | spent, warnings=notices)
+        yield replace(outcome, entry=outcome.entry.model_copy(update=spent), warnings=notices)
         if outcome.state != "at rung":
             return
 
 
 def _outcomes(job: Job, dataset: Dataset) -> Iterator[Outcome]:
-    device, model_class = _claim_device(job), job.model.load()
-    hyper = model_class.Hyper.model_validate(job.configuration)
-    if job.kind == "trial":
-        limits = {"max_epochs": job.protocol.max_epochs, "patience": job.protocol.patience}
-        yield from _search(
-            job, SearchTrial(dataset, model_class, hyper, device=device, seed=job.protocol.search_seed, **limits)
-        )
-    elif job.kind == "final":
-        run = final_run(dataset, job.model, hyper, seed=job.seed, device=device, threshold=job.threshold)
-        files = run.predictor.files() if job.returns_model else None
-        yield Outcome("complete", {"metrics": run.metrics, "curves": run.curves if job.seed == 0 else {}}, files)
-    else:
-        saved = (Predictor.from_files(files, job.model) for files in job.members)
-        # Models of an earlier winner may still lie in the run folder.
-        members = {p.manifest.seed: p.model for p in saved if model_class.Hyper(**p.manifest.hyperparameters) == hyper}
-        metrics = score_ensemble(dataset, list(members.values()), hyper, device)
-        yield Outcome("complete", {"metrics": metrics, "members": len(members)})
+    device, hyper = _claim_device(job), job.model.learner().Hyper.model_validate(job.configuration)
+    match job:
+        case TrialJob():
+            yield from _trial(job, dataset, hyper, device)
+        case FinalJob():
+            yield _final(job, dataset, hyper, device)
+        case EnsembleJob():
+            # Seeds that were added later find the others' weights gone.
+            metrics = score_ensemble(dataset, job.model, hyper, job.members, device) if len(job.members) > 1 else {}
+            yield Outcome(job.entry(metrics))
 
 
-def _search(job: Job, trial: SearchTrial) -> Iterator[Outcome]:
-    start, rungs = time.perf_counter(), {}
-    while True:
-        trial.run_epoch()
-        epochs = trial.trainer.epochs
-        is_late = job.max_seconds is not None and (time.perf_counter() - start) * (1 + 1 / epochs) > job.max_seconds
-        is_over = trial.is_finished or is_late
-        if epochs in job.protocol.rungs:
-            rungs[epochs] = trial.best().valid_map
-        if is_over or epochs in rungs:
-            yield Outcome(
-                "complete" if is_over else "at rung", asdict(trial.best()) | {"epochs": epochs, "rungs": dict(rungs)}
-            )
-        if is_over:
-            return
+def _trial(job: TrialJob, dataset: Dataset, hyper: Hyperparameters, device: torch.device) -> Iterator[Outcome]:
+    protocol, rungs = job.protocol, dict[int, float]()
+    limits = {"max_epochs": protocol.max_epochs, "patience": protocol.patience}
+    trial = SearchTrial(dataset, job.model.learner(), hyper, device=device, seed=protocol.search_seed, **limits)
+
+    def entry(state: str) -> TrialEntry:
+        best = trial.best()
+        return job.entry(state=state, epochs=trial.epochs, rungs=rungs, score=best.valid_map, **asdict(best))
+
+    start, state = time.perf_counter(), "complete"
+    for _ in trial:
+        if trial.epochs in protocol.rungs:
+            rungs[trial.epochs] = trial.best().valid_map
+        if trial.is_finished:
+            break
+        if job.max_seconds is not None and (time.perf_counter() - start) * (1 + 1 / trial.epochs) > job.max_seconds:
+            state = "cut short"
+            break
+        if trial.epochs in rungs:
+            yield Outcome(entry("pruned"), "at rung")
+    scores, to_beat = trial.best_scores.scores, job.returns_scores_above
+    is_wanted = to_beat is not None and trial.best().valid_map > to_beat and scores.numel() <= MAX_KEPT_SCORES
+    yield Outcome(
+        entry(state), files={"validation.safetensors": saved_tensors({"scores": scores})} if is_wanted else None
+    )
+
+
+def _final(job: FinalJob, dataset: Dataset, hyper: Hyperparameters, device: torch.device) -> Outcome:
+    run = final_run(dataset, job.model, hyper, seed=job.seed, device=device, threshold=job.threshold)
+    entry = job.entry(run.metrics, run.curves if job.seed == 0 else {})
+    try:
+        return Outcome(entry, files=run.files() if job.returns_model else None)
+    except UnfaithfulError as error:  # its test scores still hold
+        warnings.warn(str(error), stacklevel=1)
+        return Outcome(entry)
 
 
 def _claim_device(job: Job) -> torch.device:
@@ -102,7 +118,7 @@ def _state_after(error: Exception) -> State:
     is_of_the_card = isinstance(error, torch.AcceleratorError) or _CARD_ERROR.search(str(error))
     if isinstance(error, torch.OutOfMemoryError | MemoryError) or (is_of_the_card and "out of memory" in str(error)):
         return "out of memory"
-    return "lost" if is_of_the_card else "failed"
+    return "lost" if is_of_the_card else "ended"
 
 
 def _cause(error: Exception, job: Job) -> str:

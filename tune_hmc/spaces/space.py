@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from tune_hmc.errors import InputError, explain
 from tune_hmc.files import read_yaml
 from tune_hmc.spaces.domain import Domain
+from tune_hmc.spaces.hyperparameters import Configuration
 
 Parameters = dict[str, Domain]
 
@@ -59,6 +60,15 @@ class Space(Protocol):
     def covers(self, dataset: str, model: str) -> bool:
         """A list of fixed configurations covers only the settings that it lists."""
         return self.method != "fixed" or not self.per_setting or self.of_setting(dataset, model) is not None
+
+
+def start_configuration(parameters: Parameters, trial: int = 0) -> Configuration:
+    return {name: domain.start_of(trial) for name, domain in parameters.items()}
+
+
+def n_starts(parameters: Parameters) -> int:
+    """How many of a study's trials are given by the space, not sampled."""
+    return max([1, *(len(domain.starts) for domain in parameters.values())])
 
 
 def split_names(text: str) -> list[str]:

@@ -1,1 +1,1 @@
-"""The one trainer, the evaluation of what it trains, and saved predictors."""
+"""What a worker does: a search trial, a final run, an ensemble's scoring."""

@@ -1,25 +1,39 @@
 """Final runs: train on train + valid for a fixed number of epochs, then score the test split once."""
 
 import math
+import time
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor
 
 from tune_hmc.data.dataset import Dataset
+from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.label_sets import label_set_metrics
 from tune_hmc.metrics.precision import Mapped
+from tune_hmc.metrics.rare_labels import rare_label_metrics
 from tune_hmc.metrics.summary import evaluate
-from tune_hmc.models.base import EmbeddingModel, Model
-from tune_hmc.models.registry import ModelSpec
+from tune_hmc.prediction.ensemble import combined, vote
+from tune_hmc.prediction.manifest import Manifest, Member
+from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.runs.artefacts import Files
 from tune_hmc.spaces.hyperparameters import Hyperparameters
-from tune_hmc.training import analysis
-from tune_hmc.training.examples import Scored
-from tune_hmc.training.predictor import Manifest, Predictor
-from tune_hmc.training.prepared import prepare
-from tune_hmc.training.trainer import Trainer
+from tune_hmc.training.phases import phase_data
+
+EVEN_ODDS = {"logit": 0.0, "log": math.log(0.5), "none": None}  # the threshold where no search has chosen one
+CHECKED_ROWS = 64
+TOLERANCE = 1e-3  # of a row's scores, between a card's kernels and a CPU's
+
+
+class UnfaithfulError(Exception):
+    """A saved model would not be the one that was tested."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,27 @@ class FinalRun:
     metrics: dict[str, float]
     curves: dict[str, Any]
     predictor: Predictor
+    spec: ModelSpec
+    sample: pd.DataFrame
+    """The first test rows."""
+    tested: Tensor
+    """Their scores, from which the metrics came."""
+
+    def files(self) -> Files:
+        """The saved predictor, once it has been loaded again and has given the tested scores."""
+        files = self.predictor.files()
+        loaded = Predictor.from_files(files, self.spec).raw_scores(self.sample)
+        # A model whose scores are random cannot repeat them, saved or not.
+        if not _agree(loaded, self.tested) and _agree(self.predictor.raw_scores(self.sample), self.tested):
+            raise UnfaithfulError(
+                f"{self.spec.name} is not saved, since it gives other scores once it is loaded again. Keep all that "
+                "it learns in parameters or in persistent buffers."
+            )
+        return files
+
+
+def _agree(scores: Tensor, tested: Tensor) -> bool:
+    return bool(((scores - tested).norm(dim=1) <= TOLERANCE * (1 + tested.norm(dim=1))).all())
 
 
 def final_run(
@@ -38,57 +73,53 @@ def final_run(
     device: torch.device,
     threshold: float | None = None,
 ) -> FinalRun:
-    data = prepare(dataset, "final", hyper.scaling, device)
-    trainer = Trainer(spec.load(), hyper, data.training, dataset.taxonomy, seed)
-    trainer.warm_up()
-    for _ in range(hyper.epochs):
-        trainer.run_epoch()
-    model = trainer.model
-    threshold = even_odds(model) if threshold is None else threshold
-    scored = Scored(model, data.held_out)
+    data = phase_data(dataset, "final", hyper.scaling, device)
+    fitting = spec.learner().fit(data.training, dataset.taxonomy, hyper, seed)
+    start = time.perf_counter()
+    ((epochs, fitted),) = deque(enumerate(islice(fitting, hyper.epochs), start=1), maxlen=1)
+    seconds = time.perf_counter() - start
+    del fitting  # and with it the optimiser's state
+
+    threshold = EVEN_ODDS[fitted.link] if threshold is None else threshold
+    scored = Scored(fitted.score, data.held_out)
     metrics = evaluate(scored, data.hierarchy)
     if threshold is not None:
-        metrics |= label_set_metrics(Mapped(model.decision_scores, scored), data.hierarchy, threshold)
-    metrics |= analysis.rare_labels(scored, data.training.label_counts() / len(data.training))
-    curves: dict[str, Any] = {}
-    if isinstance(model, EmbeddingModel) and dataset.taxonomy.edges.size:
-        figures, curves = analysis.embeddings(model, dataset.taxonomy)
-        metrics |= figures
-    metrics |= {"epochs": trainer.epochs, "train_seconds": trainer.seconds}
-    manifest = Manifest(
-        dataset=dataset.name,
+        metrics |= label_set_metrics(Mapped(fitted.decision_scores, scored), data.hierarchy, threshold)
+    metrics |= rare_label_metrics(scored, data.training.label_counts() / len(data.training))
+    figures, curves = fitted.analyse(dataset.taxonomy)
+    metrics |= figures | {"epochs": epochs, "train_seconds": seconds}
+
+    task = data.training.task(dataset.taxonomy)
+    member = Member(
         model=spec.name,
         model_code=spec.code_digest,
         hyperparameters=hyper.model_dump(),
         seed=seed,
+        encoding=data.encoding,
+        n_features=task.n_features,
+        label_frequencies=task.label_frequencies.tolist(),
+    )
+    manifest = Manifest(
+        dataset=dataset.name,
         threshold=threshold,
-        n_features=data.training.features.shape[1],
         columns=dataset.schema,
-        preparation=data.preparation,
         labels=dataset.taxonomy.labels,
         edges=dataset.taxonomy.named_edges,
+        members=[member],
     )
-    return FinalRun(metrics, curves, Predictor(manifest, model, dataset.taxonomy))
-
-
-def even_odds(model: Model) -> float | None:
-    """The score of probability ½: the threshold where no search has chosen one."""
-    return {"logit": 0.0, "log": math.log(0.5), "none": None}[model.link]
+    predictor = Predictor(manifest, [fitted], device)
+    sample, tested = dataset.test.features[:CHECKED_ROWS], scored.scores[:CHECKED_ROWS].to("cpu", copy=True)
+    return FinalRun(metrics, curves, predictor, spec, sample, tested)
 
 
 def score_ensemble(
-    dataset: Dataset, members: Sequence[Model], hyper: Hyperparameters, device: torch.device
+    dataset: Dataset, spec: ModelSpec, hyper: Hyperparameters, members: Sequence[Files], device: torch.device
 ) -> dict[str, float]:
-    """The test metrics of the members' mean probability; of their mean score, where that is no probability."""
-    data = prepare(dataset, "final", hyper.scaling, device)
-
-    def mean(features: Tensor) -> Tensor:
-        # One member at a time, so that an ensemble fits where one model does.
-        total = torch.zeros(len(features), len(dataset.taxonomy), dtype=torch.float64, device=device)
-        for member in members:
-            scores = member.to(device)(features).double()
-            total += scores if member.link == "none" else member.log_probabilities(scores).exp()
-            member.cpu()
-        return total / len(members) if members[0].link == "none" else (total / len(members)).clamp(min=1e-300).log()
-
-    return evaluate(Scored(mean, data.held_out), data.hierarchy)
+    """The test metrics of these saved final runs' mean."""
+    data, votes = phase_data(dataset, "final", hyper.scaling, device), []
+    for files in members:  # one at a time, so that an ensemble fits where one model does
+        (member,) = Predictor.from_files(files, spec, device=device).members
+        votes.append(Scored(partial(vote, member), data.held_out))
+    # `Scored` asks for the chunks in their order.
+    means = (combined([scores for scores, _ in chunk], member.link) for chunk in zip(*votes, strict=True))
+    return evaluate(Scored(lambda _: next(means), data.held_out), data.hierarchy)

@@ -1,0 +1,56 @@
+"""A search with the real record, learners and studies, but in this process and without Ray."""
+
+from contextlib import closing
+from dataclasses import replace
+
+from tests.helpers import TINY_SPACE
+from tune_hmc.runs.history import History
+from tune_hmc.runs.record import Record, has_record, read_history
+from tune_hmc.search.campaign import Campaign
+from tune_hmc.search.plan import make_plan, plan_for
+from tune_hmc.search.request import Request
+from tune_hmc.search.resources import Capacity, Node
+from tune_hmc.search.resuming import enter
+from tune_hmc.search.worker import work
+from tune_hmc.spaces.space import parse_space
+
+
+def really(campaign, job, plan):
+    for outcome in work(job, plan.datasets[job.dataset]):
+        if outcome.state == "at rung" and not campaign.survives(job, outcome):
+            return replace(outcome, state="ended")
+    return outcome
+
+
+def drive(folder, *, stop_after=None, slots=1, do=really, budget=None, retry=False, save_models=True, **changes):
+    """Search the tiny space with these changes. Gives the jobs that were done."""
+    request = Request(retry_failed=retry, save_models=save_models)
+    plan = make_plan(request, "tiny", parse_space(TINY_SPACE | changes, "tiny"), history=_history(folder))
+    return _carry_out(folder, plan, request, stop_after, slots, do, budget)
+
+
+def drive_request(**flags):
+    """As `search` with these flags would."""
+    request = Request(**flags)
+    history = _history(request.out)
+    plan = plan_for(request, request.space_name or history.meta["space_name"], history)
+    return _carry_out(request.out, plan, request, None, 1, really, None)
+
+
+def _history(folder):
+    return read_history(folder) if has_record(folder) else History()
+
+
+def _carry_out(folder, plan, request, stop_after, slots, do, budget):
+    folder.mkdir(exist_ok=True)
+    running, done = [], []
+    with closing(Record(folder)) as record:
+        enter(plan, record, read_history(folder), retry_failed=request.retry_failed)
+        campaign = Campaign(plan, read_history(folder), record, request, Capacity([Node(slots)]), print, budget)
+        while not campaign.is_done and len(done) != stop_after:
+            running += iter(campaign.next_job, None)
+            assert len(running) <= slots
+            if running:
+                done.append(running.pop(0))
+                campaign.finish(done[-1], do(campaign, done[-1], plan))
+    return done

@@ -1,0 +1,142 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+from tests.driving import drive
+from tests.helpers import ROOT, TINY_SPACE, run
+from tune_hmc import InputError, load_predictor, load_results
+from tune_hmc.learners import examples
+from tune_hmc.prediction.files import predict_file
+from tune_hmc.prediction.relations import learnt_relations
+
+OWN = f"{ROOT}/examples/my_model.py:Prototypes"
+TAGS = {"red": "Fruit > Apple", "green": "Fruit > Pear;Leaf", "brown": "Wood"}
+ITEMS = pd.DataFrame(
+    {"sku": f"{n:03}", "colour": colour, "size": n * 7 % 5, "tags": TAGS[colour]}
+    for n, colour in enumerate([*TAGS] * 30)
+)
+
+
+@pytest.fixture(scope="module")
+def run_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("predicting")
+    ITEMS.to_csv(folder / "items.csv", index=False)
+    source = {
+        "name": "items",
+        "train": folder / "items.csv",
+        "label_column": "tags",
+        "label_separator": ";",
+        "path_separator": " > ",
+    }
+    parameters = {"lr": 1e-2, "batch_size": 8, "hidden_dim": 32, "layers": 1, "volume_temperature": 1}
+    drive(
+        folder / "run",
+        datasets=[source],
+        models=["prior", "mbm", "boxe", OWN],
+        parameters=parameters,
+        trials=1,
+        seeds=1,
+        max_epochs=15,
+    )
+    return folder / "run"
+
+
+def predicted(predictor, tmp_path, rows, **options):
+    rows.to_csv(tmp_path / "new.csv", index=False, sep=";")
+    predict_file(predictor, tmp_path / "new.csv", tmp_path / "out.csv", **options)
+    return pd.read_csv(tmp_path / "out.csv", dtype=str, keep_default_na=False)
+
+
+def test_ids_order_and_spelling_are_kept_in_chunks(run_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(examples, "MAX_CHUNK_ROWS", 7)
+    rows = ITEMS.sample(frac=1, random_state=0)[["size", "sku", "colour"]].assign(extra="x")
+    out = predicted(load_predictor(run_folder, model="mbm"), tmp_path, rows.rename(columns=str.upper))
+    closed = {"red": "Fruit;Fruit > Apple", "green": "Fruit;Leaf;Fruit > Pear", "brown": "Wood"}
+    assert out.to_dict("list") == {"sku": list(rows["sku"]), "labels": list(rows["colour"].map(closed))}
+
+
+def test_the_default_model_and_its_threshold_come_from_validation(run_folder):
+    results, predictor = load_results(run_folder), load_predictor(run_folder)
+    (member,) = predictor.manifest.members
+    assert member.model == results.best.loc[results.best["valid_map"].idxmax(), "model"] != "prior"
+    assert predictor.manifest.threshold == results.history.settings["items", member.model].best.threshold
+
+
+def test_only_probabilities_are_presented_as_such(run_folder, tmp_path):
+    probabilities = (
+        predicted(load_predictor(run_folder, model="mbm"), tmp_path, ITEMS, scores=True).set_index("sku").astype(float)
+    )
+    assert ((probabilities >= 0) & (probabilities <= 1)).all(axis=None)
+    assert (probabilities["Fruit"] >= probabilities["Fruit > Pear"]).all()
+    assert "score:Wood" in predicted(load_predictor(run_folder, model="boxe"), tmp_path, ITEMS, scores=True)
+
+
+def test_scores_that_only_rank_are_centred_before_the_threshold(run_folder):
+    predictor = load_predictor(run_folder, model="boxe")
+    assert predictor.scores(ITEMS, coherent=False).mean(axis=1).abs().max() < 1e-5
+    assert load_results(run_folder).results.set_index("model").loc["boxe", "h_f1"] > 90
+
+
+def test_a_threshold_is_in_the_units_of_the_scores(run_folder):
+    for model in "mbm", "prior":
+        predictor = load_predictor(run_folder, model=model)
+        expected = (predictor.scores(ITEMS) >= 0.4).sum(axis=1)
+        assert predictor.predict(ITEMS, threshold=0.4).map(len).equals(expected)
+
+
+def test_bad_input_leaves_the_last_output_alone(run_folder, tmp_path):
+    predictor = load_predictor(run_folder, model="mbm")
+    assert predicted(predictor, tmp_path, ITEMS[:0]).empty
+    with pytest.raises(InputError, match="no column 'size'"):
+        predicted(predictor, tmp_path, ITEMS.drop(columns="size"))
+    assert (tmp_path / "out.csv").read_text() == "sku,labels\n"
+
+
+def test_own_code_is_run_only_when_it_is_named(run_folder):
+    with pytest.raises(InputError, match=r"name its code with --model FILE\.py:Prototypes"):
+        load_predictor(run_folder, model="Prototypes")
+    assert load_predictor(run_folder, model=OWN).predict(ITEMS[2:3]).to_dict() == {2: ["Wood"]}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"format_version": 99}, "format 99; upgrade"), ({"hyperparameters": {"novel": 1}}, "novel: unknown key")],
+)
+def test_a_model_from_a_later_version_is_refused(run_folder, tmp_path, change, message):
+    copy = shutil.copytree(run_folder / "models" / "items" / "mbm", tmp_path / "model")
+    manifest = json.loads((copy / "predictor.json").read_text())
+    (copy / "predictor.json").write_text(json.dumps(manifest | change | {"members": [manifest["members"][0] | change]}))
+    with pytest.raises(InputError, match=message):
+        load_predictor(copy)
+
+
+def test_relations_mark_what_the_taxonomy_lacks(run_folder):
+    predictor = load_predictor(run_folder, model="mbm")
+    relations = learnt_relations(predictor, min_probability=0, per_label=5)
+    assert len(relations) == 10
+    assert set(relations[relations["in_taxonomy"]][["parent", "child"]].itertuples(index=False)) == set(
+        predictor.taxonomy.named_edges
+    )
+    assert run("relations", run_folder)[0].startswith("parent,child,probability,in_taxonomy\n")
+
+
+def test_sentence_embeddings_label_words_that_training_never_saw(tmp_path):
+    pytest.importorskip("sentence_transformers", reason="needs the `text` extra, and downloads its default model")
+    words = {"Animal/Bird": "robin owl crow duck", "Animal/Fish": "trout cod carp tuna", "Tool": "saw drill axe pliers"}
+    rows = [
+        {"note": f"a {size} {colour} {word}", "tags": tags}
+        for tags in words
+        for word in words[tags].split()
+        for size in ("small", "large", "common")
+        for colour in ("grey", "brown", "dark")
+    ]
+    pd.DataFrame(rows).to_csv(tmp_path / "notes.csv", index=False)
+    source = {"name": "notes", "train": tmp_path / "notes.csv", "label_column": "tags", "text_features": "sentence"}
+    parameters = TINY_SPACE["parameters"] | {"batch_size": 8}
+    drive(tmp_path / "run", datasets=[source], parameters=parameters, trials=1, seeds=1, max_epochs=10)
+    new = pd.DataFrame({"note": ["a small sparrow", "a large salmon", "a common screwdriver"]})
+    predictor = load_predictor(tmp_path / "run")
+    assert list(predictor.predict(new)) == [["Animal", "Animal/Bird"], ["Animal", "Animal/Fish"], ["Tool"]]
+    assert predictor.scores(new[:0]).shape == (0, 4)

@@ -1,0 +1,115 @@
+"""A loaded predictor is the one that was tested, or says why it is not."""
+
+import json
+import shutil
+from itertools import product
+
+import pytest
+import safetensors.torch
+import torch
+from sklearn.metrics import average_precision_score
+
+from tests.driving import drive
+from tests.helpers import TEST_MODELS
+from tune_hmc import InputError, load_dataset, load_predictor, load_results
+from tune_hmc.metrics.precision import mean_average_precision
+from tune_hmc.runs.artefacts import Artefacts, Key
+from tune_hmc.runs.record import read_history
+
+DATASET = load_dataset("synthetic_tree")
+
+
+def assert_serves_what_was_tested(run, **options):
+    scores = load_predictor(run, **options).scores(DATASET.test.features, coherent=False)
+    found = 100 * average_precision_score(DATASET.test.labels.toarray(), scores, average="samples")
+    assert found == pytest.approx(load_results(run).results["map"][0], abs=1e-4)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    drive(tmp_path, trials=1)
+    return tmp_path / "models" / "synthetic_tree" / "mlp"
+
+
+def test_label_frequencies_and_random_draws_survive_saving(tmp_path):
+    drive(tmp_path, models=[model := f"{TEST_MODELS}:Frequent"], trials=1)
+    assert_serves_what_was_tested(tmp_path, model=model)
+
+
+def test_a_model_that_would_load_as_another_is_not_saved(tmp_path, capsys):
+    drive(tmp_path, models=[f"{TEST_MODELS}:Forgetful"], trials=1)
+    assert "Forgetful is not saved, since it gives other scores" in capsys.readouterr().out
+    assert len(load_results(tmp_path).results) == 2
+    with pytest.raises(InputError, match="no saved model"):
+        load_predictor(tmp_path)
+
+
+def test_an_earlier_winner_is_not_served(tmp_path, saved):
+    drive(tmp_path, trials=8, seeds=0)
+    with pytest.warns(UserWarning, match="is better on validation, but has no saved model"):
+        assert_serves_what_was_tested(tmp_path)
+    drive(tmp_path, trials=8, save_models=False)
+    with pytest.raises(InputError, match=r"no saved model of the winning .*search --out"):
+        load_predictor(tmp_path)
+    assert [(job.kind, job.seed) for job in drive(tmp_path, trials=8)] == [("final", 0)]
+    assert_serves_what_was_tested(tmp_path)
+
+
+def flip_a_bit(folder):
+    content = bytearray((folder / "weights.safetensors").read_bytes())
+    content[-20] ^= 1
+    (folder / "weights.safetensors").write_bytes(content)
+
+
+@pytest.mark.parametrize(("harm", "message"), [(shutil.rmtree, "no saved model"), (flip_a_bit, "weights are damaged")])
+def test_a_lost_model_is_noticed_and_made_again(tmp_path, saved, harm, message):
+    before = load_results(tmp_path).results["map"]
+    harm(saved)
+    with pytest.raises(InputError, match=message):
+        load_predictor(tmp_path)
+    assert len(drive(tmp_path, trials=1)) == 1
+    assert load_results(tmp_path).results["map"].equals(before)
+    assert_serves_what_was_tested(tmp_path)
+
+
+def test_an_edited_model_file_is_refused(tmp_path):
+    own = shutil.copy(TEST_MODELS, tmp_path / "own.py")
+    drive(tmp_path, models=[f"{own}:Frequent"], trials=1, seeds=1)
+    own.write_text(own.read_text().replace("+ self.bias", "- self.bias"))
+    with pytest.raises(InputError, match=r"own\.py has changed since this model was trained"):
+        load_predictor(tmp_path, model=f"{own}:Frequent")
+
+
+def test_any_damage_to_the_manifest_gives_a_predictor_or_a_message(saved):
+    path = saved / "predictor.json"
+    text, manifest = path.read_bytes(), json.loads(path.read_bytes())
+    contents = [b"", b"[]", b"\xff\xfe{", text[: len(text) // 2]]
+    for key, value in product([*manifest, *manifest["members"][0]], [None, 3, "x", [], {}, ["x"], [["x", "x"]]]):
+        changed = {key: value} if key in manifest else {"members": [manifest["members"][0] | {key: value}]}
+        contents.append(json.dumps(manifest | changed).encode())
+    n_refused = 0
+    for content in contents:
+        path.write_bytes(content)
+        try:
+            load_predictor(saved).predict(DATASET.test.features[:2], threshold=0.5)
+        except InputError as error:
+            n_refused += 1
+            assert str(saved) in str(error)
+    assert n_refused > 0.8 * len(contents)
+
+
+def test_a_run_keeps_its_winners_validation_scores_and_no_others(tmp_path):
+    drive(tmp_path, trials=8)
+    (setting,) = read_history(tmp_path).settings.values()
+    assert [path.name for path in tmp_path.glob("artefacts/*/*/*")] == [f"trial-{setting.best.trial}"]
+    files = Artefacts(tmp_path, setting).read(Key(setting.best.trial))
+    scores = safetensors.torch.load(files["validation.safetensors"])["scores"]
+    assert mean_average_precision([(scores, torch.tensor(DATASET.valid.labels.toarray()))]) == setting.best.valid_map
+
+
+def test_long_names_in_any_script_stay_apart(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "1,a\n2,b\n" * 9)
+    names = ["文書の分類" * 20 + end for end in "甲乙"]
+    sources = [{"name": name, "train": tmp_path / "t.csv", "label_column": "y"} for name in names]
+    drive(tmp_path / "run", datasets=sources, trials=1)
+    assert [load_predictor(tmp_path / "run", dataset=name).manifest.dataset for name in names] == names

@@ -1,0 +1,42 @@
+"""Encoded rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Matrix = NDArray[np.float32]
+Block: TypeAlias = Matrix | sparse.csr_array
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A float32 matrix in blocks of columns, in their order: dense for numbers, sparse for categories and words."""
+
+    blocks: tuple[Block, ...]
+
+    @classmethod
+    def of(cls, blocks: Iterable[Block]) -> "Features":
+        """Neighbours of one kind become one block."""
+        runs = groupby((block.astype(np.float32) for block in blocks), sparse.issparse)
+        return cls(
+            tuple(sparse.hstack([*run], format="csr") if is_sparse else np.hstack([*run]) for is_sparse, run in runs)
+        )
+
+    @property
+    def width(self) -> int:
+        return sum(block.shape[1] for block in self.blocks)
+
+    def __len__(self) -> int:
+        return int(self.blocks[0].shape[0])
+
+    def __getitem__(self, rows: slice) -> "Features":
+        return Features(tuple(block[rows] for block in self.blocks))
+
+    def dense(self) -> Matrix:
+        blocks: list[Matrix] = [block if isinstance(block, np.ndarray) else block.toarray() for block in self.blocks]
+        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)

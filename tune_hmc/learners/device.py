@@ -1,0 +1,30 @@
+"""The device of a run without Ray, and its random state."""
+
+import warnings
+from contextlib import AbstractContextManager
+
+import torch
+
+from tune_hmc.errors import first_line
+
+CPU = torch.device("cpu")
+
+
+def default_device() -> torch.device:
+    """The card, if there is one and torch can compute on it."""
+    if not torch.cuda.is_available():
+        return CPU
+    try:
+        torch.ones(1, device="cuda").item()
+    except RuntimeError as error:
+        warnings.warn(
+            f"Training on the CPU, since the GPU fails: {first_line(error)}. Run `tune-hmc doctor`.", stacklevel=2
+        )
+        return CPU
+    return torch.device("cuda")
+
+
+def random_state_kept(device: torch.device) -> AbstractContextManager[None]:
+    """Of the CPU and this device. Left to itself, `fork_rng` starts every card that is counted, usable or not."""
+    kept: AbstractContextManager[None] = torch.random.fork_rng([device] if device.type == "cuda" else [])
+    return kept

@@ -1,0 +1,71 @@
+"""Encoded rows as a learner gets them, with the device that it should work on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.features.blocks import Features
+from tune_hmc.models.base import Task
+
+CHUNK_CELLS, MAX_CHUNK_ROWS = 2**23, 8192
+
+
+def chunk_rows(n_labels: int) -> int:
+    return min(MAX_CHUNK_ROWS, max(1, CHUNK_CELLS // n_labels))
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    features: Features
+    device: torch.device
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @cached_property
+    def dense(self) -> Tensor:
+        return torch.from_numpy(self.features.dense()).to(self.device)
+
+
+@dataclass(frozen=True, eq=False)
+class Examples(Inputs):
+    labels: sparse.csr_array
+
+    @property
+    def n_labels(self) -> int:
+        return int(self.labels.shape[1])
+
+    def label_counts(self) -> Tensor:
+        return torch.from_numpy(np.bincount(self.labels.indices, minlength=self.n_labels))
+
+    def task(self, taxonomy: Taxonomy) -> Task:
+        return Task(self.features.width, taxonomy, (self.label_counts() + 0.5) / (len(self) + 1))
+
+    def truth(self, rows: Tensor | slice = slice(None)) -> Tensor:
+        """[rows, labels], boolean."""
+        true_labels = self._true_labels[rows]
+        truth = true_labels.new_zeros(len(true_labels), self.n_labels + 1, dtype=torch.bool)
+        return truth.scatter_(1, true_labels, True)[:, :-1].contiguous()
+
+    def batch(self, rows: Tensor | slice) -> tuple[Tensor, Tensor]:
+        return self.dense[rows], self.truth(rows)
+
+    @cached_property
+    def chunks(self) -> list["Examples"]:
+        """Parts that are small enough to score at once."""
+        step = chunk_rows(self.n_labels)
+        slices = (slice(start, start + step) for start in range(0, len(self), step))
+        return [Examples(self.features[rows], self.device, self.labels[rows]) for rows in slices]
+
+    @cached_property
+    def _true_labels(self) -> Tensor:
+        """[rows, most labels of a row], padded with `n_labels`: far smaller than rows × labels, yet of fixed shape."""
+        counts = np.diff(self.labels.indptr)
+        padded = np.full((len(self), counts.max(initial=0)), self.n_labels, np.int64)
+        padded[np.arange(padded.shape[1]) < counts[:, None]] = self.labels.indices
+        return torch.from_numpy(padded).to(self.device)

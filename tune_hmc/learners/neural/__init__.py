@@ -1,0 +1,1 @@
+"""The learner of every torch model: one trainer, by epochs of AdamW."""

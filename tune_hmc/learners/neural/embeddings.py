@@ -1,0 +1,49 @@
+"""What label embeddings say of the taxonomy, reduced to a few numbers while the model is at hand."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from tune_hmc.data.taxonomy import Indices, Taxonomy
+from tune_hmc.metrics.rare_labels import spearman
+from tune_hmc.models.base import EmbeddingModel
+
+MAX_PAIRS, PAIRS_AT_ONCE, MAX_SCATTER_POINTS = 10_000, 2_000, 300
+ROC_GRID = np.linspace(0, 1, 51)
+
+
+@torch.no_grad()
+def embeddings(model: EmbeddingModel, taxonomy: Taxonomy) -> tuple[dict[str, float], dict[str, Any]]:
+    """How well the label embeddings alone give the taxonomy: two figures, and the curves behind them."""
+    random = np.random.RandomState(0)
+    related = taxonomy.pairs[:, random.permutation(taxonomy.pairs.shape[1])[:MAX_PAIRS]]
+    positive, negative = (label_scores(model, pairs) for pairs in (related, _unrelated_pairs(taxonomy, random)))
+    ranks = pd.Series(np.concatenate([positive, negative])).rank().to_numpy()
+    auc = (ranks[: len(positive)].mean() - (len(positive) + 1) / 2) / len(negative)
+    roc = (positive[:, None] > np.quantile(negative, 1 - ROC_GRID)).mean(axis=0)
+
+    sizes, n_descendants = model.label_sizes().cpu().numpy(), taxonomy.n_descendants
+    shown = random.permutation(len(taxonomy))[:MAX_SCATTER_POINTS]
+    curves = {
+        "roc": [*roc[:-1].round(3).tolist(), 1.0],
+        "n_descendants": n_descendants[shown].tolist(),
+        "sizes": [float(f"{size:.5g}") for size in sizes[shown]],
+    }
+    return {"ancestor_auc": float(auc)} | spearman("size_spearman", sizes, n_descendants), curves
+
+
+@torch.no_grad()
+def label_scores(model: EmbeddingModel, pairs: Indices) -> NDArray[np.float32]:
+    on_device = torch.tensor(pairs, device=next(model.parameters()).device)
+    return torch.cat([model.label_scores(part) for part in on_device.split(PAIRS_AT_ONCE, dim=1)]).cpu().numpy()
+
+
+def _unrelated_pairs(taxonomy: Taxonomy, random: np.random.RandomState) -> Indices:
+    """Ordered pairs whose first label is no ancestor of the second."""
+    n = len(taxonomy)
+    codes = np.arange(n * n) if n * n <= MAX_PAIRS else random.randint(n * n, size=MAX_PAIRS, dtype=np.int64)
+    first, second = np.divmod(np.setdiff1d(codes, taxonomy.pairs[0] * n + taxonomy.pairs[1]), n)
+    return np.stack([first, second])[:, first != second]

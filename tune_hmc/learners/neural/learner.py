@@ -1,0 +1,66 @@
+"""A torch `Model` as a learner."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.learners.base import Fitted, Learner
+from tune_hmc.learners.examples import Examples, Inputs
+from tune_hmc.learners.neural.embeddings import embeddings
+from tune_hmc.learners.neural.trainer import Trainer
+from tune_hmc.models.base import EmbeddingModel, Model, Task
+from tune_hmc.spaces.hyperparameters import Hyperparameters
+
+
+class Network(Fitted):
+    def __init__(self, model: Model) -> None:
+        self.model, self.link = model, model.link
+
+    @torch.no_grad()
+    def score(self, inputs: Inputs) -> Tensor:
+        scores: Tensor = self.model(inputs.dense)
+        return scores
+
+    def decision_scores(self, scores: Tensor) -> Tensor:
+        return self.model.decision_scores(scores)
+
+    def log_probabilities(self, scores: Tensor) -> Tensor:
+        return self.model.log_probabilities(scores)
+
+    def state(self) -> dict[str, Tensor]:
+        return self.model.state_dict()
+
+    def analyse(self, taxonomy: Taxonomy) -> tuple[dict[str, float], dict[str, Any]]:
+        has_embeddings = isinstance(self.model, EmbeddingModel) and taxonomy.edges.size
+        return embeddings(self.model, taxonomy) if has_embeddings else ({}, {})  # type: ignore[arg-type]
+
+
+class NeuralLearner(Learner):
+    def __init__(self, model_class: type[Model]) -> None:
+        self._model_class = model_class
+        self.Hyper, self.space, self.trains = model_class.Hyper, model_class.space, model_class.trains
+        self.link, self.needs_taxonomy = model_class.link, model_class.needs_taxonomy
+        self.scoring_cost, self.layers_per_level = model_class.scoring_cost, model_class.layers_per_level
+
+    def fit(self, examples: Examples, taxonomy: Taxonomy, hyper: Hyperparameters, seed: int) -> Iterator[Fitted]:
+        trainer = Trainer(self._model_class, hyper, examples, taxonomy, seed)
+        trainer.warm_up()  # before the first epoch is asked for, and timed
+
+        def epochs() -> Iterator[Fitted]:
+            while True:
+                trainer.run_epoch()
+                yield Network(trainer.model)
+
+        return epochs()
+
+    def restore(
+        self, state: dict[str, Tensor], task: Task, hyper: Hyperparameters, seed: int, device: torch.device
+    ) -> Fitted:
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(seed)  # for what a model draws once, and keeps outside its state
+            model = self._model_class(task, hyper)
+        model.load_state_dict(state)
+        return Network(model.to(device).eval())

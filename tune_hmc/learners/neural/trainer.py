@@ -1,0 +1,86 @@
+"""The one training loop. It knows no model by name."""
+
+import copy
+
+import torch
+from torch import Tensor
+
+from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.learners import pulse
+from tune_hmc.learners.base import DivergedError
+from tune_hmc.learners.device import random_state_kept
+from tune_hmc.learners.examples import Examples
+from tune_hmc.learners.neural.adamw import AdamW
+from tune_hmc.learners.neural.graphs import StepGraphs
+from tune_hmc.models.base import Model
+from tune_hmc.spaces.hyperparameters import Hyperparameters
+
+
+class Trainer:
+    """AdamW on shuffled batches. On a CPU, the same seed and number of threads give the same weights."""
+
+    def __init__(
+        self, model_class: type[Model], hyper: Hyperparameters, examples: Examples, taxonomy: Taxonomy, seed: int
+    ) -> None:
+        torch.manual_seed(seed)
+        device = examples.device
+        self._live = model_class(examples.task(taxonomy), hyper).to(device)
+        self._examples, self._batch_size = examples, hyper.batch_size
+        self._loss_sum = torch.zeros((), device=device)
+        self._steps = torch.zeros((), device=device)
+        self._averaged_steps = hyper.averaging_epochs * len(examples) / hyper.batch_size
+        self._averaged = copy.deepcopy(self._live) if self._averaged_steps > 1 else None
+        self._optimiser = AdamW(self._live.parameter_groups(hyper.lr), lr=hyper.lr, weight_decay=hyper.weight_decay)
+        self._graphs = StepGraphs(device) if device.type == "cuda" and model_class.replayable else None
+
+    @property
+    def model(self) -> Model:
+        """What to score with: the weights' moving average if there is one, else the weights."""
+        return (self._live if self._averaged is None else self._averaged).eval()
+
+    def warm_up(self) -> None:
+        """Load or compile the kernels, so that no epoch's time includes that. It changes no result."""
+        if self._live.trains:
+            with random_state_kept(self._loss_sum.device):
+                copy.deepcopy(self.model).loss(*self._examples.batch(slice(self._batch_size))).backward()
+
+    def run_epoch(self) -> None:
+        if self._live.trains:
+            torch.set_flush_denormal(True)  # they slow some CPUs severalfold
+            try:
+                self.run_steps()
+            finally:
+                torch.set_flush_denormal(False)
+        if not self._loss_sum.isfinite():  # the epoch's only wait for the device
+            raise DivergedError("diverged: the loss is not finite")
+
+    def run_steps(self) -> None:
+        self._live.train()
+        for rows in torch.randperm(len(self._examples), device=self._loss_sum.device).split(self._batch_size):
+            self.step(rows)
+
+    def step(self, rows: Tensor) -> None:
+        pulse.beat()
+        if self._graphs is None:
+            self._step(rows)
+        else:
+            self._graphs.run(self._step, rows)
+
+    def _step(self, rows: Tensor) -> None:
+        loss = self._live.loss(*self._examples.batch(rows))
+        loss.backward()
+        self._optimiser.step()
+        self._loss_sum += loss.detach()
+        if self._averaged is not None:
+            self._update(self._averaged)
+
+    @torch.no_grad()
+    def _update(self, averaged: Model) -> None:
+        # The window grows with the steps, so that the untrained weights are soon forgotten.
+        self._steps += 1
+        weight = 1 / (1 + self._steps / 4).clamp(max=self._averaged_steps)
+        for average, live in zip(averaged.parameters(), self._live.parameters(), strict=True):
+            average.lerp_(live, weight)
+        for buffer, live_buffer in zip(averaged.buffers(), self._live.buffers(), strict=True):
+            if buffer.is_floating_point():
+                buffer.copy_(live_buffer)

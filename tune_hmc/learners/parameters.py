@@ -1,0 +1,69 @@
+"""Where a space meets the models: which domains a setting gets, and whether its model can take them."""
+
+from collections.abc import Iterable
+
+from pydantic import TypeAdapter, ValidationError
+
+from tune_hmc.errors import InputError, explain
+from tune_hmc.learners.base import Learner
+from tune_hmc.learners.registry import LEARNERS, ModelSpec
+from tune_hmc.spaces.domain import Domain
+from tune_hmc.spaces.hyperparameters import Configuration, Hyperparameters
+from tune_hmc.spaces.space import Parameters, Space, split_names
+
+
+def check_space(space: Space, models: Iterable[ModelSpec], place: str) -> None:
+    """Find misspelt names, also in the sections that this run does not use."""
+    learners = LEARNERS | {spec.name: spec.learner() for spec in models}
+    known = {name for learner in learners.values() for name in learner.Hyper.model_fields}
+    if unknown := sorted(space.parameters.keys() - known):
+        raise InputError(f"{place}: no model has a parameter {unknown[0]!r}; known: {', '.join(sorted(known))}")
+    sections = [(name, section) for key, section in space.per_model.items() for name in split_names(key)]
+    sections += [item for by_model in space.per_setting.values() for item in by_model.items()]
+    listed = {source.rpartition(":")[2] for source in space.models}
+    for name, section in sections:
+        if name in learners:
+            _checked(section, learners[name], f"{place}, {name}")
+        elif name not in listed:
+            raise InputError(f"{place}: unknown model {name!r}; choose from {', '.join(learners)}")
+
+
+def setting_parameters(space: Space, dataset: str, spec: ModelSpec, n_cells: int, place: str) -> Parameters:
+    """The shared domains, overridden by the model class's, then the model's section, then the setting's."""
+    learner = spec.learner()
+    if not learner.trains:
+        return {}
+    try:
+        own = TypeAdapter(Parameters).validate_python(learner.space if space.method != "fixed" else {})
+    except ValidationError as error:
+        raise explain(error, f"{spec.source}, space") from error
+    shared = {name: domain for name, domain in space.parameters.items() if name in learner.Hyper.model_fields}
+    parameters = shared | own | space.of_model(spec.name) | (space.of_setting(dataset, spec.name) or {})
+    checked = _checked(parameters, learner, f"{place}, {spec.name}")
+    return {name: domain.within_work(n_cells) for name, domain in checked.items()}
+
+
+def hyperparameters(learner: Learner, configuration: Configuration, place: object) -> Hyperparameters:
+    try:
+        return learner.Hyper.model_validate(configuration)
+    except ValidationError as error:
+        raise explain(error, place) from error
+
+
+def _checked(parameters: Parameters, learner: Learner, place: str) -> Parameters:
+    checked = {}
+    for name, domain in parameters.items():
+        if name not in learner.Hyper.model_fields:
+            raise InputError(f"{place}: no parameter {name!r}; it has {', '.join(learner.Hyper.model_fields)}")
+        for value in domain.extremes:
+            hyperparameters(learner, {name: value}, place)
+        checked[name] = domain if domain.choices else _typed_range(domain, learner, name, place)
+    return checked
+
+
+def _typed_range(domain: Domain, learner: Learner, name: str, place: str) -> Domain:
+    """Whether a range is of whole numbers follows from the hyperparameter, not from how its ends are written."""
+    kind = int if learner.Hyper.model_fields[name].annotation is int else float
+    if kind is int and domain.distribution == "uniform":
+        raise InputError(f"{place}: {name} is a whole number; use `int_uniform`")
+    return domain.model_copy(update={"min": kind(domain.bounds[0]), "max": kind(domain.bounds[1])})

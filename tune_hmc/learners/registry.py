@@ -1,0 +1,84 @@
+"""Learners by name: the built-in ones, and a user's own as `file.py:Class`."""
+
+import hashlib
+import sys
+import traceback
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from tune_hmc.errors import InputError
+from tune_hmc.files import read_text
+from tune_hmc.learners.base import Learner
+from tune_hmc.learners.neural.learner import NeuralLearner
+from tune_hmc.models.base import Model
+from tune_hmc.models.registry import MODELS, PAPER_MODELS
+
+LEARNERS: dict[str, Learner] = {name: NeuralLearner(model) for name, model in MODELS.items()}
+SUITES = {"paper": list(PAPER_MODELS), "all": list(LEARNERS)}
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model as it travels to a worker: a user's own takes its source code along."""
+
+    name: str
+    path: str | None = None
+    code: str = field(default="", repr=False)
+
+    @property
+    def source(self) -> str:
+        """What `resolve_models` turns into this spec again."""
+        return f"{self.path}:{self.name}" if self.path else self.name
+
+    @property
+    def code_digest(self) -> str | None:
+        return hashlib.sha256(self.code.encode()).hexdigest()[:16] if self.path else None
+
+    def learner(self) -> Learner:
+        return _own_learner(self) if self.path else LEARNERS[self.name]
+
+
+def resolve_models(sources: Iterable[str]) -> list[ModelSpec]:
+    specs: dict[str, ModelSpec] = {}
+    for source in sources:
+        for member in SUITES.get(source.lower(), [source]):
+            spec = _resolve(member)
+            if specs.setdefault(spec.name, spec) != spec:
+                raise InputError(f"two models are named {spec.name!r}; rename one of the classes")
+    return list(specs.values())
+
+
+def _resolve(source: str) -> ModelSpec:
+    if source.lower() in LEARNERS:
+        return ModelSpec(source.lower())
+    file, _, name = source.rpartition(":")
+    if not file.endswith(".py"):
+        raise InputError(
+            f"unknown model {source!r}; choose from {', '.join([*LEARNERS, *SUITES])}, or give FILE.py:Class"
+        )
+    if name.lower() in LEARNERS:
+        raise InputError(f"{source}: {name.lower()!r} is a built-in model; rename the class")
+    path = Path(file).expanduser().resolve()
+    spec = ModelSpec(name, str(path), read_text(path))
+    spec.learner()
+    return spec
+
+
+@cache
+def _own_learner(spec: ModelSpec) -> Learner:
+    module = ModuleType(f"tune_hmc_user_model_{spec.code_digest}")
+    module.__file__ = spec.path
+    sys.modules[module.__name__] = module  # pydantic and dataclasses look a class's module up
+    try:
+        exec(compile(spec.code, str(spec.path), "exec"), module.__dict__)
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == spec.path]
+        place = f"{spec.path}, line {lines[-1]}" if lines else spec.path
+        raise InputError(f"{place}: {type(error).__name__}: {error}") from error
+    found = getattr(module, spec.name, None)
+    if not (isinstance(found, type) and issubclass(found, Model)):
+        raise InputError(f"{spec.path}: no subclass of tune_hmc.Model named {spec.name!r}")
+    return NeuralLearner(found)

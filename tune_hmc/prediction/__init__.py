@@ -1,0 +1,1 @@
+"""Saved predictors, and what they are used for."""

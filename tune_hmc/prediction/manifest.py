@@ -1,0 +1,85 @@
+"""`predictor.json`: all of a saved predictor but its weights. These fields are the format."""
+
+import json
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from tune_hmc.data.dataset import Schema
+from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.errors import InputError, explain
+from tune_hmc.features.encoding import Encoding
+
+FORMAT_VERSION = 2
+MANIFEST = "predictor.json"
+
+
+class Member(BaseModel):
+    model: str
+    model_code: str | None
+    """The hash of the file of a user's own model."""
+    hyperparameters: dict[str, Any]
+    seed: int
+    encoding: Encoding
+    n_features: int = Field(ge=0)
+    label_frequencies: list[float] | None
+    """Format 1 did not keep them, nor a checksum."""
+    weights_sha256: str | None = None
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    dataset: str
+    threshold: float | None
+    """In the decision scores: logits, log-probabilities, or scores less their row's mean."""
+    columns: Schema
+    labels: tuple[str, ...] = Field(min_length=1)
+    edges: list[tuple[str, str]]
+    members: list[Member] = Field(min_length=1)
+    """Several are averaged."""
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.taxonomy.labels != self.labels:  # the weights know a label by its position alone
+            raise ValueError("its labels and edges do not belong together")
+        for member in self.members:
+            if member.encoding.width != member.n_features:
+                raise ValueError(f"the encoding gives {member.encoding.width} features, not {member.n_features}")
+            if member.label_frequencies is not None and len(member.label_frequencies) != len(self.labels):
+                raise ValueError(f"{len(member.label_frequencies)} label frequencies for {len(self.labels)} labels")
+            if not any(column.kind == "sentence" for column in self.columns.columns) and set(member.encoding.steps) != {
+                column.name for column in self.columns.columns
+            }:
+                raise ValueError("the encoding is not of its columns")
+        return self
+
+    @cached_property
+    def taxonomy(self) -> Taxonomy:
+        return Taxonomy.from_edges(self.edges, self.labels)
+
+    @property
+    def name(self) -> str:
+        return f"{' + '.join(dict.fromkeys(member.model for member in self.members))} of {self.dataset}"
+
+    @property
+    def weights_files(self) -> list[str]:
+        return ["weights.safetensors", *(f"weights-{n}.safetensors" for n in range(2, len(self.members) + 1))]
+
+    @classmethod
+    def parse(cls, content: bytes, place: object) -> "Manifest":
+        try:
+            fields = json.loads(content)
+            if (version := fields["format_version"]) > FORMAT_VERSION:
+                raise InputError(f"{place}: saved by a later tune_hmc, in format {version}; upgrade")
+            return cls.model_validate(_from_format_1(fields) if version == 1 else fields)
+        except ValidationError as error:
+            raise explain(error, f"{place}: {MANIFEST} is damaged") from error
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+            raise InputError(f"{place}: {MANIFEST} is damaged; copy the predictor again") from error
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """It had its one member's fields at the top."""
+    member = fields | {"encoding": fields["preparation"], "label_frequencies": None}
+    return fields | {"format_version": FORMAT_VERSION, "members": [member]}

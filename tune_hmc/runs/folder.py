@@ -1,0 +1,39 @@
+"""Writing to a run folder."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from tune_hmc.errors import InputError, RunError
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Say what a failed write means for the run."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        raise RunError(
+            f"cannot write to {folder}: {getattr(error, 'strerror', None) or error}. Is the disk full? What has "
+            "finished is recorded; make room, then run the same command again."
+        ) from error
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Be the only driver of a folder. The system frees the lock when its holder dies."""
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{folder}: another search is running there; watch it with `tune-hmc status`") from None
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be a run folder: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()

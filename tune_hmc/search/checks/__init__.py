@@ -1,0 +1,1 @@
+"""Whether a machine and its cards are fit for a search."""

@@ -1,0 +1,1 @@
+"""What a setting tries next. Nothing here knows of Ray or torch."""

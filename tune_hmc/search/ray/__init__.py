@@ -1,0 +1,1 @@
+"""Where jobs run. No other package imports Ray."""

@@ -1,0 +1,225 @@
+"""A campaign on Ray Tune: one Tuner for all settings, in which every job is a Tune trial."""
+
+import gc
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import ray
+from ray import tune
+from ray.exceptions import RayError
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from tune_hmc.data.dataset import Dataset
+from tune_hmc.errors import RunError
+from tune_hmc.search.campaign import Campaign
+from tune_hmc.search.checks.roster import Roster
+from tune_hmc.search.jobs import Job, Outcome, TrialJob
+from tune_hmc.search.ray.runner import JobRunner, Parcel
+from tune_hmc.search.ray.survey import Survey
+from tune_hmc.wording import duration
+
+# Tune keeps every trial in memory, and writes them all out at its end. So one Tuner follows another.
+JOBS_PER_TUNER = 4000
+WATCH_SECONDS = 2
+REPORTS_PER_STALL = 10
+
+
+@dataclass
+class _Underway:
+    job: Job
+    parcel: Parcel
+    trial: Trial | None = None
+    """From when it has a worker."""
+    started: float = 0.0
+    node: str | None = None
+    beats: int | None = None
+    silent_seconds: float = 0.0
+    verdict: Outcome | None = None
+
+    def retire_worker(self, verdict: Outcome) -> None:
+        """Tune would give a worker the next job, whatever state it is in. It replaces only a dead one."""
+        assert self.trial is not None and self.trial.temporary_state.ray_actor is not None
+        self.verdict = verdict
+        ray.kill(self.trial.temporary_state.ray_actor)
+
+
+@dataclass
+class _Bridge:
+    """What the searcher, the scheduler and the callback share."""
+
+    campaign: Campaign
+    roster: Roster
+    survey: Survey
+    references: dict[tuple[str, bool], Any]
+    tick: Callable[[int], None]
+    jobs: dict[str, _Underway] = field(default_factory=dict)
+    waiting: dict[str, Trial] = field(default_factory=dict)
+    ended: list[tuple[str, Outcome]] = field(default_factory=list)
+    n_started: int = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its parts in order to restore them, which the record does better
+
+
+class _Searcher(Searcher):
+    def __init__(self, bridge: _Bridge) -> None:
+        super().__init__()
+        self._bridge = bridge
+
+    def suggest(self, trial_id: str) -> Any:
+        bridge = self._bridge
+        if bridge.n_started >= JOBS_PER_TUNER or (job := bridge.campaign.next_job()) is None:
+            return None if bridge.jobs else Searcher.FINISHED
+        bridge.n_started += 1
+        parcel = Parcel((job, bridge.references[job.dataset, not isinstance(job, TrialJob)]))
+        bridge.jobs[trial_id] = _Underway(job, parcel)
+        return {
+            "job": parcel,
+            "cpus": job.cpus,
+            "gpu_share": job.gpu_share,
+            "left_out": ",".join(bridge.roster.left_out),
+            "report_seconds": bridge.campaign.stall_seconds / REPORTS_PER_STALL,
+        }
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """The scheduler has seen every result, and the callback sees every error."""
+
+    def save(self, checkpoint_path: str) -> None:
+        """The record holds the state."""
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, bridge: _Bridge) -> None:
+        super().__init__()
+        self._bridge = bridge
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._bridge.waiting[trial.trial_id] = trial
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        # The newest. Given the oldest, a freed worker would cancel the one that is starting for that trial,
+        # again and again, and slots would stay empty.
+        return next(reversed(self._bridge.waiting.values()), None)
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        underway, outcome = self._bridge.jobs[trial.trial_id], result["outcome"].take()
+        if result["beats"] != underway.beats:
+            underway.node, underway.beats, underway.silent_seconds = result["node"], result["beats"], 0.0
+        if outcome is None or underway.verdict:
+            return self.CONTINUE
+        if outcome.state == "lost":
+            underway.retire_worker(outcome)
+            return self.CONTINUE  # into the error that ends it
+        if outcome.state == "at rung":
+            if self._bridge.campaign.survives(underway.job, outcome):
+                return self.CONTINUE
+            outcome = replace(outcome, state="ended")
+        self._bridge.ended.append((trial.trial_id, outcome))
+        return self.STOP
+
+
+class _Callback(tune.Callback):
+    def __init__(self, bridge: _Bridge) -> None:
+        self._bridge = bridge
+        self._watched = time.monotonic()
+
+    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self._bridge.waiting.pop(trial.trial_id, None)
+        underway = self._bridge.jobs[trial.trial_id]
+        underway.trial, underway.started = trial, time.monotonic()
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self._bridge.waiting.pop(trial.trial_id, None)
+        lines = (trial.get_error() and str(trial.get_error()).strip().splitlines()) or [""]
+        cause = next((line for line in reversed(lines) if line.partition(":")[0].endswith("Error")), "its process died")
+        underway = self._bridge.jobs[trial.trial_id]
+        lost = Outcome(underway.job.failure(f"the worker was lost: {cause[:200]}"), "lost")
+        self._bridge.ended.append((trial.trial_id, underway.verdict or lost))
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        # Here, rather than where the results arrive: there Tune would wrap our errors in its own.
+        bridge = self._bridge
+        while bridge.ended:
+            trial_id, outcome = bridge.ended.pop(0)
+            self._finish(bridge.jobs.pop(trial_id), outcome)
+        if (elapsed := time.monotonic() - self._watched) > WATCH_SECONDS:
+            self._watched += elapsed
+            bridge.roster.update(*bridge.survey.poll())
+            self._watch(min(elapsed, 2 * WATCH_SECONDS))  # a driver that was suspended could hear nothing
+        bridge.tick(len(bridge.waiting))
+
+    def _finish(self, underway: _Underway, outcome: Outcome) -> None:
+        bridge, job, node = self._bridge, underway.job, underway.node
+        underway.parcel.take()
+        entry = bridge.campaign.finish(job, outcome)
+        if node and node not in bridge.roster.left_out:
+            if underway.verdict and job.gpu_share:
+                bridge.survey.check_again(node)
+            if outcome.state == "lost":
+                bridge.roster.blame(node, job.identity, outcome.entry.error or "", underway.started)
+        if entry and entry.error:
+            bridge.roster.acquit(job.identity)
+        if outcome.state == "lost":  # before the job runs again
+            bridge.roster.update(*bridge.survey.poll())
+
+    def _watch(self, seconds: float) -> None:
+        limit = self._bridge.campaign.stall_seconds
+        for underway in self._bridge.jobs.values():
+            if underway.trial is None or underway.verdict:
+                continue
+            underway.silent_seconds += seconds
+            if underway.node in self._bridge.roster.left_out:
+                underway.retire_worker(Outcome(underway.job.failure("its node was left out"), "lost"))
+            elif underway.silent_seconds > limit:
+                error = f"stalled: no progress for {duration(limit)}; if it was only slow, raise --stall-timeout"
+                spent = {"seconds": time.monotonic() - underway.started}
+                underway.retire_worker(Outcome(underway.job.failure(error).model_copy(update=spent)))
+
+
+def run_campaign(
+    campaign: Campaign, roster: Roster, survey: Survey, datasets: dict[str, Dataset], tick: Callable[[int], None]
+) -> None:
+    """`tick` is called many times a second, with the number of jobs that wait for a worker."""
+    try:
+        _run(campaign, roster, survey, datasets, tick)
+    except (OSError, RayError) as error:
+        raise RunError(
+            f"Ray failed: {error}\nWhat has finished is recorded; the same command goes on from there."
+        ) from error
+
+
+def _run(
+    campaign: Campaign, roster: Roster, survey: Survey, datasets: dict[str, Dataset], tick: Callable[[int], None]
+) -> None:
+    # A search trial gets a copy without the test split, so that it cannot look.
+    references = {
+        (name, with_test): ray.put(dataset if with_test else dataset.without_test())
+        for name, dataset in datasets.items()
+        for with_test in (False, True)
+    }
+    while not campaign.is_done:
+        bridge = _Bridge(campaign, roster, survey, references, tick)
+        with tempfile.TemporaryDirectory(prefix="tune_hmc-") as scratch, warnings.catch_warnings(action="ignore"):
+            tune.Tuner(
+                JobRunner,
+                tune_config=tune.TuneConfig(
+                    search_alg=_Searcher(bridge),
+                    scheduler=_Scheduler(bridge),
+                    num_samples=-1,
+                    reuse_actors=True,
+                    trial_dirname_creator=lambda trial: trial.trial_id,
+                ),
+                run_config=tune.RunConfig(
+                    storage_path=scratch,
+                    verbose=0,
+                    callbacks=[_Callback(bridge)],
+                    checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                ),
+            ).fit()
+        gc.collect()
