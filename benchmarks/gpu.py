@@ -34,6 +34,17 @@ def steps(dataset):
         print(f"{dataset.name:<10} {model:<6} ms a step, plain, launched and replayed: {times}")
 
 
+def sampling(dataset):
+    for width in 500, 1750:
+        kinds = (
+            validated_epoch(dataset, "mbm", hidden_dim=width, lr=2e-3, sample_negatives_below=p) for p in (0, 0.25)
+        )
+        exact, sampled = side_by_side(*kinds, rounds=3, seconds=0.2)
+        print(
+            f"{dataset.name} MBM, width {width}: ms a validated epoch, {1e3 * exact:.1f} exact, {1e3 * sampled:.1f} sampled"
+        )
+
+
 def estimates(dataset):
     """Measured over estimated: the time of a validated epoch, and the peak memory."""
     for width, batch_size in (128, 128), (500, 16), (1750, 64):
@@ -80,6 +91,7 @@ def main():
     fun, go = benchmark_data("derisi_fun"), benchmark_data("derisi_go")
     for dataset in fun, go:
         steps(dataset)
+    sampling(go)
     for dataset in fun, go, benchmark_data("imclef07a"):
         estimates(dataset)
     free, total = torch.cuda.mem_get_info()

@@ -44,7 +44,7 @@ from tune_hmc.kernels.cuda import containment, optimiser, points
 
 kernels = [(containment.forward, containment.TILE), (containment.backward, containment.TILE)]
 kernels += [(optimiser.update, optimiser.TILE)]
-for form in {"BOXE": False}, {"BOXE": True}:
+for form in {"BOXE": False, "SAMPLED": False}, {"BOXE": False, "SAMPLED": True}, {"BOXE": True, "SAMPLED": False}:
     kernels += [(points.forward, points.FORWARD_TILE | form), (points.backward, points.BACKWARD_TILE | form)]
 known = dict.fromkeys(["per_temperature", "scale", "lr", "weight_decay", "beta1", "beta2", "eps"], "fp32")
 known |= dict.fromkeys(["n_rows", "n_labels", "n_pairs", "n_values", "width"], "i32") | {"pairs": "*i64"}
@@ -63,7 +63,7 @@ def test_triton_kernels_compile_for_turing_ampere_and_hopper():
     pytest.importorskip("triton")
     environment = os.environ | {"TRITON_INTERPRET": "0"}
     done = subprocess.run([sys.executable, "-c", COMPILE], env=environment, capture_output=True, text=True)
-    assert done.stdout.split() == ["True"] * 21, done.stderr
+    assert done.stdout.split() == ["True"] * 27, done.stderr
 
 
 def test_a_right_backend_is_kept():

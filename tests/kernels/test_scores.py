@@ -72,6 +72,17 @@ def test_mbm(backend, geometry, temperature):
     assert_agrees(fused, plain, boxes(geometry), device)
 
 
+@pytest.mark.parametrize("geometry", ["ordinary", "on the faces"])
+@pytest.mark.parametrize("share", [0.05, 0.6])
+def test_mbm_on_some_cells(backend, geometry, share):
+    module, device = backend
+    inputs = boxes(geometry, n_rows=9, n_labels=14)
+    wanted = (torch.rand(9, 14) < share) | torch.eye(9, 14, dtype=torch.bool)
+    fused = partial(module.mbm_log_probability, temperature=5, wanted=wanted.to(device))
+    assert_agrees(fused, lambda *exact: reference.mbm_log_probability(*exact, 5) * wanted, inputs, device)
+    assert not fused(*(tensor.to(device) for tensor in inputs)).cpu()[~wanted].any()
+
+
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_boxe(backend, geometry):
     module, device = backend

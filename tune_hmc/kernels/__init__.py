@@ -19,9 +19,14 @@ def softplus(raw: Tensor) -> Tensor:
     return cpu.positive(raw) if raw.is_cpu else nn.functional.softplus(raw)
 
 
-def mbm_log_probability(points: Tensor, centre: Tensor, half_width: Tensor, temperature: float) -> Tensor:
-    """[rows, width], [labels, width], [labels, width] -> log P(label | row), [rows, labels]."""
-    return backend_for(points.device).mbm_log_probability(points, centre, half_width, temperature)
+def mbm_log_probability(
+    points: Tensor, centre: Tensor, half_width: Tensor, temperature: float, wanted: Tensor | None = None
+) -> Tensor:
+    """[rows, width], [labels, width], [labels, width] -> log P(label | row), [rows, labels].
+
+    Cells outside the boolean mask `wanted` are 0, and cost little.
+    """
+    return backend_for(points.device).mbm_log_probability(points, centre, half_width, temperature, wanted)
 
 
 def boxe_squared_distance(points: Tensor, centre: Tensor, width: Tensor) -> Tensor:

@@ -24,9 +24,11 @@ def _in_chunks(score: Callable[..., Tensor], points: Tensor, centre: Tensor, siz
     return torch.cat(chunks, dim=1)
 
 
-def mbm_log_probability(points: Tensor, centre: Tensor, half_width: Tensor, temperature: float) -> Tensor:
-    score = partial(reference.mbm_log_probability, temperature=temperature)
-    return _in_chunks(score, points, centre, half_width)
+def mbm_log_probability(
+    points: Tensor, centre: Tensor, half_width: Tensor, temperature: float, wanted: Tensor | None = None
+) -> Tensor:
+    scores = _in_chunks(partial(reference.mbm_log_probability, temperature=temperature), points, centre, half_width)
+    return scores if wanted is None else scores * wanted
 
 
 def boxe_squared_distance(points: Tensor, centre: Tensor, width: Tensor) -> Tensor:

@@ -17,7 +17,9 @@ FUSED = {"cpu": "tune_hmc.kernels.cpu", "cuda": "tune_hmc.kernels.cuda"}
 
 
 class Backend(Protocol):
-    def mbm_log_probability(self, points: Tensor, centre: Tensor, half_width: Tensor, temperature: float) -> Tensor: ...
+    def mbm_log_probability(
+        self, points: Tensor, centre: Tensor, half_width: Tensor, temperature: float, wanted: Tensor | None = None
+    ) -> Tensor: ...
 
     def boxe_squared_distance(self, points: Tensor, centre: Tensor, width: Tensor) -> Tensor: ...
 
@@ -46,8 +48,9 @@ def backend_or_fallback(device: torch.device) -> Backend:
 def checked_backend(device: torch.device) -> Backend:
     """The device's fused kernels. It raises unless they run there, and agree with the reference."""
     backend: Backend = import_module(FUSED[device.type])
-    pairs = torch.combinations(torch.arange(5)).T
+    pairs, wanted = torch.combinations(torch.arange(5)).T, torch.eye(5, 11, dtype=torch.bool)
     _compare(lambda module, x, c, s: module.mbm_log_probability(x, c, s, 5.0), backend, device)
+    _compare(lambda module, x, c, s: module.mbm_log_probability(x, c, s, 5.0, wanted.to(x.device)), backend, device)
     _compare(lambda module, x, c, s: module.boxe_squared_distance(x, c, s), backend, device)
     _compare(lambda module, x, c, s: module.mbm_containment(x + c[:5], s[:5], pairs.to(x.device), 5.0), backend, device)
     return backend

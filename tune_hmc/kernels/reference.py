@@ -24,11 +24,14 @@ def log_volume(side: Tensor, temperature: float) -> Tensor:
     return torch.where(u < -20, u, softplus(u.clamp(min=-20)).log()).sum(-1)
 
 
-def mbm_log_probability(points: Tensor, centre: Tensor, half_width: Tensor, temperature: float) -> Tensor:
+def mbm_log_probability(
+    points: Tensor, centre: Tensor, half_width: Tensor, temperature: float, wanted: Tensor | None = None
+) -> Tensor:
     """log P(label | input) = log vol(label ∩ input) − log vol(input), where an input is `point ± δ`."""
     x = points[:, None, :]
     side = intersection_side(centre - half_width, centre + half_width, x - DELTA, x + DELTA)
-    return log_volume(side, temperature) - log_volume(torch.full_like(x, 2 * DELTA), temperature)
+    scores = log_volume(side, temperature) - log_volume(torch.full_like(x, 2 * DELTA), temperature)
+    return scores if wanted is None else scores * wanted
 
 
 def mbm_containment(centre: Tensor, half_width: Tensor, pairs: Tensor, temperature: float) -> Tensor:

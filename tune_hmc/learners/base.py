@@ -19,6 +19,8 @@ class DivergedError(ArithmeticError):
 
 
 class Fitted(Linked, ABC):
+    sketches = False
+
     @abstractmethod
     def score(self, inputs: Inputs) -> Tensor:
         """[rows, labels]. A higher score means a likelier label."""
@@ -26,6 +28,10 @@ class Fitted(Linked, ABC):
     @abstractmethod
     def state(self) -> dict[str, Tensor]:
         """What its learner needs to restore it."""
+
+    def sketch(self, inputs: Inputs) -> Tensor:
+        """If it `sketches`: cheaper scores, which are good enough to follow MAP from epoch to epoch."""
+        return self.score(inputs)
 
     def analyse(self, taxonomy: Taxonomy) -> tuple[dict[str, float], dict[str, Any]]:
         """Figures and curves that only this kind of model has, for the report."""

@@ -83,6 +83,7 @@ class EmbeddingModel(Model):
 
     Hyper: ClassVar[type[Hyperparameters]] = EmbeddingHyperparameters
     replayable = True
+    sketches = False
     encoder: nn.Module
 
     def __init__(self, task: Task, hyper: EmbeddingHyperparameters) -> None:
@@ -94,6 +95,10 @@ class EmbeddingModel(Model):
             {"params": list(self.encoder.parameters())},
             {"params": list(self.parameters(recurse=False)), "lr": self.label_lr_factor * lr},
         ]
+
+    def sketch(self, features: Tensor) -> Tensor:
+        """If it `sketches`: cheaper scores that rank each row's labels nearly as `forward` does."""
+        raise NotImplementedError
 
     def label_scores(self, pairs: Tensor) -> Tensor:
         """[2, pairs] -> [pairs]: how much the first label of each pair looks like an ancestor of the second."""

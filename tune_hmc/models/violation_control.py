@@ -10,7 +10,7 @@ from tune_hmc.models.base import Task
 RATE = 0.02  # the factor falls by at most 2% a step
 MAX_EXCESS = 3  # and rises at most this many times as fast
 MAX_FACTOR = 10_000
-N_PROBED_PAIRS = 1000
+N_PROBED_PAIRS, MIN_PROBED_CELLS = 1000, 16_000
 
 
 class ViolationControl(nn.Module):
@@ -32,7 +32,8 @@ class ViolationControl(nn.Module):
 
     @torch.no_grad()
     def forward(self, scores: Tensor) -> Tensor:
-        probed = torch.randint(self.pairs.shape[1], (N_PROBED_PAIRS,), device=scores.device)
+        n_probed = max(N_PROBED_PAIRS, MIN_PROBED_CELLS // len(scores))
+        probed = torch.randint(self.pairs.shape[1], (n_probed,), device=scores.device)
         ancestors, descendants = scores.T[self.pairs[:, probed]]
         share = (descendants > ancestors).float().mean()
         self.log_factor += RATE * (share / self.target_share - 1).clamp(max=MAX_EXCESS)

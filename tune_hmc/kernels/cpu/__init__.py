@@ -36,17 +36,23 @@ def _arrays(*tensors: Tensor) -> list[Any]:
 class _PointScores(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, kernels: ModuleType, points: Tensor, centre: Tensor, size: Tensor, temperature: float
+        ctx: Any,
+        kernels: ModuleType,
+        points: Tensor,
+        centre: Tensor,
+        size: Tensor,
+        temperature: float,
+        wanted: Tensor | None,
     ) -> Tensor:
         ctx.save_for_backward(points, centre, size)
-        ctx.kernels, ctx.temperature = kernels, temperature
-        scores = torch.empty(len(points), len(centre))
+        ctx.kernels, ctx.temperature, ctx.wanted = kernels, temperature, wanted
+        scores = torch.ones(len(points), len(centre)) if wanted is None else wanted.float()
         x, c, s = _arrays(points, centre, size)
 
         def work(labels: slice) -> None:
             for start in range(0, len(x), _ROWS_IN_CACHE):
                 rows = slice(start, start + _ROWS_IN_CACHE)
-                block = torch.empty(len(c[labels]), len(x[rows])).numpy()
+                block = scores.numpy()[rows, labels].T.copy()
                 kernels.forward(x[rows], c[labels], s[labels], temperature, block)
                 scores.numpy()[rows, labels] = block.T
 
@@ -56,6 +62,7 @@ class _PointScores(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         d_centre, d_size = (torch.empty(ctx.saved_tensors[1].shape) for _ in range(2))
+        upstream = upstream if ctx.wanted is None else upstream * ctx.wanted
         x, c, s, by_label, d_c, d_s = _arrays(*ctx.saved_tensors, upstream.T, d_centre, d_size)
 
         def work(labels: slice) -> Tensor:
@@ -65,7 +72,7 @@ class _PointScores(torch.autograd.Function):
             return d_points
 
         first, *rest = _over_labels(work, len(c))
-        return None, sum(rest, first), d_centre, d_size, None
+        return None, sum(rest, first), d_centre, d_size, None, None
 
 
 class _Containment(torch.autograd.Function):
@@ -126,13 +133,15 @@ def positive(raw: Tensor) -> Tensor:
     return widths
 
 
-def mbm_log_probability(points: Tensor, centre: Tensor, half_width: Tensor, temperature: float) -> Tensor:
-    scores: Tensor = _PointScores.apply(mbm, points, centre, half_width, float(temperature))
+def mbm_log_probability(
+    points: Tensor, centre: Tensor, half_width: Tensor, temperature: float, wanted: Tensor | None = None
+) -> Tensor:
+    scores: Tensor = _PointScores.apply(mbm, points, centre, half_width, float(temperature), wanted)
     return scores
 
 
 def boxe_squared_distance(points: Tensor, centre: Tensor, width: Tensor) -> Tensor:
-    distances: Tensor = _PointScores.apply(boxe, points, centre, width, 1.0)
+    distances: Tensor = _PointScores.apply(boxe, points, centre, width, 1.0, None)
     return distances
 
 

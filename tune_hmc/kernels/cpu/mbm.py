@@ -83,9 +83,12 @@ def _soften_gradients(inputs: Vectors, gradients: Vectors, upstream: Real, per_t
 
 @kernel
 def forward(points: Floats, centre: Floats, half_width: Floats, temperature: float, out: Floats) -> None:
+    """Cells of `out` that hold 0 are skipped."""
     per_temperature = float32(1 / temperature)
     for label in range(len(centre)):
         for row in range(len(points)):
+            if out[label, row] == ZERO:
+                continue
             # A literal flag gives each case a loop of its own.
             score, n_near = _score(points[row], centre[label], half_width[label], per_temperature, False)
             if n_near * _MOST_GAP * per_temperature > _NEGLIGIBLE * -score:

@@ -13,12 +13,14 @@ from tune_hmc.kernels.optimiser import AdamWGroup, AdamWState
 
 class _PointScores(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, centre: Tensor, size: Tensor, temperature: float, boxe: bool) -> Tensor:
+    def forward(
+        ctx: Any, x: Tensor, centre: Tensor, size: Tensor, temperature: float, boxe: bool, wanted: Tensor | None
+    ) -> Tensor:
         inputs, tile = (x.contiguous(), centre.contiguous(), size.contiguous()), points.FORWARD_TILE
         (n_rows, width), n_labels = x.shape, len(centre)
         ctx.save_for_backward(*inputs)
-        ctx.arguments = 1 / temperature, n_rows, n_labels, width, boxe
-        scores = x.new_empty(n_rows, n_labels)
+        ctx.arguments, ctx.wanted = (1 / temperature, n_rows, n_labels, width, boxe, wanted is not None), wanted
+        scores = x.new_empty(n_rows, n_labels) if wanted is None else wanted.float().contiguous()
         grid = cdiv(n_labels, tile["LABELS"]), cdiv(n_rows, tile["ROWS"])
         points.forward[grid](*inputs, scores, *ctx.arguments, **tile)
         return scores
@@ -27,9 +29,10 @@ class _PointScores(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         (x, centre, size), tile = ctx.saved_tensors, points.BACKWARD_TILE
         gradients = torch.zeros_like(x), torch.empty_like(centre), torch.empty_like(size)
+        upstream = upstream if ctx.wanted is None else upstream * ctx.wanted
         grid = cdiv(len(centre), tile["LABELS"]), cdiv(centre.shape[1], tile["DIMS"])
         points.backward[grid](x, centre, size, upstream.contiguous(), *gradients, *ctx.arguments, **tile)
-        return *gradients, None, None
+        return *gradients, None, None, None
 
 
 class _Containment(torch.autograd.Function):
@@ -51,13 +54,15 @@ class _Containment(torch.autograd.Function):
         return *gradients, None, None
 
 
-def mbm_log_probability(points: Tensor, centre: Tensor, half_width: Tensor, temperature: float) -> Tensor:
-    scores: Tensor = _PointScores.apply(points, centre, half_width, temperature, False)
+def mbm_log_probability(
+    points: Tensor, centre: Tensor, half_width: Tensor, temperature: float, wanted: Tensor | None = None
+) -> Tensor:
+    scores: Tensor = _PointScores.apply(points, centre, half_width, temperature, False, wanted)
     return scores
 
 
 def boxe_squared_distance(points: Tensor, centre: Tensor, width: Tensor) -> Tensor:
-    distances: Tensor = _PointScores.apply(points, centre, width, 1.0, True)
+    distances: Tensor = _PointScores.apply(points, centre, width, 1.0, True, None)
     return distances
 
 

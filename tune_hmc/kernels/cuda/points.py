@@ -81,13 +81,20 @@ def forward(
     n_labels: tl.tensor,
     width: tl.tensor,
     BOXE: tl.constexpr,
+    SAMPLED: tl.constexpr,
     ROWS: tl.constexpr,
     LABELS: tl.constexpr,
     DIMS: tl.constexpr,
 ) -> None:
+    """If `SAMPLED`, cells of `out` that hold 0 keep it, and a tile of such cells is skipped."""
     # Past the end, a tile repeats the last label or row, so that no load needs a mask for them.
     labels = tl.minimum(tl.program_id(0) * LABELS + tl.arange(0, LABELS), n_labels - 1)[None, :, None]
     rows = tl.minimum(tl.program_id(1) * ROWS + tl.arange(0, ROWS), n_rows - 1)[:, None, None]
+    cells, wanted = out + rows * n_labels + labels, tl.full((ROWS, LABELS, 1), True, tl.int1)
+    if SAMPLED:
+        wanted = tl.load(cells) != 0
+        if tl.max(wanted.to(tl.int32)) == 0:
+            return
     x, c, s = points + rows * width, centre + labels * width, size + labels * width
     if BOXE:
         scores, _ = _sum_terms(x, c, s, per_temperature, width, "boxe", DIMS)
@@ -97,7 +104,7 @@ def forward(
         if tl.max(needs_mending.to(tl.int32)):
             mended, _ = _sum_terms(x, c, s, per_temperature, width, "soft", DIMS)
             scores = tl.where(needs_mending, mended, scores)  # so that no row's score depends on its neighbours
-    tl.store(out + rows * n_labels + labels, scores)
+    tl.store(cells, scores, wanted)
 
 
 @triton.jit(do_not_specialize=SIZES)
@@ -114,6 +121,7 @@ def backward(
     n_labels: tl.tensor,
     width: tl.tensor,
     BOXE: tl.constexpr,
+    SAMPLED: tl.constexpr,
     LABELS: tl.constexpr,
     DIMS: tl.constexpr,
 ) -> None:
@@ -126,24 +134,25 @@ def backward(
     is_thin = tl.min(reach) < NEAR  # only then can an input be near both faces
     d_c, d_s = tl.zeros((LABELS, DIMS), tl.float32), tl.zeros((LABELS, DIMS), tl.float32)
     for row in range(n_rows):
-        offset = tl.load(points + row * width + dims, dims < width, 0.0) - c
         weight = tl.load(upstream + row * n_labels + labels, labels < n_labels, 0.0)
-        if BOXE:
-            distance, by_distance, by_size = _boxe_distance(tl.abs(offset), s)
-            push = 2.0 * weight * distance * by_distance
-            d_s += 2.0 * weight * distance * by_size
-        else:
-            beyond = tl.abs(offset) - reach
-            # The slope hardly changes over a few β, so the hard gap serves for it.
-            slope = weight * per_temperature * volume_loss_slope(positive_part(beyond) * per_temperature)
-            push = -slope * soft_step(beyond)
-            d_s -= push
-            if is_thin:
-                far = slope * soft_step(-tl.abs(offset) - reach)
-                push += far
-                d_s += far
-        push = tl.where(offset > 0, push, -push)
-        d_c -= push
-        tl.atomic_add(d_points + row * width + dims, tl.sum(push, 0, keep_dims=True), dims < width, sem="relaxed")
+        if not SAMPLED or tl.max(tl.abs(weight)) != 0:
+            offset = tl.load(points + row * width + dims, dims < width, 0.0) - c
+            if BOXE:
+                distance, by_distance, by_size = _boxe_distance(tl.abs(offset), s)
+                push = 2.0 * weight * distance * by_distance
+                d_s += 2.0 * weight * distance * by_size
+            else:
+                beyond = tl.abs(offset) - reach
+                # The slope hardly changes over a few β, so the hard gap serves for it.
+                slope = weight * per_temperature * volume_loss_slope(positive_part(beyond) * per_temperature)
+                push = -slope * soft_step(beyond)
+                d_s -= push
+                if is_thin:
+                    far = slope * soft_step(-tl.abs(offset) - reach)
+                    push += far
+                    d_s += far
+            push = tl.where(offset > 0, push, -push)
+            d_c -= push
+            tl.atomic_add(d_points + row * width + dims, tl.sum(push, 0, keep_dims=True), dims < width, sem="relaxed")
     tl.store(d_centre + tile, d_c, in_boxes)
     tl.store(d_size + tile, d_s, in_boxes)

@@ -18,11 +18,16 @@ from tune_hmc.spaces.hyperparameters import Hyperparameters
 class Network(Fitted):
     def __init__(self, model: Model) -> None:
         self.model, self.link = model, model.link
+        self.sketches = isinstance(model, EmbeddingModel) and model.sketches
 
     @torch.no_grad()
     def score(self, inputs: Inputs) -> Tensor:
         scores: Tensor = self.model(inputs.dense)
         return scores
+
+    def sketch(self, inputs: Inputs) -> Tensor:
+        assert isinstance(self.model, EmbeddingModel)
+        return self.model.sketch(inputs.dense)
 
     def decision_scores(self, scores: Tensor) -> Tensor:
         return self.model.decision_scores(scores)
