@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster lint
+.PHONY: install demo test test-quick test-cluster lint
 
 install: .venv/.installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest
+
+test-quick: install
+	$(BIN)/pytest -m "not slow and not cluster"
 
 test-cluster: install
 	$(BIN)/pytest -m cluster

@@ -26,8 +26,6 @@ parameters:
   label_sample_percent: {value: 30}
 
 per_model:
-  mbm, mbm-t, boxe:  # box scoring costs many times a matrix product
-    hidden_dim: {values: [128, 256], start: 256, max_work: 1e9}
   mbm, mbm-t:
     lr: {min: 1e-3, max: 5e-3, distribution: log_uniform_values, start: [2e-3, 2e-3, 4e-3]}
     weight_decay: {min: 0.01, max: 0.5, distribution: log_uniform_values, start: [0.3, 0.03, 0.3]}
@@ -42,14 +40,13 @@ per_model:
     label_init_scale: {values: [0.3, 1], start: [0.3, 1, 1]}
     label_lr_factor: {value: 4}
     width_lr_factor: {min: 15, max: 40, distribution: log_uniform_values, start: [20, 30, 30]}
-    sample_negatives_below: {value: 0.05}
+    sample_negatives_below: {value: 0.1}
   mvm, mvm-t, chmcnn:
     label_init_scale: {value: 0.02}
   boxe:
     label_init_scale: {value: 0.1}
     label_lr_factor: {min: 2, max: 10, distribution: log_uniform_values, start: 5}
   mhm, mhm-t:
-    hidden_dim: {values: [128, 256], start: 128, max_work: 1e9}
     weight_decay: {min: 0.03, max: 0.8, distribution: log_uniform_values, start: [0.1, 0.3, 0.1]}
     activation: {value: softplus}
     dropout: {min: 0, max: 0.1, start: [0.05, 0.02, 0]}

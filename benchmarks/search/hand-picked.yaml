@@ -26,6 +26,7 @@ per_model:
     scaling: {values: [standard, robust, quantile], start: [robust, standard, quantile]}
     volume_temperature: {min: 4, max: 12, start: [7, 9, 5]}
     temperature_at_width: 128
+    sample_negatives_below: 0.25
     label_init_scale: {values: [0.3, 1], start: [0.3, 1, 1]}
     label_lr_factor: 4
     width_lr_factor: {min: 15, max: 40, start: [20, 30, 30]}

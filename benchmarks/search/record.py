@@ -1,6 +1,6 @@
-"""Record a table of trials on `wide.yaml`, with their validation curves. A GPU does thousands in minutes.
+"""Record a table of trials on `wide.yaml`, with their validation curves.
 
-python benchmarks/search/record.py TRIALS.jsonl --seconds 300 --workers 15
+python benchmarks/search/record.py TRIALS.jsonl --seconds 3000 --workers 2
 
 It appends to the file. A trial's `origin` says where its configuration is from:
 
@@ -18,10 +18,12 @@ import random
 import time
 from collections import defaultdict
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+from dataclasses import replace
 from functools import cache
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from tune_hmc.learners.base import DivergedError
@@ -36,7 +38,8 @@ from tune_hmc.training.phases import phase_data
 
 SPACE = load_space(Path(__file__).with_name("wide.yaml"))
 SETTINGS = [(dataset, model) for dataset in SPACE.datasets for model in SPACE.models]
-SHARE_FOR_SIBLINGS = 0.22
+SHARE_FOR_SIBLINGS = 0.13
+MAX_ROWS = 2000
 
 
 @cache
@@ -46,7 +49,12 @@ def parameters(model, space=None):
 
 @cache
 def loaded(dataset):
-    return load(resolve([dataset])[0])
+    whole = load(resolve([dataset])[0])
+    splits = {"train": whole.train, "valid": whole.valid}
+    rows = {
+        name: np.sort(np.random.default_rng(0).permutation(len(split))[:MAX_ROWS]) for name, split in splits.items()
+    }
+    return replace(whole, **{name: split.take(rows[name]) for name, split in splits.items()})
 
 
 def with_curves(trial):
@@ -55,7 +63,7 @@ def with_curves(trial):
     learner, dataset = LEARNERS[trial["model"]], loaded(trial["dataset"])
     hyper = learner.Hyper(**trial["configuration"])
     data = phase_data(dataset, "search", hyper.scaling, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
-    curves = []
+    curves, start = [], time.process_time()
     try:
         for fitted in learner.fit(data.training, dataset.taxonomy, hyper, seed=0):
             precision = torch.cat(
@@ -66,7 +74,7 @@ def with_curves(trial):
                 break
     except DivergedError:
         curves = []
-    return trial | {"curves": curves}
+    return trial | {"curves": curves, "seconds": round(time.process_time() - start, 2)}
 
 
 def draw(domain, generator, near=None):

@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import average_precision_score, precision_recall_fscore_support
+from sklearn.metrics import average_precision_score, f1_score, precision_recall_fscore_support
 
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.metrics.coherence import Hierarchy
@@ -67,6 +67,8 @@ def test_every_metric(problem):
         "h_precision": 100 * sets[0],
         "h_recall": 100 * sets[1],
         "h_f1": 100 * sets[2],
+        "micro_f1": 100 * sets[2],
+        "macro_f1": 100 * np.mean([f1_score(truth[:, n], coherent[:, n] >= 1) for n in np.flatnonzero(truth.any(0))] or 0),
     })  # fmt: skip
 
 

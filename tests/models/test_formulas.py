@@ -1,16 +1,21 @@
 """Each model's shortcut against the formula as it is printed."""
 
+from unittest import mock
+
 import pytest
 import torch
 from torch.nn import functional
 
-from tune_hmc import load_dataset
+from tune_hmc import kernels, load_dataset
 from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.base import Task
 from tune_hmc.models.boxe import margin_terms
+from tune_hmc.models.mbm import MIN_ESTIMATED_ROWS
 from tune_hmc.models.registry import MODELS
 from tune_hmc.readers.builtin import make_dataset
 from tune_hmc.training.final import final_run
+from tune_hmc.training.trial import SearchTrial, Validation
 
 DATASET = make_dataset(n_rows=400, n_labels=30, n_features=6, dag=True)
 FEATURES = torch.tensor(DATASET.test.features.to_numpy())
@@ -91,17 +96,36 @@ def test_row_weighting_is_a_weighted_mean_of_the_rows_losses(name):
     torch.testing.assert_close(weighted.loss(FEATURES, TRUTH), (weights * by_row).sum() / weights.sum())
 
 
-def test_sampling_negatives_skips_most_and_keeps_the_mean_gradient():
-    torch.manual_seed(0)
-    scores = torch.linspace(-6, -1, 30).repeat(20_000, 1).requires_grad_()
-    truth = TRUTH[0].expand_as(scores)
-    whole, sampled = (
-        torch.autograd.grad(build("mbm", sample_negatives_below=below).log_loss(scores, truth).sum(), scores)[0]
-        for below in (0, 0.2)
+@pytest.mark.parametrize("n_rows", [4, 20])
+def test_sampling_negatives_skips_most_and_keeps_the_mean_gradient(n_rows):
+    def mean_gradient(below, n_steps):
+        model = build("mbm", sample_negatives_below=below, volume_temperature=0.5, label_init_scale=3)
+        for _ in range(n_steps):
+            (model.loss(FEATURES[:n_rows], TRUTH[:n_rows]) / n_steps).backward()
+        return model.centre.grad * ~TRUTH[:n_rows].any(0)[:, None], model.centre.grad
+
+    (whole_negative, whole), (negative, sampled) = mean_gradient(0, 1), mean_gradient(0.5, 1500)
+    assert (sampled - whole).norm() < 0.02 * whole.norm()
+    assert (negative - whole_negative).norm() < 0.2 * whole_negative.norm()
+    with mock.patch.object(kernels, "mbm_log_probability", wraps=kernels.mbm_log_probability) as scoring:
+        mean_gradient(0.5, 1)
+    if n_rows >= MIN_ESTIMATED_ROWS:
+        wanted = scoring.call_args.args[-1]
+        assert wanted[TRUTH[:n_rows]].all()
+        assert wanted.float().mean() < 0.4
+
+
+def test_a_sketch_finds_the_epoch_and_exact_scores_are_recorded():
+    hyper = MODELS["mbm"].Hyper(hidden_dim=32, lr=1e-2, sample_negatives_below=0.25)
+    trial = SearchTrial(
+        DATASET, ModelSpec("mbm").learner(), hyper, max_epochs=60, patience=3, device=torch.device("cpu")
     )
-    assert (sampled == 0).float().mean() > 0.5
-    assert torch.equal(sampled[truth], whole[truth])
-    torch.testing.assert_close(sampled.mean(0), whole.mean(0), rtol=0.2, atol=0)
+    sketched, exact = zip(
+        *((score, mean_average_precision(Validation(trial.latest, trial.folds))) for score in trial), strict=True
+    )
+    assert sketched != exact
+    assert sketched == pytest.approx(exact, abs=0.5)
+    assert trial.best().score == exact[trial.best_epoch - 1] != exact[-1]
 
 
 def test_layer_norm_makes_the_encoding_blind_to_the_scale_of_its_first_layer():

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 import torch
@@ -19,9 +20,10 @@ from tune_hmc.readers.builtin import make_dataset
 from tune_hmc.search.checks.machine import check_cards
 from tune_hmc.search.jobs import TrialJob
 from tune_hmc.search.worker import work
-from tune_hmc.spaces.space import Protocol
+from tune_hmc.spaces.space import Objective, Protocol
 from tune_hmc.training.final import final_run
 from tune_hmc.training.phases import phase_data
+from tune_hmc.training.trial import SearchTrial
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")]
 CARD, CPU = torch.device("cuda"), torch.device("cpu")
@@ -52,6 +54,25 @@ def test_learns_as_on_a_cpu(name):
     assert card.metrics["map"] == pytest.approx(cpu.metrics["map"], abs=3)
     loaded = Predictor.from_files(card.files()).raw_scores(card.sample)
     assert (loaded - card.tested).norm() / card.tested.norm() < 1e-4
+
+
+@pytest.mark.parametrize(("name", "values"), [("mbm", {}), ("mbm-t", {"target_cv": 0.1})])
+def test_sampled_negatives_train_as_well_as_all(name, values):
+    def best(**sampling):
+        hyper = MODELS[name].Hyper(hidden_dim=64, lr=5e-3, batch_size=32, averaging_epochs=1, **values, **sampling)
+        trial = SearchTrial(DATASET, ModelSpec(name).learner(), hyper, max_epochs=20, patience=20, device=CARD)
+        assert max(trial) == pytest.approx(trial.best().score, abs=0.5)
+        return trial.best().score
+
+    assert best(sample_negatives_below=0.25) == pytest.approx(best(), abs=3)
+
+
+@pytest.mark.parametrize("objective", get_args(Objective))
+def test_every_objective_follows_folds(objective):
+    rules = {"max_epochs": 4, "patience": 4, "objective": objective, "folds": 2}
+    hyper, learner = MODELS["mvm"].Hyper(lr=5e-3), ModelSpec("mvm").learner()
+    card, cpu = (max(SearchTrial(DATASET, learner, hyper, device=device, **rules)) for device in (CARD, CPU))
+    assert card == pytest.approx(cpu, abs=4)
 
 
 @pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.trains])

@@ -22,7 +22,8 @@ from tune_hmc.learners.examples import Inputs, chunk_rows
 from tune_hmc.learners.parameters import hyperparameters, setting_parameters
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.spaces.space import load_preset, start_configuration
+from tune_hmc.spaces.portfolio import starts
+from tune_hmc.spaces.space import load_preset
 from tune_hmc.training.trial import SearchTrial
 
 
@@ -81,7 +82,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         spec = one_model(self.model)
         if spec.learner().needs_taxonomy and not dataset.taxonomy.edges.size:
             raise InputError(f"{spec.name} needs a taxonomy")
-        start = setting_parameters(
+        parameters = setting_parameters(
             load_preset("laptop"), "", spec, len(dataset.train) * len(dataset.taxonomy), "laptop"
         )
         given = {
@@ -89,14 +90,15 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             for name in ("lr", "hidden_dim", "layers", "dropout")
             if (value := getattr(self, name)) is not None
         }
-        hyper = hyperparameters(spec.learner(), start_configuration(start) | given | (self.params or {}), "params")
+        first = starts(parameters, spec.name, "auto")[0]
+        hyper = hyperparameters(spec.learner(), first | given | (self.params or {}), "params")
         trial = SearchTrial(
             dataset, spec.learner(), hyper, max_epochs=self.max_epochs, patience=self.patience, device=device, seed=seed
         )
         for _ in trial:
             if trial.best_epoch == trial.epochs:
-                state = {name: tensor.to(CPU, copy=True) for name, tensor in trial.latest.state().items()}
-        data, best = trial.data, trial.best()
+                state = {name: tensor.to(CPU, copy=True) for name, tensor in trial.latest[0].state().items()}
+        data, best = trial.folds[0], trial.best()
         self.best_epoch_, self.threshold_ = best.best_epoch, np.inf if best.threshold is None else best.threshold
         self._fitted = spec.learner().restore(state, data.training.task(dataset.taxonomy), hyper, seed, CPU)
         self._encoding, self._hierarchy = data.encoding, Hierarchy(dataset.taxonomy)

@@ -13,7 +13,8 @@ from tune_hmc.learners.device import default_device
 from tune_hmc.learners.parameters import check_space, hyperparameters, setting_parameters
 from tune_hmc.learners.registry import ModelSpec, resolve_models
 from tune_hmc.spaces.hyperparameters import Configuration
-from tune_hmc.spaces.space import load_preset, load_space, start_configuration
+from tune_hmc.spaces.portfolio import starts
+from tune_hmc.spaces.space import load_preset, load_space
 from tune_hmc.training.final import final_run
 
 
@@ -39,7 +40,7 @@ def train(
     if not space.covers(dataset.name, spec.name) and spec.learner().trains:
         raise InputError(f"{name} has no configuration for {dataset.name} / {spec.name}; try --preset laptop")
     parameters = setting_parameters(space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name)
-    configuration = {"epochs": space.max_epochs} | start_configuration(parameters) | overrides
+    configuration = {"epochs": space.max_epochs} | starts(parameters, spec.name, space.method)[0] | overrides
     hyper = hyperparameters(spec.learner(), configuration, "--set")
     torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))  # torch overlooks a container's quota
     try:

@@ -27,11 +27,13 @@ def status(run: Annotated[Path, typer.Argument(help="A run folder.")], as_json: 
             "failed" if setting.failure else "finished" if setting.is_finished else "open",
             f"{len(setting.trials)}/{setting.entry.n_trials}",
             f"{len(setting.results)}/{setting.entry.n_seeds}",
-            f"{setting.best.valid_map:.2f}" if setting.best else "",
+            f"{setting.best.score:.2f}" if setting.best else "",
         )
         for setting in history.settings.values()
     ]
-    print_table([("Setting", "State", "Trials", "Final runs", "Validation MAP"), *rows], n_label_columns=2)
+    print_table(
+        [("Setting", "State", "Trials", "Final runs", f"Validation {history.objective}"), *rows], n_label_columns=2
+    )
     print(f"\n{counts['settings_finished']} of {counts['settings_total']} settings are finished.")
     for setting in (setting for setting in history.settings.values() if setting.failure):
         print(f"No result for {setting.name}: {setting.failure}")

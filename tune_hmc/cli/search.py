@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -10,6 +10,7 @@ from tune_hmc.api import functions
 from tune_hmc.cli import options
 from tune_hmc.cli.options import option
 from tune_hmc.cli.output import print_report, print_table, tell
+from tune_hmc.spaces.space import Objective
 
 BUDGET, CLUSTER = "Budget", "Cluster"
 
@@ -25,6 +26,11 @@ def search(
     models: Annotated[str | None, option("Names, suites (paper, all) or FILE.py:Class.", metavar="A,B")] = None,
     out: Annotated[Path | None, option("The run folder; an existing run is resumed. Default: runs/PRESET.")] = None,
     data_dir: options.DataDir = None,
+    objective: Annotated[
+        str | None, option(f"What to optimise: {', '.join(get_args(Objective))}. Default: map.", metavar="NAME")
+    ] = None,
+    folds: Annotated[int | None, option("Score each trial by cross-validation, with this many folds.")] = None,
+    sharing: Annotated[bool | None, option("Try what has won on the run's other datasets. Default: yes.")] = None,
     skip_missing: Annotated[
         bool, typer.Option("--skip-missing", help="Go on without datasets that cannot be downloaded.")
     ] = False,

@@ -1,10 +1,14 @@
 """From scores to label sets: choosing the threshold, and judging what it gives."""
 
 import math
-from collections import Counter
+
+import torch
+from torch import Tensor
 
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import Chunks, Mapped, PrecisionRecall
+
+MACRO_CANDIDATES = 64
 
 
 def decision_threshold(chunks: Chunks, hierarchy: Hierarchy) -> float | None:
@@ -16,16 +20,47 @@ def decision_threshold(chunks: Chunks, hierarchy: Hierarchy) -> float | None:
     return (lowest_in + highest_out) / 2 if math.isfinite(highest_out) else lowest_in
 
 
+def macro_threshold(chunks: Chunks, hierarchy: Hierarchy) -> float | None:
+    """The one with the highest macro F1, among thresholds that are spread evenly over the true cells' scores."""
+    coherent = Mapped(hierarchy.min_of_ancestors, chunks)
+    true_scores = torch.cat([scores[truth] for scores, truth in coherent]).unique()
+    if not len(true_scores):
+        return None
+    candidates = true_scores[:: math.ceil(len(true_scores) / MACRO_CANDIDATES)].contiguous()
+    return candidates[_macro_f1(*_label_counts(coherent, candidates)).argmax()].item()
+
+
 def label_set_metrics(chunks: Chunks, hierarchy: Hierarchy, threshold: float) -> dict[str, float]:
-    """Hierarchical precision, recall and F1 of the coherent sets, and the violations per row in the raw ones."""
-    total: Counter[str] = Counter()
-    for scores, truth in chunks:
-        predicted = hierarchy.min_of_ancestors(scores) >= threshold
-        cells = {"hits": predicted & truth, "predicted": predicted, "true": truth}
-        total.update({name: int(mask.count_nonzero()) for name, mask in cells.items()})
-        total.update(rows=len(scores), violations=hierarchy.violations((scores >= threshold).float()))
-    return ({"ghv_thresholded": total["violations"] / total["rows"]} if hierarchy.pairs.numel() else {}) | {
-        "h_precision": 100 * total["hits"] / max(1, total["predicted"]),
-        "h_recall": 100 * total["hits"] / max(1, total["true"]),
-        "h_f1": 200 * total["hits"] / max(1, total["predicted"] + total["true"]),
+    """Precision, recall and F1 of the coherent sets, and the violations per row in the raw ones."""
+    counts = _label_counts(Mapped(hierarchy.min_of_ancestors, chunks), torch.tensor([threshold]))
+    hits, predicted, true = (int(count.sum()) for count in counts)
+    metrics = {
+        "h_precision": 100 * hits / max(1, predicted),
+        "h_recall": 100 * hits / max(1, true),
+        # The sets include their ancestors, so the hierarchical F1 is their micro-averaged one.
+        **dict.fromkeys(["h_f1", "micro_f1"], 200 * hits / max(1, predicted + true)),
+        "macro_f1": _macro_f1(*counts).item(),
     }
+    if not hierarchy.pairs.numel():
+        return metrics
+    by_chunk = [(hierarchy.violations((scores >= threshold).float()), len(scores)) for scores, _ in chunks]
+    violations, n_rows = map(sum, zip(*by_chunk, strict=True))
+    return {"ghv_thresholded": violations / n_rows} | metrics
+
+
+def _label_counts(chunks: Chunks, thresholds: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Hits and predictions, [thresholds, labels], and true rows, [labels]. The thresholds ascend."""
+    tallies = []
+    for scores, truth in chunks:
+        n_labels, n_bins = scores.shape[1], len(thresholds) + 1
+        reached = torch.bucketize(scores.contiguous(), thresholds.to(scores.device), right=True)
+        bins = reached * n_labels + torch.arange(n_labels, device=scores.device)
+        tally = [cells.flatten().bincount(minlength=n_bins * n_labels) for cells in (bins[truth], bins)]
+        tallies.append(torch.stack(tally).view(2, n_bins, n_labels))
+    hits, predicted = torch.stack(tallies).sum(0).flip(1).cumsum(1).flip(1)
+    return hits[1:], predicted[1:], hits[0]
+
+
+def _macro_f1(hits: Tensor, predicted: Tensor, true: Tensor) -> Tensor:
+    """[thresholds]: the mean F1 of the labels that have a true row."""
+    return (200 * hits.double() / (predicted + true))[:, true > 0].mean(1).nan_to_num()

@@ -32,8 +32,8 @@ MORE_METRICS = [
     Layout(
         "label_sets",
         "Predicted label sets",
-        ["h_precision", "h_recall", "h_f1"],
-        "Hierarchical precision, recall and F1 of the coherent predictions, in percent. The threshold is the winning "
+        ["h_precision", "h_recall", "h_f1", "macro_f1"],
+        "Hierarchical precision, recall and F1 of the coherent predictions, and their macro F1, in percent. The threshold is the winning "
         "search trial's, from the validation split; where there was no search, it is a probability of one half.",
     ),
     Layout(
@@ -59,7 +59,7 @@ EMBEDDINGS = Layout(
     "each), and Spearman's ρ between a label's size and its number of descendants. On derisi_fun the paper has an AUC "
     "of 0.87 for MBM and 0.61 for MVM, and a ρ of 0.50 for MBM.",
 )
-VALIDATION = Layout("validation", "Validation MAP", ["map"], "Of each setting's winning trial, at its best epoch.")
+VALIDATION = "Of each setting's winning trial, at its best epoch."
 EPOCH_TIME = Layout(
     "epoch_time",
     "Time per epoch",
@@ -69,9 +69,10 @@ EPOCH_TIME = Layout(
 
 
 def compared_metrics(results: Results) -> list[str]:
-    """The paper's three, and any that a score file has brought; failing those, whatever there is."""
-    keys = [key for key in results.metrics if key in HEADLINE or key not in METRICS]
-    return keys or list(results.metrics)
+    """The objective, the paper's three, and any that a score file has brought; failing those, whatever there is."""
+    objective = results.objective.key
+    keys = [key for key in results.metrics if key in (objective, *HEADLINE) or key not in METRICS]
+    return sorted(keys, key=lambda key: key != objective) or list(results.metrics)
 
 
 def sections(
@@ -82,6 +83,8 @@ def sections(
     unshown = results.metrics.keys() - comparisons.keys()
     timing = results.results.reindex(columns=["dataset", "model", "train_seconds", "epochs"])
     timing["epoch_seconds"] = timing["train_seconds"] / timing["epochs"]
+    objective = results.objective.key
+    validation = Layout("validation", f"Validation {results.history.objective}", [objective], VALIDATION)
     parts: dict[str, list[ReportTable | Picture | None]] = {
         "Scores": [
             metric_table(results, Layout("scores", "Scores", list(comparisons), SCORES), ranks=comparisons),
@@ -97,7 +100,7 @@ def sections(
         "Ensembles": [metric_table(results, ENSEMBLES, results.ensembles)],
         "Label embeddings": [metric_table(results, EMBEDDINGS), figures.roc(results), figures.label_sizes(results)],
         "The search": [
-            metric_table(results, VALIDATION, results.best.rename(columns={"valid_map": "map"})),
+            metric_table(results, validation, results.validation.rename(columns={"score": objective})),
             figures.progress(results),
             figures.against_width(results, "valid_map", "MAP"),
             figures.against_width(results, "valid_cv", "CV"),

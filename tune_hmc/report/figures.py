@@ -79,10 +79,12 @@ def progress(results: Results) -> Picture | None:
     searched = [setting for setting in results.settings if setting.best and len(setting.trials) > 1]
     if not (datasets := list(dict.fromkeys(setting.entry.dataset for setting in searched))):
         return None
-    figure, grid = panels(datasets, "Seconds spent on the setting's trials", "Best validation MAP")
+    figure, grid = panels(
+        datasets, "Seconds spent on the setting's trials", f"Best validation {results.history.objective}"
+    )
     for setting in searched:
         trials = sorted(setting.trials.values(), key=lambda trial: trial.finished_at)
-        best = np.fmax.accumulate(np.array([trial.valid_map for trial in trials], dtype=float))
+        best = np.fmax.accumulate(np.array([trial.score for trial in trials], dtype=float))
         seconds = np.cumsum([trial.seconds for trial in trials])
         style: dict[str, Any] = look(setting.entry.model, results.models) | {"markevery": [len(trials) - 1]}
         grid[datasets.index(setting.entry.dataset)].step(seconds, best, where="post", **style)

@@ -29,6 +29,8 @@ METRICS = {
         Metric("h_precision", "hP"),
         Metric("h_recall", "hR"),
         Metric("h_f1", "hF1"),
+        Metric("micro_f1", "Micro F1"),
+        Metric("macro_f1", "Macro F1"),
         Metric("rare_map", "Rare-label MAP"),
         Metric("frequency_spearman", "Frequency ρ"),
         Metric("ancestor_auc", "AUC"),
@@ -39,6 +41,7 @@ METRICS = {
         Metric("train_seconds", "Seconds", lower_is_better=True),
     ]
 }
+COLUMNS = {"hierarchical_f1": "h_f1"}  # of the objectives whose name is not their column's
 HEADLINE = ("map", "cmap", "cv")
 
 # In the order of the paper's Table 1.

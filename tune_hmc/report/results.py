@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from tune_hmc.errors import InputError
-from tune_hmc.report.naming import METRICS, Metric, in_order
+from tune_hmc.report.naming import COLUMNS, METRICS, Metric, in_order
 from tune_hmc.report.score_files import read_scores
 from tune_hmc.runs.history import History, SettingHistory
 from tune_hmc.runs.record import read_history
@@ -64,7 +64,7 @@ class Results:
         """One row per search trial."""
         trials = [trial for setting in self.settings for _, trial in sorted(setting.trials.items())]
         parameters = dict.fromkeys(name for trial in trials for name in trial.configuration)
-        last = ["best_epoch", "error"]
+        last = ["best_epoch", "error", "score"]
         rows = [trial.configuration | {key: getattr(trial, key) for key in _TRIAL_COLUMNS + last} for trial in trials]
         frame = pd.DataFrame(rows, columns=[*_TRIAL_COLUMNS, *parameters, *last])
         return frame.astype({"best_epoch": "Int64"})
@@ -79,6 +79,18 @@ class Results:
             if setting.winner or setting.entry.protocol.method == "fixed"
         ]
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["dataset", "model", "valid_map"])
+
+    @property
+    def objective(self) -> Metric:
+        """What the searches optimised; MAP where they differ."""
+        first, *others = self.history.objectives
+        return METRICS["map" if others else COLUMNS.get(first, first)]
+
+    @cached_property
+    def validation(self) -> pd.DataFrame:
+        """One row per setting: its winner's `score`, in the objective."""
+        winners = filter(None, (setting.winner for setting in self.settings))
+        return pd.DataFrame([(w.dataset, w.model, w.score) for w in winners], columns=["dataset", "model", "score"])
 
     @cached_property
     def ensembles(self) -> pd.DataFrame:

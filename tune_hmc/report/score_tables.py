@@ -70,7 +70,7 @@ def _cells(mean: pd.Series, error: pd.Series, metric: Metric, *, marks: bool) ->
 
 
 def chosen_table(results: Results) -> ReportTable | None:
-    valid, test = results.grid("valid_map", frame=results.best).dropna(how="all"), results.grid("map")
+    valid, test = results.grid("score", frame=results.validation).dropna(how="all"), results.grid(results.objective.key)
     if not (valid.count(axis=1) > 1).any() or test.isna().all(axis=None):
         return None
     data = [(*key, valid.loc[key], test.loc[key]) for key in valid.idxmax(axis=1).items()]
@@ -78,12 +78,12 @@ def chosen_table(results: Results) -> ReportTable | None:
         "Each dataset's best model on the validation split, and its mean over seeds on the test split. The bold "
         "figures above are picked on the test split, which flatters them; these are not."
     )
-    figures = pd.DataFrame(data, columns=["dataset", "model", "valid_map", "map"])
+    figures = pd.DataFrame(data, columns=["dataset", "model", f"valid_{results.objective.key}", results.objective.key])
     rows = [
         [Cell(dataset), Cell(title(model)), *(Cell() if pd.isna(score) else Cell(f"{score:.2f}") for score in scores)]
         for dataset, model, *scores in data
     ]
-    header = ["Dataset", "Model", "Validation MAP", "Test MAP"]
+    header = ["Dataset", "Model", f"Validation {results.history.objective}", f"Test {results.objective.title}"]
     return ReportTable("chosen", "The model to choose", caption, header, rows, figures, n_label_columns=2)
 
 

@@ -96,7 +96,7 @@ def importance_table(results: Results) -> ReportTable | None:
     means = (100 * pd.DataFrame(rows).groupby("model", sort=False).mean()).round(1)
     frame = means.T.rename(columns=title).rename_axis(index="Parameter", columns=None).reset_index()
     caption = (
-        "Optuna's PED-ANOVA on validation MAP, in percent, averaged over the datasets with at least "
+        "Optuna's PED-ANOVA on the validation score, in percent, averaged over the datasets with at least "
         f"{MIN_TRIALS_FOR_IMPORTANCE} scored trials. A pruned trial counts with its best score. It is only a hint."
     )
     return ReportTable.of_frame("importance", "Parameter importance", caption, frame)
@@ -105,7 +105,7 @@ def importance_table(results: Results) -> ReportTable | None:
 def _importances(setting: SettingHistory) -> dict[str, float]:
     scored = [trial for trial in setting.trials.values() if trial.state != "failed"]
     varying = distributions(setting.entry.parameters)
-    if len(scored) < MIN_TRIALS_FOR_IMPORTANCE or len({trial.valid_map for trial in scored}) < 2 or not varying:
+    if len(scored) < MIN_TRIALS_FOR_IMPORTANCE or len({trial.score for trial in scored}) < 2 or not varying:
         return {}
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(direction="maximize")

@@ -29,9 +29,6 @@ class SettingEntry(BaseModel):
     model_code: str | None
     protocol: Protocol
     parameters: Parameters
-    objective: str = "map"
-    folds: int = 1
-    """Over which a trial is scored; 1 is the validation split."""
     n_asked: int
     n_trials: int
     """The trials that were asked for, less those that a time budget has no room for, plus those that it cut short."""
@@ -51,8 +48,7 @@ class SettingEntry(BaseModel):
             name: domain.choices[0] if domain.is_fixed else domain.model_dump(exclude_none=True)
             for name, domain in self.parameters.items()
         }
-        scoring = {"the objective": self.objective, "the folds": self.folds}
-        return {"the model's code": self.model_code, **scoring, **self.protocol.model_dump(), **domains}
+        return {"the model's code": self.model_code, **self.protocol.model_dump(), **domains}
 
 
 class JobEntry(BaseModel):

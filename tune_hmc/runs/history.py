@@ -15,6 +15,7 @@ from tune_hmc.runs.entries import (
     TrialEntry,
 )
 from tune_hmc.spaces.hyperparameters import Configuration
+from tune_hmc.spaces.space import OBJECTIVE_TITLES, Objective
 
 
 @dataclass(eq=False)
@@ -103,6 +104,15 @@ class History:
     meta: dict[str, Any] = field(default_factory=dict)
     """`space_name`, `space` and `choices` of the last search, `versions` of each, and `left_out` (name -> reason)."""
 
+    @property
+    def objectives(self) -> list[Objective]:
+        """One dataset has one, but a run of several may have more."""
+        return list(dict.fromkeys(setting.entry.protocol.objective for setting in self.settings.values())) or ["map"]
+
+    @property
+    def objective(self) -> str:
+        return " or ".join(OBJECTIVE_TITLES[objective] for objective in self.objectives)
+
     def status(self) -> dict[str, int]:
         jobs = [job for setting in self.settings.values() for job in setting.jobs]
         return {
@@ -117,7 +127,12 @@ class History:
         for name, dataset in other.datasets.items():
             if parts := changed_parts(self.datasets.setdefault(name, dataset), dataset):
                 raise InputError(f"{place}: its {name!r} is not the data of the runs before it ({parts} differ)")
+        scorings = {
+            dataset: setting.entry.protocol.scoring for (dataset, _), setting in self.settings.items() if setting.best
+        }
         for key, setting in other.settings.items():
+            if setting.best and (was := scorings.get(key[0])) not in (None, setting.entry.protocol.scoring):
+                raise InputError(f"{place}: in a run before it, {key[0]} was searched with {was}; report them apart")
             if key in self.settings and self.settings[key].jobs and setting.jobs:
                 raise InputError(f"{place}: {setting.name} is also in a run before it; report the two separately")
             if key not in self.settings or setting.jobs:

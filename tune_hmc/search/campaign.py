@@ -31,13 +31,7 @@ class Campaign:
         self.capacity, self._cpus, self._say, self._budget = capacity, request.cpus_per_trial, say, budget
         self.stall_seconds = request.stall_seconds
         self.searches = [
-            SettingSearch(
-                setting,
-                history.settings[setting.entry.dataset, setting.entry.model],
-                record,
-                request,
-                capacity.gpu_share(setting.peak_bytes, request),
-            )
+            SettingSearch(setting, history, record, request, capacity.gpu_share(setting.peak_bytes, request))
             for setting in sorted(plan.settings, key=lambda setting: -setting.total_seconds())
         ]
         self._by_key = {(search.history.entry.dataset, search.history.entry.model): search for search in self.searches}

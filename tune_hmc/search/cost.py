@@ -42,7 +42,7 @@ def epoch_seconds(learner: Learner, hyper: Hyperparameters, size: Size, speed: S
     return size.train / hyper.batch_size * per_step + (size.train + size.valid / 2) * per_row
 
 
-def peak_bytes(learner: Learner, hyper: Hyperparameters, size: Size) -> float:
+def peak_bytes(learner: Learner, hyper: Hyperparameters, size: Size, folds: int = 1) -> float:
     """Of a job on a GPU, with the process's CUDA context."""
     # Weights, gradients, Adam's two moments, the average, the best epoch's copy, and transformed boxes.
     weights = 9 * sum(_weights(learner, hyper, size))
@@ -51,4 +51,4 @@ def peak_bytes(learner: Learner, hyper: Hyperparameters, size: Size) -> float:
     # The metrics take some tens of values per score, and the taxonomy loss some per label and dimension.
     labels = size.labels * (28 * rows + 10 * hyper.hidden_dim)
     data = 3 * (size.train + size.valid) * size.features
-    return CUDA_CONTEXT_BYTES + 0.25 * GIB + 4 * (weights + activations + labels + data)
+    return CUDA_CONTEXT_BYTES + 0.25 * GIB + 4 * folds * (weights + activations + labels + data)

@@ -1,6 +1,5 @@
 """The settings that a search will run. Planning needs neither Ray nor the benchmarks' files."""
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -17,10 +16,13 @@ from tune_hmc.readers.loading import load
 from tune_hmc.readers.spec import DatasetSpec, resolve
 from tune_hmc.runs.entries import DatasetEntry, SettingEntry
 from tune_hmc.runs.history import History
+from tune_hmc.search.methods.grid import n_points
 from tune_hmc.search.request import Request
 from tune_hmc.search.setting import Setting
 from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.space import Space, n_starts
+
+MIN_AUTO_TRIALS = 3
 
 
 @dataclass
@@ -87,7 +89,7 @@ def make_plan(
             elif reason := _why_not(plan, spec.name, model):
                 plan.left_out[f"{spec.name} / {model.name}"] = reason
             else:
-                plan.settings.append(_setting(plan, spec.name, model))
+                plan.settings.append(_setting(plan, spec.name, model, recorded.entry if recorded else None))
     if not plan.settings:
         raise InputError("nothing to run: " + "; ".join(f"{name}: {why}" for name, why in plan.left_out.items()))
     return plan
@@ -101,7 +103,7 @@ def _split_as_recorded(spec: DatasetSpec, history: History) -> DatasetSpec:
 
 def _as_recorded(plan: Plan, entry: SettingEntry, model: ModelSpec, request: Request) -> Setting | None:
     """With the space and the budget that it was last asked for, unless this command changes them."""
-    if request.trials or request.max_epochs or entry.model_code != model.code_digest:
+    if request.overrides.keys() - {"seeds"} or entry.model_code != model.code_digest:
         return None
     n_seeds = entry.n_seeds if request.seeds is None else request.seeds
     asked = entry.model_copy(update={"n_trials": entry.n_asked, "n_seeds": n_seeds})
@@ -145,11 +147,14 @@ def _why_not(plan: Plan, dataset: str, model: ModelSpec) -> str | None:
     return None
 
 
-def _setting(plan: Plan, dataset: str, model: ModelSpec) -> Setting:
+def _setting(plan: Plan, dataset: str, model: ModelSpec, recorded: SettingEntry | None) -> Setting:
     space, place, size = plan.space, plan.space_name, _size(plan, dataset)
+    if recorded and recorded.protocol.method == "tpe" and "method" not in space.model_fields_set:
+        space = space.model_copy(update={"method": "tpe"})  # the default of format 1
     parameters = setting_parameters(space, dataset, model, size.train * size.labels, place)
+    if space.folds > (n_rows := size.train + size.valid):
+        raise InputError(f"{dataset}: its {n_rows} training and validation rows cannot make {space.folds} folds")
     varying = [name for name, domain in parameters.items() if not domain.is_fixed]
-    n_points = math.prod(len(domain.choices) for domain in parameters.values())  # 0 with a range
     if space.method == "fixed":
         if varying:
             raise InputError(f"{place}: the method is `fixed`, but {varying[0]} has several values")
@@ -159,13 +164,17 @@ def _setting(plan: Plan, dataset: str, model: ModelSpec) -> Setting:
     elif "epochs" in parameters:
         raise InputError(f"{place}: a search finds `epochs` itself; set `max_epochs`, or use `method: fixed`")
     elif space.method == "grid":
-        if not n_points:
+        if not all(domain.choices for domain in parameters.values()):
             raise InputError(f"{place}: a grid needs `values`, not `min` and `max`, for every parameter")
-        n_trials = min(n_points, space.trials) if "trials" in space.model_fields_set else n_points
+        n_trials = n_points(parameters)
+        n_trials = min(n_trials, space.trials) if "trials" in space.model_fields_set else n_trials
     else:
         n_trials = space.trials if varying else 1
         if space.max_work and "trials" not in plan.choices:
-            n_trials = min(n_trials, max(n_starts(parameters), int(space.max_work / size.train / size.labels)))
+            n_least = max(n_starts(parameters), MIN_AUTO_TRIALS if space.method == "auto" else 1)
+            n_trials = min(n_trials, max(n_least, int(space.max_work / size.train / size.labels)))
+        if space.method == "auto":
+            n_trials = min(n_trials, n_points(parameters) or n_trials)
     entry = SettingEntry(
         dataset=dataset,
         model=model.name,

@@ -13,6 +13,7 @@ from rich.text import Text
 from tune_hmc.errors import RunError
 from tune_hmc.runs.history import SettingHistory
 from tune_hmc.search.campaign import Campaign
+from tune_hmc.spaces.space import OBJECTIVE_TITLES
 from tune_hmc.wording import counted, duration
 
 REFRESH_SECONDS, HEARTBEAT_SECONDS, LONG_WAIT_SECONDS = 0.5, 60, 30
@@ -90,14 +91,15 @@ class Progress:
         )
 
     def _panel(self, campaign: Campaign, n_done: int, n_waiting: int) -> RenderableType:
-        table = Table("Setting", "Trials", "Running", "Best validation MAP", box=None, pad_edge=False)
+        objective = OBJECTIVE_TITLES[campaign.searches[0].history.entry.protocol.objective]
+        table = Table("Setting", "Trials", "Running", f"Best validation {objective}", box=None, pad_edge=False)
         for search in [search for search in campaign.searches if search.running][:MAX_ROWS]:
             history = search.history
             table.add_row(
                 Text(history.name),
                 f"{len(history.trials)}/{history.entry.n_trials}",
                 f"{len(search.running)} {next(iter(search.running.values())).kind}",
-                f"{history.best.valid_map:.2f}" if history.best else "",
+                f"{history.best.score:.2f}" if history.best else "",
             )
         bar = ProgressBar(total=len(campaign.searches), completed=n_done, width=60)
         return Group(Text(), table, Text(), bar, Text(), Text(self._headline(campaign, n_done, n_waiting)))
@@ -106,9 +108,8 @@ class Progress:
 def _conclusion(history: SettingHistory) -> str:
     if history.failure:
         return f"{history.name}: FAILED, {history.failure}"
-    figures = (
-        [f"validation MAP {history.best.valid_map:.2f} after {len(history.trials)} trials"] if history.best else []
-    )
+    best, objective = history.best, OBJECTIVE_TITLES[history.entry.protocol.objective]
+    figures = [f"validation {objective} {best.score:.2f} after {len(history.trials)} trials"] if best else []
     if history.results:
         figures.append(f"test MAP {fmean(final.metrics['map'] for final in history.results):.2f}")
     return f"{history.name}: {', '.join(figures) or 'nothing to do'}"

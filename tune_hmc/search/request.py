@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from tune_hmc.errors import InputError
 from tune_hmc.readers.table_options import TableOptions
 from tune_hmc.runs.history import History
-from tune_hmc.spaces.space import Space, load_preset, load_space, parse_space, split_names
+from tune_hmc.spaces.space import Objective, Space, load_preset, load_space, parse_space, split_names
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+\.?\d*)\s*([smhd])\s*"
@@ -30,6 +30,9 @@ class Request(BaseModel):
     trials: int | None = Field(default=None, ge=1)
     seeds: int | None = Field(default=None, ge=0)
     max_epochs: int | None = Field(default=None, ge=1)
+    objective: Objective | None = None
+    folds: int | None = Field(default=None, ge=1)
+    sharing: bool | None = None
     time_budget: float | None = Field(default=None, gt=0)
     stall_timeout: float = Field(default=600, gt=0)
     cpus: int | None = Field(default=None, ge=1)
@@ -107,8 +110,11 @@ class Request(BaseModel):
     def _inherits(self, space_name: str, history: History) -> bool:
         return bool(self.out) and not self.space_name and history.meta.get("space_name") == space_name
 
+    @property
+    def overrides(self) -> dict[str, Any]:
+        keys = {"trials", "seeds", "max_epochs", "objective", "folds", "sharing"}
+        return self.model_dump(include=keys, exclude_none=True)
+
     def choices(self, space_name: str, history: History) -> dict[str, Any]:
         """The flags that override the space. A search that names its folder but no space inherits the run's."""
-        inherits = self._inherits(space_name, history)
-        given = {key: getattr(self, key) for key in ("trials", "seeds", "max_epochs")}
-        return (history.meta["choices"] if inherits else {}) | {key: n for key, n in given.items() if n is not None}
+        return (history.meta["choices"] if self._inherits(space_name, history) else {}) | self.overrides

@@ -1,5 +1,7 @@
 """Entering a plan into a run's record, which may already hold some of it."""
 
+from itertools import product
+
 from tune_hmc.errors import InputError
 from tune_hmc.runs.history import History, changed_parts
 from tune_hmc.runs.record import Record
@@ -43,6 +45,11 @@ def _check_compatible(plan: Plan, history: History, record: Record) -> None:
     for name, entry in plan.dataset_entries.items():
         if name in history.datasets and (parts := changed_parts(history.datasets[name], entry)):
             raise InputError(f"{record.folder}: {name} has changed since this run began ({parts}). {remedy}")
+    planned = {(setting.entry.dataset, setting.entry.model): setting.entry for setting in plan.settings}
+    kept = [setting.entry for key, setting in history.settings.items() if key not in planned and setting.best]
+    for entry, other in product(planned.values(), kept):
+        if entry.dataset == other.dataset and (was := other.protocol.scoring) != entry.protocol.scoring:
+            raise InputError(f"{record.folder}: the models of {entry.dataset} are compared by {was}. {remedy}")
     for setting in plan.settings:
         recorded = history.settings.get((setting.entry.dataset, setting.entry.model))
         has_success = recorded and any(not job.error for job in recorded.jobs)

@@ -10,7 +10,7 @@ from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.runs.entries import SettingEntry
 from tune_hmc.search import cost
 from tune_hmc.spaces.hyperparameters import Hyperparameters
-from tune_hmc.spaces.space import n_starts, start_configuration
+from tune_hmc.spaces.portfolio import starts
 
 TYPICAL_EPOCHS = 40  # at which the authors' runs stopped, give or take
 SIZING = ("hidden_dim", "layers", "batch_size")
@@ -29,7 +29,7 @@ class Setting:
             return speed.step, speed.step
         epoch = fmean(cost.epoch_seconds(model, hyper, self.size, speed) for hyper in self._shapes)
         epochs = self._shapes[0].epochs if protocol.method == "fixed" else min(protocol.max_epochs, TYPICAL_EPOCHS)
-        return epoch * epochs * (0.6 if protocol.rungs else 1), epoch * epochs * 1.2
+        return protocol.folds * epoch * epochs * (0.6 if protocol.rungs else 1), epoch * epochs * 1.2
 
     def total_seconds(self, speed: cost.Speed = cost.CPU_CORE) -> float:
         trial, final = self.seconds(speed)
@@ -40,15 +40,14 @@ class Setting:
         """Of the largest configuration in its space."""
         sizing = (name for name in SIZING if name in self.entry.parameters)
         largest = {name: max(self.entry.parameters[name].extremes) for name in sizing}
-        return cost.peak_bytes(self.model.learner(), self.model.learner().Hyper.model_validate(largest), self.size)
+        learner = self.model.learner()
+        return cost.peak_bytes(learner, learner.Hyper.model_validate(largest), self.size, self.entry.protocol.folds)
 
     @cached_property
     def _shapes(self) -> list[Hyperparameters]:
         """Configurations of the sizes that its trials will have: its starts, or with further trials every choice."""
         parameters, n_trials = self.entry.parameters, self.entry.n_trials
-        configurations = [
-            start_configuration(parameters, trial) for trial in range(max(1, n_trials))[: n_starts(parameters)]
-        ]
+        configurations = starts(parameters, self.entry.model, self.entry.protocol.method)[: max(1, n_trials)]
         if n_trials > len(configurations):
             choices = {
                 name: parameters[name].choices for name in SIZING if name in parameters and parameters[name].choices

@@ -3,15 +3,17 @@
 import math
 import time
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from statistics import fmean
 from typing import Any
 
 from tune_hmc.runs.artefacts import Artefacts, Key
 from tune_hmc.runs.entries import FinalEntry, JobEntry, TrialEntry
-from tune_hmc.runs.history import SettingHistory
+from tune_hmc.runs.history import History
 from tune_hmc.runs.record import Record
 from tune_hmc.search.jobs import EnsembleJob, FinalJob, Job, Outcome, TrialJob
+from tune_hmc.search.methods.siblings import siblings_winners
 from tune_hmc.search.methods.study import Study
 from tune_hmc.search.request import Request
 from tune_hmc.search.setting import Setting
@@ -20,9 +22,9 @@ MAX_TIMES_LOST = 5  # a job that keeps losing its worker is probably what kills 
 
 
 class SettingSearch:
-    def __init__(
-        self, setting: Setting, history: SettingHistory, record: Record, request: Request, gpu_share: float
-    ) -> None:
+    def __init__(self, setting: Setting, run: History, record: Record, request: Request, gpu_share: float) -> None:
+        history = run.settings[setting.entry.dataset, setting.entry.model]
+        self._siblings_winners = partial(siblings_winners, history.entry, run)
         self.setting, self.history, self.gpu_share = setting, history, gpu_share
         self._record, self._request = record, request
         self._artefacts = Artefacts(record.folder, history)
@@ -67,7 +69,8 @@ class SettingSearch:
             trial = fmean(self.trial_seconds[-20:])
         if best := self.history.best:
             size = self.setting.size
-            final = best.seconds * ((best.best_epoch or 1) + 1) / best.epochs * (1 + size.valid / size.train)
+            per_epoch = best.seconds / best.epochs / self.history.entry.protocol.folds
+            final = per_epoch * ((best.best_epoch or 1) + 1) * (1 + size.valid / size.train)
         return trial, final
 
     @property
@@ -128,7 +131,7 @@ class SettingSearch:
             "gpu_share": self.gpu_share,
         }
         if self.is_searching:
-            self._study = self._study or Study(entry, history.trials.values())
+            self._study = self._study or Study(entry, history.trials.values(), self._siblings_winners)
             proposal, to_beat = next(self._proposals), best.score if best else -math.inf
             return TrialJob(
                 trial=next(self._numbers),

@@ -64,17 +64,16 @@ def _outcomes(job: Job, dataset: Dataset) -> Iterator[Outcome]:
 
 def _trial(job: TrialJob, dataset: Dataset, hyper: Hyperparameters, device: torch.device) -> Iterator[Outcome]:
     protocol, rungs = job.protocol, dict[int, float]()
-    limits = {"max_epochs": protocol.max_epochs, "patience": protocol.patience}
-    trial = SearchTrial(dataset, job.model.learner(), hyper, device=device, seed=protocol.search_seed, **limits)
+    rules = protocol.model_dump(include={"max_epochs", "patience", "objective", "folds"})
+    trial = SearchTrial(dataset, job.model.learner(), hyper, device=device, seed=protocol.search_seed, **rules)
 
     def entry(state: str) -> TrialEntry:
-        best = trial.best()
-        return job.entry(state=state, epochs=trial.epochs, rungs=rungs, score=best.valid_map, **asdict(best))
+        return job.entry(state=state, epochs=trial.epochs, rungs=rungs, **asdict(trial.best()))
 
     start, state = time.perf_counter(), "complete"
     for _ in trial:
         if trial.epochs in protocol.rungs:
-            rungs[trial.epochs] = trial.best().valid_map
+            rungs[trial.epochs] = trial.best().score
         if trial.is_finished:
             break
         if job.max_seconds is not None and (time.perf_counter() - start) * (1 + 1 / trial.epochs) > job.max_seconds:
@@ -82,11 +81,10 @@ def _trial(job: TrialJob, dataset: Dataset, hyper: Hyperparameters, device: torc
             break
         if trial.epochs in rungs:
             yield Outcome(entry("pruned"), "at rung")
-    scores, to_beat = trial.best_scores.scores, job.returns_scores_above
-    is_wanted = to_beat is not None and trial.best().valid_map > to_beat and scores.numel() <= MAX_KEPT_SCORES
-    yield Outcome(
-        entry(state), files={"validation.safetensors": saved_tensors({"scores": scores})} if is_wanted else None
-    )
+    folds, to_beat, files = [fold.scores for fold in trial.at_best.scored], job.returns_scores_above, None
+    if to_beat is not None and trial.best().score > to_beat and sum(map(torch.numel, folds)) <= MAX_KEPT_SCORES:
+        files = {"validation.safetensors": saved_tensors({"scores": torch.cat(folds)})}
+    yield Outcome(entry(state), files=files)
 
 
 def _final(job: FinalJob, dataset: Dataset, hyper: Hyperparameters, device: torch.device) -> Outcome:

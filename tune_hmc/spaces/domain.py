@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -65,6 +66,11 @@ class Domain(BaseModel):
         return list(dict.fromkeys(self.values or [])) if self.value is None else [self.value]
 
     @property
+    def points(self) -> Sequence[Value]:
+        """Every value, or none if there is no end to them."""
+        return range(int(self.bounds[0]), int(self.bounds[1]) + 1) if self.is_whole else self.choices
+
+    @property
     def bounds(self) -> tuple[float, float]:
         assert self.min is not None and self.max is not None
         return self.min, self.max
@@ -100,6 +106,16 @@ class Domain(BaseModel):
             return self.choices[len(self.choices) // 2]
         middle = math.sqrt(math.prod(self.bounds)) if self.is_log else sum(self.bounds) / 2
         return round(middle) if self.is_whole else middle
+
+    def nearest(self, value: Value | None) -> Value:
+        """The closest value that it has, or its start if none is close."""
+        numbers = [choice for choice in self.choices if not isinstance(choice, str)]
+        if value is None or isinstance(value, str) or (self.choices and not numbers):
+            return value if value is not None and value in self else self.start_of(0)
+        if numbers:  # by ratio, as widths and rates are spaced; of two as close, the smaller
+            return min(sorted(numbers), key=lambda number: abs(number - value) / (abs(number) + abs(value) or 1))
+        within = min(max(value, self.bounds[0]), self.bounds[1])
+        return round(within) if self.is_whole else float(within)
 
     def within_work(self, n_cells: int) -> "Domain":
         """Apply `max_work` for a dataset with this many training rows × labels. The smallest value stays."""

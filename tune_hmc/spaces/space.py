@@ -11,6 +11,12 @@ from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.hyperparameters import Configuration
 
 Parameters = dict[str, Domain]
+Objective = Literal["map", "cmap", "auprc", "micro_f1", "macro_f1", "hierarchical_f1"]
+OBJECTIVE_TITLES: dict[Objective, str] = {
+    "map": "MAP", "cmap": "CMAP", "auprc": "AU(PRC)", "micro_f1": "micro F1", "macro_f1": "macro F1",
+    "hierarchical_f1": "hierarchical F1",
+}  # fmt: skip
+AUTO_RUNGS = (5, 15, 45, 135)
 
 # A wheel carries the presets inside the package; a checkout has them beside it.
 _PACKAGED = Path(__file__).parent / "presets"
@@ -22,13 +28,23 @@ class Protocol(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    method: Literal["tpe", "random", "grid", "fixed"] = "tpe"
+    method: Literal["auto", "tpe", "random", "grid", "fixed"] = "auto"
+    sharing: bool = True
+    """Whether `auto` tries what has won with the same model on the run's other datasets."""
+    objective: Objective = "map"
+    folds: int = Field(default=1, ge=1)
+    """Over which a trial is scored; 1 is the validation split."""
     max_epochs: int = Field(default=40, ge=1)
     patience: int = Field(default=8, ge=1)
     rungs: list[Annotated[int, Field(ge=1)]] = []
     """The epochs at which ASHA compares a trial with the others of its setting."""
     reduction_factor: float = Field(default=3, gt=1)
     search_seed: int = Field(default=0, ge=0)
+
+    @property
+    def scoring(self) -> str:
+        """Validation scores can be compared where this is the same."""
+        return f"--objective {self.objective} --folds {self.folds}"
 
 
 class Space(Protocol):
@@ -48,7 +64,10 @@ class Space(Protocol):
 
     @property
     def protocol(self) -> Protocol:
-        return Protocol(**{name: getattr(self, name) for name in Protocol.model_fields})
+        rules = {name: getattr(self, name) for name in Protocol.model_fields}
+        if self.method == "auto" and "rungs" not in self.model_fields_set:
+            rules["rungs"] = [epoch for epoch in AUTO_RUNGS if epoch <= self.max_epochs / 2]
+        return Protocol(**rules)
 
     def of_model(self, model: str) -> Parameters:
         sections = (section for key, section in self.per_model.items() if model in split_names(key))

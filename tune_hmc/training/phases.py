@@ -1,18 +1,25 @@
 """The rows of one phase of the protocol, encoded."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 
-from tune_hmc.data.dataset import Dataset
+from tune_hmc.data.dataset import Dataset, Split
 from tune_hmc.features.encoding import Encoding
 from tune_hmc.learners.examples import Examples
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.spaces.hyperparameters import Scaling
 
-Phase = Literal["search", "final"]
+
+class Fold(NamedTuple):
+    number: int
+    of: int
+
+
+Phase = Literal["search", "final"] | Fold
 
 
 @dataclass(frozen=True)
@@ -28,12 +35,27 @@ _cache: WeakKeyDictionary[Dataset, dict[tuple[Phase, Scaling], tuple[Encoding, l
 
 
 def phase_data(dataset: Dataset, phase: Phase, scaling: Scaling, device: torch.device) -> PhaseData:
-    """A search trains on train and scores valid; a final run trains on both and scores test."""
     kept = _cache.setdefault(dataset, {})
     if (phase, scaling) not in kept:
-        rows = (dataset.train, dataset.valid) if phase == "search" else (dataset.train + dataset.valid, dataset.test)
+        rows = _rows(dataset, phase)
         encoding = Encoding.fit(rows[0].features, dataset.schema, scaling)
         kept[phase, scaling] = encoding, [Examples(encoding(split.features), device, split.labels) for split in rows]
     encoding, examples = kept[phase, scaling]
     training, held_out = (Examples(split.features, device, split.labels) for split in examples)
     return PhaseData(encoding, training, held_out, Hierarchy(dataset.taxonomy).to(device))
+
+
+def search_data(dataset: Dataset, n_folds: int, scaling: Scaling, device: torch.device) -> list[PhaseData]:
+    phases: list[Phase] = [Fold(number, n_folds) for number in range(n_folds)] if n_folds > 1 else ["search"]
+    return [phase_data(dataset, phase, scaling, device) for phase in phases]
+
+
+def _rows(dataset: Dataset, phase: Phase) -> tuple[Split, Split]:
+    """To train on, and to score. Folds divide train and valid together, in the same way for every trial."""
+    if phase == "search":
+        return dataset.train, dataset.valid
+    both = dataset.train + dataset.valid
+    if phase == "final":
+        return both, dataset.test
+    is_held_out = np.random.default_rng(0).permutation(len(both)) % phase.of == phase.number
+    return both.take(np.flatnonzero(~is_held_out)), both.take(np.flatnonzero(is_held_out))

@@ -1,19 +1,23 @@
-"""A search trial: train on the training split, and follow MAP on the validation split."""
+"""A search trial: train, and follow the objective on rows that are held out."""
 
+import copy
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 
 import torch
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.learners.base import Fitted, Learner
 from tune_hmc.learners.scored import Scored
-from tune_hmc.metrics.label_sets import decision_threshold
-from tune_hmc.metrics.precision import Mapped, mean_average_precision
+from tune_hmc.metrics.objectives import objective_score, threshold_for
+from tune_hmc.metrics.precision import Chunks, Mapped, mean_average_precision
 from tune_hmc.metrics.summary import violation_metrics
 from tune_hmc.spaces.hyperparameters import Hyperparameters
-from tune_hmc.training.phases import phase_data
+from tune_hmc.spaces.space import Objective
+from tune_hmc.training.phases import PhaseData, search_data
 
 
 @dataclass(frozen=True)
@@ -21,16 +25,36 @@ class BestEpoch:
     """Everything that is chosen on validation comes from here."""
 
     best_epoch: int
+    score: float
+    fold_scores: list[float]
     valid_map: float
     valid_cv: float | None
     threshold: float | None
 
 
-class SearchTrial:
-    """Iterating over it trains, and gives each epoch's validation MAP."""
+class Validation:
+    """One epoch's models, each on the rows that it was not trained on. Iterating gives the chunks of all folds."""
 
-    latest: Fitted
-    best_scores: Scored
+    def __init__(self, models: list[Fitted], folds: list[PhaseData]) -> None:
+        self.models, self._folds = models, folds
+
+    @cached_property
+    def scored(self) -> list[Scored]:
+        return [Scored(model.score, fold.held_out) for model, fold in zip(self.models, self._folds, strict=True)]
+
+    def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        return chain(*self.scored)
+
+    def sketched_map(self) -> float:
+        pairs = zip(self.models, self._folds, strict=True)
+        return mean_average_precision(chain(*(Scored(model.sketch, fold.held_out) for model, fold in pairs)))
+
+
+class SearchTrial:
+    """Iterating over it trains, and gives each epoch's score. Folds train side by side, and are scored as one."""
+
+    latest: list[Fitted]
+    at_best: Validation
 
     def __init__(
         self,
@@ -42,11 +66,14 @@ class SearchTrial:
         patience: int,
         device: torch.device,
         seed: int = 0,
+        objective: Objective = "map",
+        folds: int = 1,
     ) -> None:
-        self.data = phase_data(dataset, "search", hyper.scaling, device)
-        self._fitting = learner.fit(self.data.training, dataset.taxonomy, hyper, seed)
+        self.folds = search_data(dataset, folds, hyper.scaling, device)
+        self._fitting = zip(*(learner.fit(f.training, dataset.taxonomy, hyper, seed) for f in self.folds), strict=True)
+        self._objective, self._hierarchy = objective, self.folds[0].hierarchy
         self._max_epochs, self._patience = max_epochs if learner.trains else 1, patience
-        self.epochs, self.best_epoch, self._best_map, self._last_gain = 0, 0, -math.inf, 0
+        self.epochs, self.best_epoch, self.best_score, self._last_gain = 0, 0, -math.inf, 0
         self._summary: BestEpoch | None = None
 
     @property
@@ -54,22 +81,33 @@ class SearchTrial:
         return self.epochs >= min(self._max_epochs, self._last_gain + self._patience)
 
     def __iter__(self) -> Iterator[float]:
-        while not self.is_finished and (fitted := next(self._fitting, None)):
-            self.latest, self.epochs = fitted, self.epochs + 1
-            scored = Scored(fitted.score, self.data.held_out)
-            valid_map = mean_average_precision(scored)
-            if valid_map > self._best_map:
+        while not self.is_finished and (models := next(self._fitting, None)):
+            self.latest, self.epochs = list(models), self.epochs + 1
+            validation = Validation(self.latest, self.folds)
+            is_sketched = models[0].sketches and self._objective == "map"
+            score = validation.sketched_map() if is_sketched else self._score(validation)
+            if score > self.best_score:
                 self._last_gain = self.epochs
             # On easy data the ranking is perfect long before the scores have moved apart, so a tie goes to the later.
-            if valid_map >= self._best_map:
-                self._best_map, self.best_epoch, self.best_scores, self._summary = valid_map, self.epochs, scored, None
-            yield valid_map
+            if score >= self.best_score:
+                self.best_score, self.best_epoch, self._summary = score, self.epochs, None
+                # A sketch only finds the best epoch. What is recorded of it is scored exactly, by copies of its models.
+                self.at_best = Validation(copy.deepcopy(self.latest), self.folds) if is_sketched else validation
+            yield score
 
     def best(self) -> BestEpoch:
-        """CV and the threshold cost more than MAP, so they are worked out only when asked for."""
+        """CV and the threshold cost more than the score, so they are worked out only when asked for."""
         if self._summary is None:
-            scored, hierarchy = self.best_scores, self.data.hierarchy
-            valid_cv = violation_metrics(scored, hierarchy).get("cv")
-            threshold = decision_threshold(Mapped(self.latest.decision_scores, scored), hierarchy)
-            self._summary = BestEpoch(self.best_epoch, self._best_map, valid_cv, threshold)
+            chunks, decided = self.at_best, Mapped(self.latest[0].decision_scores, self.at_best)
+            self._summary = BestEpoch(
+                self.best_epoch,
+                score=self._score(chunks),
+                fold_scores=list(map(self._score, chunks.scored)) if len(self.folds) > 1 else [],
+                valid_map=mean_average_precision(chunks),
+                valid_cv=violation_metrics(chunks, self._hierarchy).get("cv"),
+                threshold=threshold_for(self._objective, decided, self._hierarchy),
+            )
         return self._summary
+
+    def _score(self, chunks: Chunks) -> float:
+        return objective_score(self._objective, chunks, self._hierarchy, self.latest[0].decision_scores)

@@ -1,32 +1,46 @@
 """Which configuration a setting tries next, and which trials it stops early. Rebuilt from the record."""
 
-import math
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 import optuna
+from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState
 
 from tune_hmc.runs.entries import SettingEntry, TrialEntry
 from tune_hmc.runs.optuna_view import as_optuna_trial
+from tune_hmc.search.methods.grid import grid_point, n_points
+from tune_hmc.search.methods.neighbours import neighbours
+from tune_hmc.spaces import portfolio
 from tune_hmc.spaces.distributions import distributions
 from tune_hmc.spaces.hyperparameters import Configuration
-from tune_hmc.spaces.space import n_starts, start_configuration
+from tune_hmc.spaces.space import start_configuration
 
 RANDOM_TRIALS = 5  # before TPE has anything to learn from
 MIN_RIVALS = 2
+OPENING, TURNS = "ppp", "sptn"
+N_PARENTS = 3
+REDRAWS = 8
 
 
 class Study:
-    def __init__(self, setting: SettingEntry, finished: Iterable[TrialEntry]) -> None:
-        self._setting = setting
-        self._n_starts = n_starts(setting.parameters)
+    def __init__(
+        self,
+        setting: SettingEntry,
+        finished: Iterable[TrialEntry],
+        siblings_winners: Callable[[], list[Configuration]] = list,
+    ) -> None:
+        self._setting, self._siblings_winners = setting, siblings_winners
+        self._starts = portfolio.starts(setting.parameters, setting.model, setting.protocol.method)
         self._distributions = distributions(setting.parameters)
         self._asked: dict[int, optuna.Trial] = {}
+        self._tried: dict[int, Configuration] = {}
+        self._scores: dict[int, float] = {}
         self._rungs: defaultdict[int, dict[int, float]] = defaultdict(dict)
-        self._cut_short: dict[int, Configuration] = {}
+        self._cut_short: set[int] = set()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._study = optuna.create_study(direction="maximize")
         for trial in finished:
@@ -34,30 +48,20 @@ class Study:
 
     def ask(self, proposal: int) -> Configuration:
         """The same finished trials give the same answer, whether or not the run was interrupted."""
-        setting, protocol = self._setting, self._setting.protocol
-        if proposal in self._cut_short:
-            return self._cut_short[proposal]
-        if protocol.method == "grid":
-            return self._grid_point(proposal)
-        if proposal < self._n_starts:
-            return start_configuration(setting.parameters, proposal)
-        seed = zlib.crc32(f"{setting.dataset}/{setting.model}/{protocol.search_seed}/{proposal}".encode())
-        if protocol.method == "random":
-            self._study.sampler = optuna.samplers.RandomSampler(seed)
-        else:
-            self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
-        self._asked[proposal] = self._study.ask(self._distributions)
-        return start_configuration(setting.parameters) | self._asked[proposal].params
+        if proposal not in self._cut_short:
+            self._tried[proposal] = self._propose(proposal)
+        return self._tried[proposal]
 
     def tell(self, trial: TrialEntry) -> None:
+        self._tried[trial.proposal] = trial.configuration
         if trial.state == "cut short":
-            self._cut_short[trial.proposal] = trial.configuration
+            self._cut_short.add(trial.proposal)
+        if trial.score is not None:
+            self._scores[trial.proposal] = trial.score
         for epoch, score in trial.rungs.items():
             self._rungs[epoch][trial.proposal] = score
-        if trial.proposal in self._asked:
-            # Its placeholder kept parallel trials apart. TPE ignores it from here on, and sees the entry instead.
-            self._study.tell(self._asked.pop(trial.proposal), state=TrialState.FAIL)
-        if self._setting.protocol.method == "tpe":
+        self._forget_placeholder(trial.proposal)
+        if self._setting.protocol.method in ("tpe", "auto"):
             self._study.add_trial(as_optuna_trial(trial, self._distributions))
 
     def survives(self, proposal: int, epoch: int, score: float) -> bool:
@@ -65,18 +69,58 @@ class Study:
         rung = self._rungs[epoch]
         rivals = [theirs for other, theirs in rung.items() if other != proposal]
         rung[proposal] = score
-        if proposal < self._n_starts:  # known to be good, and some of them start slowly
+        if proposal < len(self._starts):  # known to be good, and some of them start slowly
             return True
         share = 1 - 1 / self._setting.protocol.reduction_factor
         return len(rivals) < MIN_RIVALS or bool(score >= np.quantile(rivals, share))
 
-    def _grid_point(self, proposal: int) -> Configuration:
-        """Visit the grid in strides, so that a part of it is spread over the whole."""
+    def _propose(self, proposal: int) -> Configuration:
+        setting, protocol = self._setting, self._setting.protocol
+        seed = zlib.crc32(f"{setting.dataset}/{setting.model}/{protocol.search_seed}/{proposal}".encode())
+        if protocol.method == "auto":
+            return next(new for new in self._candidates(proposal, seed) if new not in self._tried.values())
+        if protocol.method == "grid":
+            return grid_point(setting.parameters, proposal)
+        if proposal < len(self._starts):
+            return self._starts[proposal]
+        is_random = protocol.method == "random"
+        sampler = RandomSampler(seed) if is_random else TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
+        return next(self._samples(proposal, sampler))
+
+    def _candidates(self, proposal: int, seed: int) -> Iterator[Configuration]:
         parameters = self._setting.parameters
-        n_points = math.prod(len(domain.choices) for domain in parameters.values())
-        stride = next(n for n in range(int(0.618 * n_points), n_points + 2) if math.gcd(n, n_points) == 1)
-        rest, point = proposal * stride % n_points, {}
-        for name, domain in parameters.items():
-            rest, digit = divmod(rest, len(domain.choices))
-            point[name] = domain.choices[digit]
-        return point
+        ranked = sorted(self._scores, key=lambda number: (-self._scores[number], number))
+        parents = [self._tried[number] for number in ranked[:N_PARENTS]] or self._starts
+        sources: dict[str, Iterable[Configuration]] = {
+            "p": (portfolio.nearest(known, parameters) for known in portfolio.learnt(self._setting.model)),
+            "s": (portfolio.nearest(winner, parameters) for winner in self._siblings_winners()),
+            "t": islice(
+                self._samples(proposal, TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS, multivariate=True)),
+                REDRAWS,
+            ),
+            "n": islice(neighbours(parents, parameters, np.random.default_rng(seed)), REDRAWS),
+        }
+        turn = OPENING[proposal] if proposal < len(OPENING) else TURNS[(proposal - len(OPENING)) % len(TURNS)]
+        yield from self._starts[proposal : proposal + 1]
+        for source in turn:
+            yield from sources[source]
+        yield from sources[FALLBACK]
+        if n_points(parameters):
+            yield from (grid_point(parameters, number) for number in range(n_points(parameters)))
+        else:
+            yield from self._samples(proposal, RandomSampler(seed))
+
+    def _samples(self, proposal: int, sampler: BaseSampler) -> Iterator[Configuration]:
+        self._study.sampler = sampler
+        while True:
+            self._forget_placeholder(proposal)
+            self._asked[proposal] = self._study.ask(self._distributions)
+            yield start_configuration(self._setting.parameters) | self._asked[proposal].params
+
+    def _forget_placeholder(self, proposal: int) -> None:
+        """It kept parallel trials apart. TPE ignores it from here on."""
+        if proposal in self._asked:
+            self._study.tell(self._asked.pop(proposal), state=TrialState.FAIL)
+
+
+FALLBACK = "n"

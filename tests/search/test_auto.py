@@ -1,0 +1,87 @@
+"""The default search method, on made-up scores."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.driving import drive
+from tests.helpers import TINY_SPACE
+from tune_hmc import load_results
+from tune_hmc.runs.record import read_history
+from tune_hmc.search.jobs import Outcome
+from tune_hmc.spaces import portfolio
+from tune_hmc.spaces.domain import Domain
+from tune_hmc.spaces.space import parse_space
+
+WIDE = {"lr": {"min": 1e-5, "max": 0.1, "distribution": "log_uniform_values"}, "dropout": {"min": 0, "max": 0.9}}
+AUTO = {"method": "auto", "seeds": 0}
+
+
+def scored(_, job, __):
+    """Far from anything in the portfolio."""
+    return Outcome(job.entry(state="complete", epochs=1, score=-abs(job.configuration.get("dropout", 0) - 0.8) + 1))
+
+
+def configurations(jobs, dataset=None):
+    return [job.configuration for job in jobs if dataset in (None, job.dataset)]
+
+
+def test_it_is_the_default_and_chooses_rungs_unless_they_are_given():
+    assert parse_space({}, "").protocol.method == "auto"
+    assert parse_space({"max_epochs": 40}, "").protocol.rungs
+    for keys in {"rungs": []}, {"method": "tpe"}, {"max_epochs": 3}:
+        assert not parse_space(keys, "").protocol.rungs
+
+
+def test_it_begins_with_the_portfolio_under_any_starts(tmp_path):
+    first, second, *_ = ({name: known[name] for name in WIDE} for known in portfolio.learnt("mlp"))
+    assert configurations(drive(tmp_path / "a", do=scored, parameters=WIDE, trials=2, **AUTO)) == [first, second]
+    started = WIDE | {"dropout": WIDE["dropout"] | {"start": 0.85}}
+    assert configurations(drive(tmp_path / "b", do=scored, parameters=started, trials=1, **AUTO)) == [
+        first | {"dropout": 0.85}
+    ]
+
+
+def test_it_leaves_a_misleading_portfolio_behind(tmp_path):
+    drive(tmp_path, do=scored, parameters=WIDE, trials=40, **AUTO)
+    assert load_results(tmp_path).best["dropout"].item() == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.parametrize("slots", [1, 5])
+def test_no_configuration_runs_twice(tmp_path, slots):
+    small = {"layers": {"min": 1, "max": 3}, "activation": ["relu", "gelu"], "layer_norm": [True, False]}
+    jobs = drive(tmp_path, do=scored, parameters=small, trials=50, slots=slots, stop_after=4, **AUTO)
+    jobs += drive(tmp_path, do=scored, parameters=small, trials=50, slots=slots, **AUTO)
+    assert len({tuple(job.configuration.items()) for job in jobs}) == len(jobs) == 12
+
+
+@pytest.mark.parametrize("sharing", [True, False])
+def test_a_study_tries_what_has_won_on_another_dataset_in_an_earlier_command(tmp_path, sharing):
+    shared = {"do": scored, "parameters": WIDE, "sharing": sharing, **AUTO}
+    drive(tmp_path, datasets=["digits"], trials=30, **shared)
+    winner = read_history(tmp_path).settings["digits", "mlp"].best.configuration
+    assert (winner in configurations(drive(tmp_path, datasets=["synthetic_dag"], trials=6, **shared))) == sharing
+
+
+def test_an_interrupted_grid_of_siblings_equals_an_uninterrupted_one(tmp_path):
+    grid = {"do": scored, "parameters": WIDE, "datasets": ["digits", "synthetic_dag"], "trials": 20, **AUTO}
+    pieces = [job for stop in (7, 16, None) for job in drive(tmp_path / "pieces", stop_after=stop, **grid)]
+    assert configurations(pieces) == configurations(drive(tmp_path / "whole", **grid))
+
+
+def test_a_run_that_began_with_tpe_keeps_it(tmp_path, monkeypatch):
+    drive(tmp_path, method="tpe", trials=1, seeds=0)
+    monkeypatch.delitem(TINY_SPACE, "method", raising=False)
+    assert len(drive(tmp_path, trials=2, seeds=0)) == 1
+    assert [setting.entry.protocol.method for setting in read_history(tmp_path).settings.values()] == ["tpe"]
+
+
+@settings(max_examples=200, derandomize=True)
+@given(
+    st.sampled_from([[1, 8, 64], [0, 0.5], [True, False], ["a", "b"], ["a", 2], {"min": 1, "max": 5}, *WIDE.values()]),
+    st.none() | st.booleans() | st.integers(0, 999) | st.floats(0, 999) | st.sampled_from("abc"),
+)
+def test_the_nearest_value_is_in_the_domain_and_is_its_own_nearest(written, value):
+    domain = Domain.model_validate(written)
+    assert (found := domain.nearest(value)) in domain
+    assert domain.nearest(found) == found
