@@ -17,6 +17,7 @@ from tune_hmc.models.base import Task
 from tune_hmc.models.registry import MODELS
 from tune_hmc.readers.loading import load
 from tune_hmc.readers.spec import resolve
+from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.training.phases import phase_data
 
 PAPER_SIZE = {"hidden_dim": 500, "layers": 3, "lr": 1e-4, "weight_decay": 5e-4, "volume_temperature": 20}
@@ -41,7 +42,7 @@ def hyperparameters(model, **values):
 
 def our_step(dataset, model, batch_size, device="cpu", **values):
     hyper = hyperparameters(model, batch_size=batch_size, **values)
-    examples = phase_data(dataset, "search", "standard", torch.device(device)).training
+    examples = phase_data(dataset, "search", PLAIN, torch.device(device)).training
     trainer = Trainer(MODELS[model], hyper, examples, dataset.taxonomy, seed=0)
     return lambda: trainer.step(torch.randint(len(examples), (batch_size,), device=device))
 
@@ -49,7 +50,7 @@ def our_step(dataset, model, batch_size, device="cpu", **values):
 def plain_step(dataset, model, batch_size, device="cpu"):
     """The same model on the formulas of `kernels.reference`, with torch's own margin loss and default AdamW."""
     hyper = hyperparameters(model)
-    examples = phase_data(dataset, "search", "standard", torch.device(device)).training
+    examples = phase_data(dataset, "search", PLAIN, torch.device(device)).training
     network = MODELS[model](Task(examples.features.width, dataset.taxonomy, None), hyper).to(device)
     optimiser = torch.optim.AdamW(network.parameter_groups(hyper.lr), hyper.lr, weight_decay=hyper.weight_decay)
 

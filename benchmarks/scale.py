@@ -18,6 +18,7 @@ from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.summary import evaluate
 from tune_hmc.models.registry import MODELS
 from tune_hmc.readers.builtin import make_dataset
+from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.training.phases import phase_data
 
 SIZES = [(2_500, 4_000), (2_500, 40_000), (25_000, 4_000), (25_000, 40_000)]
@@ -41,7 +42,7 @@ def measure(path):
     torch.set_flush_denormal(True)
     start = time.perf_counter()
     dataset = load_dataset(path)
-    data = phase_data(dataset, "final", "standard", torch.device("cpu"))
+    data = phase_data(dataset, "final", PLAIN, torch.device("cpu"))
     figures = {"read": time.perf_counter() - start}
     for model in "chmcnn", "mbm":
         trainer = Trainer(MODELS[model], hyperparameters(model, hidden_dim=128), data.training, dataset.taxonomy, 0)

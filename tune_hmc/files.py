@@ -1,18 +1,26 @@
-"""Users' text files, in and out."""
+"""Users' files, in and out."""
 
+import bz2
+import gzip
 import hashlib
+import io
+import lzma
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
 
 import yaml
 
 from tune_hmc.errors import InputError
 
 ENCODING = "utf-8-sig"
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+$)")
+COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# After +, - or @, a plain word or number calls nothing, and may well be an id.
+_FORMULA = re.compile(r"[=\t\r]|[+@-](?![\w .,:/-]*$)")
 
 
 @contextmanager
@@ -22,13 +30,42 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it again as UTF-8") from error
-    except (OSError, EOFError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    except (EOFError, zlib.error, lzma.LZMAError, BadZipFile, gzip.BadGzipFile) as error:
+        raise InputError(f"{path}: the archive is damaged ({error}); copy or download it again") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or f'the file is damaged ({error})'}") from error
+
+
+def unpacked(path: Path) -> Path:
+    """The name that tells a file's format: `a.csv` for `a.csv.gz`, and for a zip archive, that of its one file."""
+    if path.suffix.lower() != ".zip":
+        return path.with_suffix("") if path.suffix.lower() in COMPRESSORS else path
+    with reading(path), ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(__MACOSX|\.\w)", name)]
+    if len(names) != 1:
+        raise InputError(f"{path}: the archive holds {len(names)} files, not one; unpack it")
+    return Path(names[0])
+
+
+def format_of(path: Path) -> str:
+    return unpacked(path).suffix.lower()
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    if path.suffix.lower() == ".zip":
+        with ZipFile(path) as archive:
+            return archive.open(unpacked(path).as_posix())
+    file: IO[bytes] = COMPRESSORS.get(path.suffix.lower(), open)(path, "rb")
+    return file
+
+
+def open_text(path: Path, newline: str | None = None) -> IO[str]:
+    return io.TextIOWrapper(open_bytes(path), ENCODING, newline=newline)
 
 
 def read_text(path: Path) -> str:
-    with reading(path):
-        return path.read_text(encoding=ENCODING)
+    with reading(path), open_text(path) as file:
+        return file.read()
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -62,7 +62,7 @@ def with_curves(trial):
     torch.set_num_threads(1)
     learner, dataset = LEARNERS[trial["model"]], loaded(trial["dataset"])
     hyper = learner.Hyper(**trial["configuration"])
-    data = phase_data(dataset, "search", hyper.scaling, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+    data = phase_data(dataset, "search", hyper.recipe, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
     curves, start = [], time.process_time()
     try:
         for fitted in learner.fit(data.training, dataset.taxonomy, hyper, seed=0):

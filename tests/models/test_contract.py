@@ -14,6 +14,7 @@ from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.registry import MODELS
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.readers.builtin import make_dataset
+from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.training.final import final_run
 from tune_hmc.training.phases import phase_data
 
@@ -69,7 +70,7 @@ def test_every_parameter_is_optimised(spec):
 @trained_models
 def test_an_epoch_mixes_no_devices_and_reads_no_value(spec):
     """Meta tensors have no values, so anything that would make a GPU wait fails on them."""
-    examples = phase_data(DATASET, "search", "standard", CPU).training
+    examples = phase_data(DATASET, "search", PLAIN, CPU).training
     on_meta = replace(examples, device=torch.device("meta"))
     steered = {"target_cv": 0.1} if spec.name == "mbm-t" else {}
     hyper = spec.learner().Hyper(hidden_dim=8, batch_size=200, averaging_epochs=2, **steered)

@@ -74,7 +74,7 @@ def test_spelling_changes_nothing(tmp_path, respell):
         ("5,red", "5,green", "line 10: 'colour' is 'green'"),
         ("a/1@b", "a/7", "line 10: the label 'a/7'"),
         ("0,red,a\n", "{0 1}\n", "line 9: .* from 1 to 3"),
-        ("size numeric", "size date", "line 2: 'size' has the type"),
+        ("size numeric", "size relational", "line 2: 'size' has the type"),
         ("size numeric", "weight numeric", "line 2: 'weight' is not declared as on line 2"),
         ("a/0/x,b,", "a/0/x,b,c,", "line 4: the taxonomy differs .* in 'c'"),
         ("a/0/x,b,", "a/0/x,b," + "z/" * 200 + "z,", "line 4: .* the limit is 100"),

@@ -6,7 +6,7 @@ import pytest
 
 from tune_hmc import InputError, load_dataset
 from tune_hmc.features.encoding import Encoding
-from tune_hmc.readers.table import read_chunks
+from tune_hmc.readers.formats import read_chunks
 
 TAGS = ["Books/Fiction/Drama", "Books/Poetry|Film/Drama", "Film", "Books/Fiction"]
 CLEAN = "id,price,colour,tags\n" + "".join(

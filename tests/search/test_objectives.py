@@ -13,6 +13,7 @@ from tune_hmc import InputError, load_predictor, load_results
 from tune_hmc.learners.registry import LEARNERS
 from tune_hmc.readers.builtin import make_dataset
 from tune_hmc.runs.record import read_history
+from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.spaces.space import Objective
 from tune_hmc.training.phases import search_data
 from tune_hmc.training.trial import SearchTrial
@@ -40,7 +41,7 @@ def test_the_best_epoch_is_scikit_learns_best_in_the_objective(objective, folds)
 
 
 def test_each_row_is_held_out_by_one_fold_and_trained_on_by_the_others():
-    folds, both = search_data(DATASET, 4, "standard", CPU), DATASET.train + DATASET.valid
+    folds, both = search_data(DATASET, 4, PLAIN, CPU), DATASET.train + DATASET.valid
     held_out = [fold.held_out.label_counts() for fold in folds]
     assert sum(held_out).tolist() == both.labels.sum(axis=0).tolist()
     for fold, counts in zip(folds, held_out, strict=True):

@@ -20,6 +20,7 @@ from tune_hmc.readers.builtin import make_dataset
 from tune_hmc.search.checks.machine import check_cards
 from tune_hmc.search.jobs import TrialJob
 from tune_hmc.search.worker import work
+from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.spaces.space import Objective, Protocol
 from tune_hmc.training.final import final_run
 from tune_hmc.training.phases import phase_data
@@ -32,7 +33,7 @@ DATASET = make_dataset(n_rows=1000, dag=True)
 
 def trainer_for(name, **values):
     hyper = MODELS[name].Hyper(hidden_dim=64, **values)
-    return Trainer(MODELS[name], hyper, phase_data(DATASET, "search", "standard", CARD).training, DATASET.taxonomy, 0)
+    return Trainer(MODELS[name], hyper, phase_data(DATASET, "search", PLAIN, CARD).training, DATASET.taxonomy, 0)
 
 
 def ending_of(spec, configuration, share):
@@ -95,7 +96,7 @@ def test_replayed_steps_train_as_launched_ones(name, monkeypatch):
         trainer = trainer_for(name, dropout=0.1, averaging_epochs=1, batch_size=128, **steered)
         for _ in range(3):
             trainer.run_epoch()
-        return trainer.model(phase_data(DATASET, "search", "standard", CARD).held_out.dense)
+        return trainer.model(phase_data(DATASET, "search", PLAIN, CARD).held_out.dense)
 
     assert MODELS[name].replayable
     replayed = scores()

@@ -15,6 +15,7 @@ from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.models.registry import MODELS
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.readers.builtin import make_dataset
+from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.training.final import final_run, score_ensemble
 from tune_hmc.training.phases import phase_data
 from tune_hmc.training.trial import SearchTrial
@@ -36,9 +37,9 @@ def test_a_trial_stops_patience_epochs_after_its_best():
 
 def test_features_are_fitted_on_the_rows_that_are_trained_on():
     for phase, n_rows in ("search", len(DATASET.train)), ("final", len(DATASET.train) + len(DATASET.valid)):
-        features = phase_data(DATASET, phase, "standard", CPU).training.features
+        features = phase_data(DATASET, phase, PLAIN, CPU).training.features
         assert len(features) == n_rows
-        assert phase_data(DATASET, phase, "standard", CPU).training.features is features
+        assert phase_data(DATASET, phase, PLAIN, CPU).training.features is features
         assert np.abs(features.dense().mean(0)).max() < 1e-5
 
 

@@ -64,6 +64,10 @@ def _print_audit(audit: dict[str, Any]) -> None:
     print_table(
         [[key.capitalize() for key in audit["levels"][0]], *(list(level.values()) for level in audit["levels"])], 0
     )
+    print("The top of the taxonomy:")
+    for label, children in audit["top"].items():
+        print(f"  {label!r}{': ' if children else ''}{', '.join(map(repr, children))}")
+    print(f"Among its deepest labels: {', '.join(map(repr, audit['deepest']))}")
     print(
         *(f"Note: {note}\n" for note in audit["notes"]), *(f"Warning: {text}\n" for text in audit["warnings"]), sep=""
     )

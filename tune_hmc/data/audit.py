@@ -11,7 +11,7 @@ from tune_hmc.data.dataset import Dataset
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.wording import counted
 
-FEW_ROWS = 5
+FEW_ROWS, N_SHOWN = 5, 6
 
 
 def sizes(dataset: Dataset, n_features: int) -> dict[str, Any]:
@@ -76,7 +76,22 @@ class Audit:
             found.append("Not truly multi-label: every row lies on a single branch of the taxonomy.")
         if n_empty := np.count_nonzero(self.labels_per_row == 0):
             found.append(f"No label on {counted(int(n_empty), 'row')}; such a row counts as 0 in MAP.")
+        if len(everywhere := np.flatnonzero(self.rows_per_label == len(self.labels_per_row))):
+            found.append(f"Every row has the label {self.dataset.taxonomy.labels[everywhere[0]]!r}, which lifts MAP.")
         return found
+
+    def top(self) -> dict[str, list[str]]:
+        """The commonest labels of the first level, each with its commonest children."""
+        taxonomy, counts = self.dataset.taxonomy, self.rows_per_label
+
+        def commonest(labels: Indices) -> Indices:
+            return labels[np.argsort(-counts[labels], kind="stable")[:N_SHOWN]]
+
+        parents, children = taxonomy.edges
+        return {
+            taxonomy.labels[top]: [taxonomy.labels[child] for child in commonest(children[parents == top])]
+            for top in commonest(np.flatnonzero(taxonomy.levels == 0))
+        }
 
     def summary(self) -> dict[str, Any]:
         parents, children = self.dataset.taxonomy.edges
@@ -86,6 +101,8 @@ class Audit:
             "labels_per_row": _spread(self.labels_per_row),
             "rows_per_label": _spread(self.rows_per_label),
             "levels": self.levels(),
+            "top": self.top(),
+            "deepest": list(self.dataset.taxonomy.labels[-3:]),
             "warnings": self.warnings(),
         }
 

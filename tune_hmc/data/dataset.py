@@ -13,16 +13,31 @@ from scipy import sparse
 
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 
-Kind = Literal["number", "category", "text", "sentence"]
+Kind = Literal["number", "category", "text", "sentence", "text and sentence", "vector", "sparse"]
 
 
 class Column(BaseModel, frozen=True):
-    """A feature. Numbers are float32 with NaN where missing; categories and texts are strings, or ""."""
+    """A feature. Numbers are floats with NaN where missing; categories and texts are strings, or "".
+
+    A vector or an embedded sentence becomes the numbers `name[0]`, `name[1]` and so on.
+    """
 
     name: str
     kind: Kind = "number"
     categories: tuple[str, ...] | None = None
     """As the file declares them; without a declaration, those of the training rows."""
+    width: int = 1
+    """Of a vector."""
+
+
+class Labelling(BaseModel, frozen=True):
+    """Where a table has its labels."""
+
+    columns: list[str] = []
+    """One, or one per level."""
+    indicators: dict[str, str] = {}
+    """Or a 0/1 column for each, by the column's name."""
+    path_separator: str | None = None
 
 
 class Schema(BaseModel, frozen=True):
@@ -32,23 +47,36 @@ class Schema(BaseModel, frozen=True):
     id_column: str | None = None
     label_separator: str = "|"
     decimal: Literal[".", ","] | None = None
+    trained_decimal: Literal[".", ","] | None = None
+    """The training file's mark. It decides where a new file's own numbers cannot."""
     sentence_model: str | None = None
+    labelling: Labelling | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
     features: pd.DataFrame
     labels: sparse.csr_array
+    groups: Indices | None = None
+    """Rows with one number are never parted."""
 
     def __len__(self) -> int:
         return len(self.features)
 
     def take(self, rows: Indices) -> "Split":
-        return Split(self.features.iloc[rows].reset_index(drop=True), self.labels[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return Split(self.features.iloc[rows].reset_index(drop=True), self.labels[rows], groups)
+
+    def members(self) -> list[Indices]:
+        """The rows of each group."""
+        groups = np.arange(len(self)) if self.groups is None else self.groups
+        rows = np.argsort(groups, kind="stable")
+        return np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1)
 
     def __add__(self, other: "Split") -> "Split":
         features = pd.concat([self.features, other.features], ignore_index=True)
-        return Split(features, sparse.vstack([self.labels, other.labels], format="csr"))
+        groups = None if self.groups is None or other.groups is None else np.concatenate([self.groups, other.groups])
+        return Split(features, sparse.vstack([self.labels, other.labels], format="csr"), groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +124,9 @@ class Size:
 
 
 def _content(column: pd.Series) -> bytes:
-    if column.dtype == np.float32:
-        return bytes(np.nan_to_num(column.to_numpy(), nan=np.inf).astype("<f4").tobytes())
-    return json.dumps(column.tolist()).encode()
+    if column.dtype in (np.float32, np.float64):
+        return bytes(np.nan_to_num(column.to_numpy(), nan=np.inf).astype(column.dtype.newbyteorder("<")).tobytes())
+    return json.dumps(column.tolist(), default=lambda row: _digest(row.indices, row.values)).encode()
 
 
 def _digest(*parts: bytes) -> str:

@@ -1,31 +1,41 @@
-"""Making the splits that a dataset comes without."""
+"""Seeded splits for data that come without a validation or a test split."""
 
 import numpy as np
 
 from tune_hmc.data.dataset import Split
+from tune_hmc.data.taxonomy import Indices
 from tune_hmc.errors import InputError
 
 HELD_OUT_SHARE = 0.2
 
 
 def hold_out(split: Split, n_rows: int, seed: int = 0, *, spare_labels: bool = True) -> tuple[Split, Split]:
-    """Split off `n_rows` random rows. With `spare_labels`, a label's only remaining row goes last of all."""
+    """Split off about `n_rows` random rows, in whole groups. With `spare_labels`, a label's last rows go last of all."""
     if not 0 < n_rows < len(split):
         raise InputError(f"{len(split)} rows are too few to split into training and held-out rows")
+    members = split.members()
+    if len(members) < 2:
+        raise InputError("its rows are all of one group, which cannot be split")
     remaining = np.asarray(split.labels.sum(axis=0))
     row_labels = np.split(split.labels.indices, split.labels.indptr[1:-1])
-    free, needed = [], []
+    held: list[int] = []
+    needed, too_large = list[Indices](), list[Indices]()
     # RandomState, unlike Generator, promises the same stream in every NumPy.
-    for row in np.random.RandomState(seed).permutation(len(split)):
-        if not spare_labels or (remaining[row_labels[row]] > 1).all():
-            remaining[row_labels[row]] -= 1
-            free.append(row)
-            if len(free) == n_rows:
-                break
+    for rows in map(members.__getitem__, np.random.RandomState(seed).permutation(len(members))):
+        labels, counts = np.unique(np.concatenate([row_labels[row] for row in rows]), return_counts=True)
+        if len(held) + len(rows) > n_rows:
+            too_large.append(rows)
+        elif spare_labels and (remaining[labels] <= counts).any():
+            needed.append(rows)
         else:
-            needed.append(row)
-    held = np.sort((free + needed)[:n_rows])
-    return split.take(np.setdiff1d(np.arange(len(split)), held)), split.take(held)
+            remaining[labels] -= counts
+            held += rows.tolist()
+        if len(held) == n_rows:
+            break
+    for rows in needed:
+        held += rows.tolist() if len(held) + len(rows) <= n_rows else []
+    taken = np.sort(held or min(too_large, key=len))
+    return split.take(np.setdiff1d(np.arange(len(split)), taken)), split.take(taken)
 
 
 def complete(
@@ -41,3 +51,13 @@ def complete(
         if name not in splits:
             splits["train"], splits[name] = hold_out(splits["train"], n_rows, seed, spare_labels=spare_labels)
     return splits
+
+
+def fold_numbers(split: Split, n_folds: int) -> Indices:
+    """Each row's fold. The largest groups are placed first, each in the fold that has the fewest rows."""
+    members, folds, sizes = split.members(), np.empty(len(split), np.int64), np.zeros(n_folds, np.int64)
+    shuffled = map(members.__getitem__, np.random.RandomState(0).permutation(len(members)))
+    for rows in sorted(shuffled, key=len, reverse=True):
+        folds[rows] = fold = sizes.argmin()
+        sizes[fold] += len(rows)
+    return folds

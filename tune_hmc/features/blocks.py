@@ -11,6 +11,7 @@ from scipy import sparse
 
 Matrix = NDArray[np.float32]
 Block: TypeAlias = Matrix | sparse.csr_array
+MAX_DENSE_CELLS = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +23,7 @@ class Features:
     @classmethod
     def of(cls, blocks: Iterable[Block]) -> "Features":
         """Neighbours of one kind become one block."""
-        runs = groupby((block.astype(np.float32) for block in blocks), sparse.issparse)
+        runs = groupby((block.astype(np.float32, copy=False) for block in blocks), sparse.issparse)
         return cls(
             tuple(sparse.hstack([*run], format="csr") if is_sparse else np.hstack([*run]) for is_sparse, run in runs)
         )
@@ -34,8 +35,19 @@ class Features:
     def __len__(self) -> int:
         return int(self.blocks[0].shape[0])
 
-    def __getitem__(self, rows: slice) -> "Features":
+    def __getitem__(self, rows: slice | NDArray[np.int64]) -> "Features":
         return Features(tuple(block[rows] for block in self.blocks))
+
+    @property
+    def is_bulky(self) -> bool:
+        """Whether it should be made dense only some rows at a time."""
+        return any(map(sparse.issparse, self.blocks)) and len(self) * self.width >= MAX_DENSE_CELLS
+
+    def matrix(self) -> Block:
+        """In one piece, which is sparse if any block is."""
+        if len(self.blocks) == 1:
+            return self.blocks[0]
+        return sparse.hstack([sparse.csr_array(block) for block in self.blocks], format="csr")
 
     def dense(self) -> Matrix:
         blocks: list[Matrix] = [block if isinstance(block, np.ndarray) else block.toarray() for block in self.blocks]

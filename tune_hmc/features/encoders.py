@@ -1,5 +1,6 @@
 """How each kind of column becomes numbers. Each is fitted on training rows, and saved as JSON."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy import sparse, special
 
+from tune_hmc.data.sparse_rows import MAX_WIDTH, as_matrix
 from tune_hmc.spaces.hyperparameters import Scaling
 
-N_QUANTILES, MAX_CATEGORIES, MAX_WORDS = 200, 1000, 4096
+N_QUANTILES, MAX_CATEGORIES, ROWS_AT_ONCE = 200, 1000, 8192
+LIMIT = 1e4  # far beyond any training row, and far below where a model overflows
 
 
 class Number(BaseModel):
@@ -34,6 +37,14 @@ class Number(BaseModel):
             shares = (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES
             points, tie = np.unique(np.quantile(known, shares), return_inverse=True)
             normal = special.ndtri(np.bincount(tie, shares) / np.bincount(tie))
+            # Where one value fills nearly all quantiles, as 0 does in a sparse column, the rare others need a knot.
+            if np.count_nonzero(tie == 0) > 1 and known.min() < points[0]:
+                points, normal = np.r_[known[known < points[0]].max(), points], np.r_[special.ndtri(shares[0]), normal]
+            if np.count_nonzero(tie == tie[-1]) > 1 and known.max() > points[-1]:
+                points, normal = (
+                    np.r_[points, known[known > points[-1]].min()],
+                    np.r_[normal, special.ndtri(shares[-1])],
+                )
             return cls(mean=mean, knots=(points.tolist(), normal.tolist()))
         if scaling == "robust":
             low, median, high = np.quantile(known, [0.25, 0.5, 0.75])
@@ -44,12 +55,25 @@ class Number(BaseModel):
     def width(self) -> int:
         return 1
 
-    def __call__(self, column: pd.Series) -> NDArray[Any]:
-        values = np.nan_to_num(column.to_numpy(np.float64), nan=self.mean)[:, None]
-        if self.knots:
-            return np.asarray(np.interp(values, *self.knots))
-        scaled: NDArray[Any] = (values - self.shift) / self.scale
-        return scaled / np.hypot(1, scaled / self.soft_limit) if self.soft_limit else scaled
+
+class Numbers:
+    """Several at once."""
+
+    def __init__(self, numbers: list[Number]) -> None:
+        table = [(number.mean, number.shift, number.scale, number.soft_limit or np.inf) for number in numbers]
+        self._mean, self._shift, self._scale, self._soft_limit = np.array(table).T
+        self._knots = {place: np.array(number.knots) for place, number in enumerate(numbers) if number.knots}
+
+    def __call__(self, columns: pd.DataFrame) -> NDArray[Any]:
+        given = columns.to_numpy()
+        encoded = np.empty(given.shape, np.float32)
+        for start in range(0, len(given), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            values = (np.where(np.isnan(given[rows]), self._mean, given[rows]) - self._shift) / self._scale
+            for place, knots in self._knots.items():
+                values[:, place] = np.interp(values[:, place], *knots)
+            encoded[rows] = np.clip(values / np.sqrt(1 + (values / self._soft_limit) ** 2), -LIMIT, LIMIT)
+        return encoded
 
 
 class Category(BaseModel):
@@ -71,30 +95,31 @@ class Category(BaseModel):
         return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=(len(column), self.width))
 
 
-class Text(BaseModel):
-    """TF-IDF of the most frequent words, with logarithmic counts and rows of unit length."""
+class Sparse(BaseModel):
+    """The columns that training rows use, each divided by its largest size. Zeros stay zeros."""
 
-    idf: dict[str, float]
+    columns: list[int]
+    scales: list[float]
 
     @classmethod
-    def fit(cls, column: pd.Series) -> "Text":
-        from sklearn.feature_extraction.text import TfidfVectorizer
-
-        vectoriser = TfidfVectorizer(max_features=MAX_WORDS)
-        if not any(map(vectoriser.build_analyzer(), column)):
-            return cls(idf={})
-        vectoriser.fit(column)
-        return cls(idf=dict(zip(vectoriser.get_feature_names_out(), vectoriser.idf_, strict=True)))
+    def fit(cls, column: pd.Series) -> "Sparse":
+        matrix = as_matrix(column)
+        columns, place = np.unique(matrix.indices, return_inverse=True)
+        np.maximum.at(scales := np.zeros(len(columns)), place, np.abs(matrix.data))
+        return cls(columns=columns[scales > 0].tolist(), scales=scales[scales > 0].tolist())
 
     @property
     def width(self) -> int:
-        return len(self.idf)
+        return len(self.columns)
 
     def __call__(self, column: pd.Series) -> sparse.csr_array:
-        from sklearn.feature_extraction.text import TfidfVectorizer
+        matrix, (columns, scales) = as_matrix(column), self._arrays
+        places = np.searchsorted(columns, matrix.indices)
+        is_known = columns[places] == matrix.indices
+        values = np.clip(matrix.data[is_known] / scales[places[is_known]], -LIMIT, LIMIT)
+        ends = np.concatenate([[0], is_known.cumsum()])[matrix.indptr]
+        return sparse.csr_array((values, places[is_known], ends), shape=(len(column), self.width))
 
-        if not self.idf or column.empty:
-            return sparse.csr_array((len(column), self.width))
-        vectoriser = TfidfVectorizer(vocabulary=list(self.idf), sublinear_tf=True, dtype=np.float32)
-        vectoriser.idf_ = np.array(list(self.idf.values()))
-        return sparse.csr_array(vectoriser.transform(column))
+    @cached_property
+    def _arrays(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        return np.array([*self.columns, MAX_WIDTH]), np.array(self.scales)

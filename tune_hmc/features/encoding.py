@@ -1,27 +1,37 @@
 """An encoder for each column of a dataset."""
 
+from functools import cached_property
+from itertools import groupby
+
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
 from tune_hmc.data.dataset import Dataset, Schema
 from tune_hmc.features.blocks import Features
-from tune_hmc.features.encoders import Category, Number, Text
-from tune_hmc.spaces.hyperparameters import Scaling
+from tune_hmc.features.encoders import Category, Number, Numbers, Sparse
+from tune_hmc.features.text import Text
+from tune_hmc.spaces.hyperparameters import PLAIN, Recipe
+
+Step = Number | Category | Text | Sparse
 
 
 class Encoding(BaseModel):
-    steps: dict[str, Number | Category | Text]
+    steps: dict[str, Step]
 
     @classmethod
-    def fit(cls, features: pd.DataFrame, schema: Schema, scaling: Scaling = "standard") -> "Encoding":
+    def fit(cls, features: pd.DataFrame, schema: Schema, recipe: Recipe = PLAIN) -> "Encoding":
         declared = {column.name: column for column in schema.columns}
-        steps: dict[str, Number | Category | Text] = {}
+        steps: dict[str, Step] = {}
         for name, values in features.items():
-            if values.dtype == np.float32:  # number columns, and the coordinates of embedded sentences
-                steps[name] = Number.fit(values, scaling)
-            elif declared[name].kind == "text":
-                steps[name] = Text.fit(values)
+            if name not in declared and declared[name.rpartition("[")[0]].kind == "text and sentence":
+                steps[name] = Number(mean=0)  # so that the vector keeps its unit length, like the words beside it
+            elif values.dtype in (np.float32, np.float64):
+                steps[name] = Number.fit(values, recipe.scaling)
+            elif declared[name].kind in ("text", "text and sentence"):
+                steps[name] = Text.fit(values, recipe)
+            elif declared[name].kind == "sparse":
+                steps[name] = Sparse.fit(values)
             elif (categories := declared[name].categories) is not None:
                 steps[name] = Category(categories=list(categories))
             else:
@@ -33,7 +43,18 @@ class Encoding(BaseModel):
         return sum(step.width for step in self.steps.values())
 
     def __call__(self, features: pd.DataFrame) -> Features:
-        return Features.of(step(features[name]) for name, step in self.steps.items())
+        return Features.of(step(features[names]) for names, step in self._runs)
+
+    @cached_property
+    def _runs(self) -> list[tuple[str | pd.Index, Numbers | Category | Text | Sparse]]:
+        """Neighbouring numbers are encoded at once."""
+        runs: list[tuple[str | pd.Index, Numbers | Category | Text | Sparse]] = []
+        for _, run in groupby(self.steps.items(), lambda item: isinstance(item[1], Number)):
+            steps = dict(run)
+            numbers = [step for step in steps.values() if isinstance(step, Number)]
+            runs += [(pd.Index(list(steps)), Numbers(numbers))] if numbers else []
+            runs += ((name, step) for name, step in steps.items() if not isinstance(step, Number))
+        return runs
 
 
 def n_features(dataset: Dataset) -> int:

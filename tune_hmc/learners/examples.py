@@ -1,5 +1,6 @@
 """Encoded rows as a learner gets them, with the device that it should work on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +32,16 @@ class Inputs:
     def dense(self) -> Tensor:
         return torch.from_numpy(self.features.dense()).to(self.device)
 
+    def dense_rows(self, rows: Tensor | slice) -> Tensor:
+        """Sparse features stay sparse until a batch of them enters the model."""
+        if not self.features.is_bulky:
+            return self.dense[rows]
+        return Inputs(self.features[rows if isinstance(rows, slice) else rows.cpu().numpy()], self.device).dense
+
+    def dense_parts(self) -> Iterator[Tensor]:
+        step = max(1, CHUNK_CELLS // self.features.width if self.features.is_bulky else len(self))
+        return (self.dense_rows(slice(start, start + step)) for start in range(0, max(1, len(self)), step))
+
 
 @dataclass(frozen=True, eq=False)
 class Examples(Inputs):
@@ -53,7 +64,7 @@ class Examples(Inputs):
         return truth.scatter_(1, true_labels, True)[:, :-1].contiguous()
 
     def batch(self, rows: Tensor | slice) -> tuple[Tensor, Tensor]:
-        return self.dense[rows], self.truth(rows)
+        return self.dense_rows(rows), self.truth(rows)
 
     @cached_property
     def chunks(self) -> list["Examples"]:

@@ -9,8 +9,8 @@ from tune_hmc.errors import InputError
 from tune_hmc.files import short_name, spreadsheet_text
 from tune_hmc.learners.examples import chunk_rows
 from tune_hmc.prediction.predictor import Predictor
-from tune_hmc.readers.arff import read_arff
-from tune_hmc.readers.table import Table, read_chunks
+from tune_hmc.readers.formats import read_chunks
+from tune_hmc.readers.table import Table
 
 
 def predict_file(
@@ -61,7 +61,4 @@ def predict_file(
 
 def _tables(predictor: Predictor, source: Path) -> Iterator[Table]:
     names, step = [column.name for column in predictor.manifest.columns.columns], chunk_rows(len(predictor.taxonomy))
-    if source.suffix.lower() != ".arff":
-        return read_chunks(source, names, step)
-    cells = read_arff(source).cells.replace("?", "")
-    return (Table(str(source), cells.iloc[start : start + step], ",") for start in range(0, len(cells), step))
+    return read_chunks(source, names, step, keep_empty=True)

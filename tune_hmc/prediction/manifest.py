@@ -48,9 +48,8 @@ class Manifest(BaseModel):
                 raise ValueError(f"the encoding gives {member.encoding.width} features, not {member.n_features}")
             if member.label_frequencies is not None and len(member.label_frequencies) != len(self.labels):
                 raise ValueError(f"{len(member.label_frequencies)} label frequencies for {len(self.labels)} labels")
-            if not any(column.kind == "sentence" for column in self.columns.columns) and set(member.encoding.steps) != {
-                column.name for column in self.columns.columns
-            }:
+            names = {column.name for column in self.columns.columns}
+            if {step if step in names else step.rpartition("[")[0] for step in member.encoding.steps} != names:
                 raise ValueError("the encoding is not of its columns")
         return self
 

@@ -1,9 +1,9 @@
 """Datasets in Clus's ARFF, whose `hierarchical` attribute declares the taxonomy and holds the labels."""
 
-from tune_hmc.data.dataset import Schema, Split
 from tune_hmc.data.taxonomy import Taxonomy, path_edges
 from tune_hmc.errors import InputError
-from tune_hmc.readers.arff import MISSING, Arff, Attribute, unquote
+from tune_hmc.readers.formats.arff import MISSING, Arff, Attribute, unquote
+from tune_hmc.readers.label_cells import LabelSets
 
 # Nearly every row has these, so the benchmarks neither train on them nor score them.
 ROOTS = frozenset({"root", "GO0003674", "GO0005575", "GO0008150"})
@@ -13,8 +13,8 @@ def is_clus(file: Arff) -> bool:
     return any(attribute.kind == "hierarchical" for attribute in file.attributes)
 
 
-def read_clus(files: dict[str, Arff]) -> tuple[Taxonomy, Schema, dict[str, Split]]:
-    """Read the splits of one dataset, whose attributes are known to agree."""
+def read_labels(files: dict[str, Arff]) -> tuple[Taxonomy, dict[str, LabelSets], list[Attribute]]:
+    """Of files whose attributes are known to agree. Also gives the other attributes."""
     first = files["train"]
     target, *others = (attribute for attribute in first.attributes if attribute.kind == "hierarchical")
     if others:
@@ -22,18 +22,14 @@ def read_clus(files: dict[str, Arff]) -> tuple[Taxonomy, Schema, dict[str, Split
     features = [attribute for attribute in first.attributes if attribute is not target]
     # The file does not say which form it has: a DAG declares parent/child, and its rows name single nodes.
     is_dag = all(entry.count("/") == 1 for entry in target.values) and not any(
-        "/" in cell for file in files.values() for cell in file.cells[target.name]
+        "/" in cell for file in files.values() for cell in file.cells([target])[target.name]
     )
     taxonomy = _taxonomy(first, target, is_dag)
     for file in files.values():
         declared = file.attributes[first.attributes.index(target)]
         if declared.values != target.values:
             _check_same(taxonomy, _taxonomy(file, declared, is_dag), first, file, declared)
-    splits = {
-        name: Split(file.features(features), taxonomy.encode(_label_sets(file, target, taxonomy)))
-        for name, file in files.items()
-    }
-    return taxonomy, Schema(columns=tuple(a.column for a in features), label_separator="@"), splits
+    return taxonomy, {name: _label_sets(file, target, taxonomy) for name, file in files.items()}, features
 
 
 def _taxonomy(file: Arff, target: Attribute, is_dag: bool) -> Taxonomy:
@@ -56,7 +52,7 @@ def _check_same(expected: Taxonomy, found: Taxonomy, first: Arff, file: Arff, de
 
 def _label_sets(file: Arff, target: Attribute, taxonomy: Taxonomy) -> list[list[str]]:
     label_sets = []
-    for line, cell in file.cells[target.name].items():
+    for line, cell in file.cells([target])[target.name].items():
         names = [unquote(name.strip()) for name in cell.split("@")]
         label_sets.append([name for name in names if name not in ROOTS and name not in ("", MISSING)])
         if unknown := [name for name in label_sets[-1] if name not in taxonomy.index]:

@@ -1,49 +1,62 @@
 """What each column of a table is, and the typed features that follow from that."""
 
 import re
+import statistics
 import unicodedata
-from collections.abc import Collection, Iterable
-from functools import cache
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from tune_hmc.data.dataset import Column, Kind, Schema
+from tune_hmc.data.dataset import Column, Kind, Labelling, Schema
+from tune_hmc.data.scripts import UNSPACED
+from tune_hmc.data.sparse_rows import SparseRow, as_matrix
 from tune_hmc.errors import InputError
-from tune_hmc.readers.numbers import is_missing, looks_dressed, looks_numeric, read_numbers
+from tune_hmc.readers.numbers import LARGEST, decimal_mark, is_missing, looks_dressed, looks_numeric, read_numbers
 from tune_hmc.readers.spec import DatasetSpec
 from tune_hmc.readers.table import Table, is_unnamed
+from tune_hmc.readers.vectors import as_vector, embedded, read_vectors
 
 _ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|guid|key|sku|index))$|^(?i:id)[\s_.-]|[a-z](Id|ID)$")
+_WORDS = re.compile(rf"\w\W*\s\W*\w|[{UNSPACED}]{{4}}")
+_OF_TEXT: dict[str, Kind] = {"tfidf": "text", "sentence": "sentence", "both": "text and sentence"}
 MIN_ROWS_TO_GUESS, MAX_FEW_VALUES = 10, 20
+SAMPLED_CELLS, GUESSED_CHARACTERS = 30, 200
 
 
-def infer_schema(table: Table, spec: DatasetSpec, label_columns: Collection[str], notes: list[str]) -> Schema:
+def infer_schema(table: Table, spec: DatasetSpec, labelling: Labelling, notes: list[str]) -> Schema:
     """Take the dataset file's word, and guess the rest. Every guess beyond "a number" goes into `notes`."""
-    listed = {"number": spec.number_columns, "category": spec.category_columns, "text": spec.text_columns}
-    declared: dict[str, Any] = {table.require(name): kind for kind, names in listed.items() for name in names}
+    declared = {table.require(name): kind for name, kind in spec.declared_kinds.items()}
     id_column = table.require(spec.id_column) if spec.id_column else None
-    left_out = {*label_columns, *map(table.require, spec.ignore_columns), id_column}
-    columns = []
-    for name in (name for name in table.cells.columns if name not in left_out):
-        kind = declared.get(name) or _guess(table, name)
+    others = filter(None, [*labelling.columns, *labelling.indicators, *spec.ignore_columns, spec.group_column])
+    left_out = {*map(table.require, others), id_column}
+    names, columns = [name for name in table.cells.columns if name not in left_out], []
+    for name in names:
+        kind = declared.get(name) or _guess(table, name, names)
         if kind == "id":
             notes.append(f"{name!r} looks like an id, so it is not a feature.")
             id_column = id_column or name
         elif kind == "empty":
             notes += [] if is_unnamed(name) else [f"{name!r} is empty, so it is not a feature."]
         else:
-            notes += [] if kind == "number" or name in declared else [f"{name!r} is read as {kind}."]
+            notes += [] if kind in ("number", "sparse") or name in declared else [f"{name!r} is read as {kind}."]
             notes += near_twins(table.texts(name).unique(), f"values of {name!r}") if kind == "category" else []
-            is_embedded = kind == "text" and spec.text_features == "sentence"
-            columns.append(Column(name=name, kind="sentence" if is_embedded else kind))
+            width = _usual_width(table.cells[name]) if kind == "vector" else 1
+            columns.append(
+                Column(name=name, kind=_OF_TEXT[spec.text_features] if kind == "text" else kind, width=width)
+            )
+    numbers = (column.name for column in columns if column.kind == "number" and table.delimiter)
+    marked = next((name for name in numbers if table.cells[name].str.contains("[.,]").any()), None)
     return Schema(
         columns=tuple(columns),
         id_column=id_column,
-        label_separator=spec.label_separator,
+        label_separator=spec.label_separator or "|",
         decimal=spec.decimal,
-        sentence_model=spec.sentence_model if spec.text_features == "sentence" else None,
+        trained_decimal=decimal_mark(table, marked, spec.decimal) if marked else None,
+        sentence_model=spec.sentence_model if spec.text_features != "tfidf" else None,
+        labelling=labelling,
     )
 
 
@@ -56,16 +69,22 @@ def near_twins(names: Iterable[str], what: str) -> list[str]:
     return []
 
 
-def _guess(table: Table, name: str) -> Kind | Literal["id", "empty"]:
+def _guess(table: Table, name: str, features: list[str]) -> Kind | Literal["id", "empty"]:
     if pd.api.types.is_float_dtype(cells := table.cells[name]) and (cells % 1 > 0).any():
         return "number"
+    if isinstance(cells.iloc[0], SparseRow):
+        return "sparse"
+    if _usual_width(cells) > 1:
+        return "vector"
     texts = table.texts(name)
     known = texts[~is_missing(texts)]
     if known.empty:
         return "empty"
     distinct_share = known.nunique() / len(known)
     is_varied = known.nunique() > MAX_FEW_VALUES or (distinct_share > 0.5 and len(known) >= MIN_ROWS_TO_GUESS)
-    if (_ID_NAME.search(name) or is_unnamed(name)) and distinct_share > 0.5 and not _has_fractions(known):
+    known, texts = known.str[:GUESSED_CHARACTERS], texts.str[:GUESSED_CHARACTERS]
+    is_named_id = (_ID_NAME.search(name) or is_unnamed(name)) and not _has_fractions(known)
+    if is_named_id and (distinct_share > 0.5 or (is_varied and _repeats_with_its_row(table, name, features))):
         return "id"
     if (looks_numeric(known) | known.str.lower().isin(["true", "false"])).mean() > 0.5:
         return "id" if _counts_rows(known) else "number"
@@ -76,7 +95,7 @@ def _guess(table: Table, name: str) -> Kind | Literal["id", "empty"]:
             f"{name!r} is {texts.iloc[position]!r}, which is not a plain number. Save it as one, name the column with "
             "--id-column, or list it under `category_columns` or `ignore_columns` in a dataset file",
         )
-    if is_varied and known.str.contains(r"\w\W*\s\W*\w").mean() > 0.5 and distinct_share > 0.2:
+    if is_varied and known.str.contains(_WORDS).mean() > 0.5 and (distinct_share > 0.2 or known.str.len().mean() > 40):
         return "text"
     return "id" if is_varied and distinct_share > 0.9 else "category"
 
@@ -93,27 +112,60 @@ def _counts_rows(texts: pd.Series) -> bool:
     return bool(numbers.is_monotonic_increasing or numbers.max() - numbers.min() < 2 * len(numbers))
 
 
+def _usual_width(cells: pd.Series) -> int:
+    """Of the lists of numbers that most of the first cells are; 0 if they are none."""
+    widths = [-1 if vector is None else len(vector) for vector in map(as_vector, cells.dropna()[:SAMPLED_CELLS])]
+    return max(0, statistics.mode([width for width in widths if width] or [0]))
+
+
+def _repeats_with_its_row(table: Table, name: str, features: list[str]) -> bool:
+    """As an id does where an item has a row for each of its labels."""
+    rows = pd.DataFrame({feature: table.texts(feature) for feature in features})
+    return len(features) > 1 and len(rows.drop_duplicates()) == rows[name].nunique() < 2 * len(
+        rows.drop(columns=name).drop_duplicates()
+    )
+
+
 def typed_features(table: Table, schema: Schema) -> pd.DataFrame:
-    features = {}
+    if (numbers := _as_they_are(table, schema)) is not None:
+        return numbers
+    features: dict[str, Any] = {}
     for column in schema.columns:
+        name, vectors = column.name, None
         if column.kind == "number":
-            features[column.name] = read_numbers(table, column.name, schema.decimal).to_numpy(np.float32)
-        elif column.kind == "sentence":
-            vectors = _sentence_encoder(schema.sentence_model).encode(table.texts(column.name).tolist() or [""])
-            coordinates = vectors[: len(table.cells)].astype(np.float32).T
-            features |= {f"{column.name}[{index}]": values for index, values in enumerate(coordinates)}
-        else:
-            features[column.name] = table.texts(column.name).to_numpy()
+            features[name] = read_numbers(table, name, schema.decimal, schema.trained_decimal).to_numpy()
+        elif column.kind == "sparse":
+            features[name] = _sparse_rows(table, name)
+        elif column.kind == "vector":
+            vectors = read_vectors(table, name, column.width)
+        elif column.kind != "sentence":
+            features[name] = table.texts(name).to_numpy()
+        if schema.sentence_model and "sentence" in column.kind:
+            vectors = embedded(table.texts(name).tolist(), schema.sentence_model)
+        features |= {} if vectors is None else {f"{name}[{index}]": values for index, values in enumerate(vectors.T)}
     return pd.DataFrame(features, index=range(len(table.cells)))
 
 
-@cache
-def _sentence_encoder(model: str) -> Any:
-    try:
-        from sentence_transformers import SentenceTransformer
-    except ImportError as error:
-        raise InputError('sentence embeddings need the `text` extra: pip install ".[text]" in the checkout') from error
-    try:
-        return SentenceTransformer(model)
-    except OSError as error:
-        raise InputError(f"the sentence model {model!r} could not be loaded: {error}") from error
+def _as_they_are(table: Table, schema: Schema) -> pd.DataFrame | None:
+    """A frame of numbers alone needs no look at each column, which would be most of the time for one row."""
+    names = [column.name for column in schema.columns if column.kind == "number"]
+    if (
+        table.delimiter
+        or len(names) < len(schema.columns)
+        or (places := table.cells.columns.get_indexer(names)).min() < 0
+    ):
+        return None
+    values = table.cells.take(places, axis=1).to_numpy()
+    if values.dtype.kind not in "fiub" or (np.abs(values := values.astype(np.float64)) > LARGEST).any():
+        return None
+    return pd.DataFrame(values, columns=table.cells.columns[places])
+
+
+def _sparse_rows(table: Table, name: str) -> NDArray[np.object_]:
+    rows: NDArray[np.object_] = table.cells[table.require(name)].to_numpy()
+    if not all(isinstance(row, SparseRow) for row in rows):
+        raise InputError(f"{table.source}: expected sparse rows, as in a LIBSVM, .npz or sparse ARFF file")
+    matrix = as_matrix(rows)
+    for entry in np.flatnonzero(~np.isfinite(matrix.data)):
+        raise table.error(int(np.searchsorted(matrix.indptr, entry, "right")) - 1, "a value is not a finite number")
+    return rows

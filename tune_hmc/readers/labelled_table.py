@@ -1,54 +1,108 @@
-"""Datasets from tables, whose labels are in one column or in a 0/1 column each."""
+"""Datasets from tables."""
 
-import re
-from collections.abc import Iterable
-from difflib import get_close_matches
+from collections.abc import Collection
 
-import numpy as np
+import pandas as pd
 
-from tune_hmc.data.dataset import Schema, Split
-from tune_hmc.data.taxonomy import MAX_DEPTH, Taxonomy, path_edges
+from tune_hmc.data.dataset import Labelling, Split
 from tune_hmc.errors import InputError
+from tune_hmc.readers import label_cells, label_taxonomy
 from tune_hmc.readers.columns import infer_schema, near_twins, typed_features
-from tune_hmc.readers.spec import DatasetSpec
-from tune_hmc.readers.table import NPZ_LABEL_PREFIX, Table, column_key, is_unnamed, read_table
-from tune_hmc.readers.taxonomy_files import read_taxonomy
+from tune_hmc.readers.formats import marks_its_labels, read_table
+from tune_hmc.readers.formats.arrays import LABEL_PREFIX
+from tune_hmc.readers.label_cells import NO_LABEL, LabelSets
+from tune_hmc.readers.label_taxonomy import Rows
+from tune_hmc.readers.numbers import MISSING
+from tune_hmc.readers.spec import DatasetSpec, Read
+from tune_hmc.readers.table import LABELS, TEXT, Table, column_key, is_unnamed
+from tune_hmc.readers.taxonomy_files import read_graph
+from tune_hmc.spaces.space import split_names
 
-LabelSets = list[list[str]]
-_TRUE, _FALSE = ("1", "1.0", "1,0", "true", "yes"), ("0", "0.0", "0,0", "false", "no", "")
 
-
-def read_labelled_tables(spec: DatasetSpec, notes: list[str]) -> tuple[Taxonomy, Schema, dict[str, Split]]:
-    given = read_taxonomy(spec.taxonomy) if spec.taxonomy else None
-    header_names = [spec.label_column] if spec.label_column else spec.label_columns or (given.labels if given else ())
-    if not header_names and spec.paths["train"].suffix.lower() != ".npz":
+def read_labelled_tables(spec: DatasetSpec, notes: list[str]) -> Read:
+    graph = read_graph(spec.taxonomy) if spec.taxonomy else None
+    known = graph.labels if graph else set()
+    header_names = (
+        [spec.label_column, *split_names(spec.label_column)] if spec.label_column else spec.label_columns or known
+    )
+    is_marked = marks_its_labels(spec.paths["train"])
+    if not header_names and not is_marked:
         raise InputError(f"{spec.train}: say which column holds the labels, with --label-column")
     tables = {split: read_table(path, header_names) for split, path in spec.paths.items()}
     for table in tables.values():
         _check_like(tables["train"], table)
-    if spec.label_column:
-        columns = {tables["train"].require(spec.label_column): ""}
-        label_sets = {split: _split_cells(table, spec.label_column, spec) for split, table in tables.items()}
+        notes += table.notes
+    labelling = _labelling(tables["train"], spec, known, is_marked=is_marked)
+    rows = [
+        (table, read_label_sets(table, labelling, spec.label_separator or "|", known, notes))
+        for table in tables.values()
+    ]
+    if graph:
+        taxonomy = label_taxonomy.from_graph(rows, graph, spec)
     else:
-        columns = _indicator_columns(tables["train"], spec, given)
-        label_sets = {split: _indicated(table, columns) for split, table in tables.items()}
-    if given is None and spec.path_separator:
-        taxonomy = _from_paths(tables, label_sets, spec.path_separator)
-    else:
-        taxonomy = _from_names(tables, label_sets, given, spec)
-    if spec.label_column and taxonomy.labels and (joined := _other_separator(taxonomy.labels, label_sets)):
-        raise InputError(
-            f"{spec.train}: the label {joined[1]!r} looks like several joined by {joined[0]!r}, and no cell has "
-            f"{spec.label_separator!r}; give --label-separator"
+        if labelling.path_separator is None:
+            separator = label_taxonomy.path_separator(label_taxonomy.used_names(rows), notes)
+            labelling = labelling.model_copy(update={"path_separator": separator})
+        taxonomy = label_taxonomy.from_paths(rows, labelling.path_separator or "")
+    if len(labelling.columns) == 1 and not graph and not spec.label_separator:
+        notes += label_cells.check_joins(
+            [names for _, sets in rows for names in sets], set(taxonomy.labels), "|", spec.train
         )
-    for split, table in tables.items():
-        is_total = table.cells.iloc[-1].astype(str).str.fullmatch(r"(?i)(grand )?totals?:?|sum").any()
-        if is_total and not label_sets[split][-1]:
-            raise table.error(len(table.cells) - 1, "this looks like a row of totals; delete it")
+    _check_last_rows(rows)
     notes += near_twins(taxonomy.labels, "labels")
-    schema = infer_schema(tables["train"], spec, columns, notes)
-    splits = {name: Split(typed_features(tables[name], schema), taxonomy.encode(label_sets[name])) for name in tables}
-    return taxonomy, schema, splits
+    if is_marked and TEXT in tables["train"].cells:
+        spec = spec.model_copy(update={"text_columns": [TEXT]})
+    schema = infer_schema(tables["train"], spec, labelling, notes)
+    splits = {
+        name: Split(typed_features(table, schema), taxonomy.encode(label_sets))
+        for name, (table, label_sets) in zip(tables, rows, strict=True)
+    }
+    keys = {name: _keys(table, {"id": schema.id_column, "group": spec.group_column}) for name, table in tables.items()}
+    return Read(taxonomy, schema, splits, keys)
+
+
+def read_label_sets(
+    table: Table, labelling: Labelling, separator: str, known: Collection[str], notes: list[str]
+) -> LabelSets:
+    """Names in `known` are labels, however much they look like a missing value."""
+    if labelling.indicators:
+        return label_cells.from_indicators(table, labelling.indicators)
+    if len(labelling.columns) > 1:
+        paths = label_cells.from_levels(table, labelling.columns)
+        return [[labelling.path_separator.join(path)] if path and labelling.path_separator else path for path in paths]
+    label_sets = label_cells.from_column(table, labelling.columns[0], separator)
+    doubtful = {name for names in label_sets for name in names if name.lower() in MISSING and name not in known}
+    for name in sorted(doubtful):
+        note = f"{name!r} is read as {'no label' if name in NO_LABEL else 'a label; leave the cell empty for none'}."
+        notes += [note] * (note not in notes)
+    return [[name for name in names if name not in doubtful or name not in NO_LABEL] for names in label_sets]
+
+
+def _labelling(table: Table, spec: DatasetSpec, known: set[str], *, is_marked: bool) -> Labelling:
+    separator = "" if spec.taxonomy else spec.path_separator
+    if name := spec.label_column or (is_marked and not spec.label_columns and table.find(LABELS)):
+        columns = [table.require(level) for level in ([name] if table.find(name) else split_names(name) or [name])]
+        if len(columns) > 1 and not spec.taxonomy and not separator:
+            cells = "".join(cell for column in columns for cell in table.texts(column).unique())
+            separator = next((mark for mark in ("/", " > ", " » ") if mark.strip() not in cells), " :: ")
+        return Labelling(columns=columns, path_separator=separator)
+    arrays = {name: name.removeprefix(LABEL_PREFIX) for name in table.cells if name.startswith(LABEL_PREFIX)}
+    in_taxonomy = {found: label for label in sorted(known) if (found := table.find(label))}
+    if indicators := {table.require(label): label for label in spec.label_columns} or arrays or in_taxonomy:
+        return Labelling(indicators=indicators, path_separator=separator)
+    remedy = (
+        "they go in an array `y`, or in Y.npz beside a sparse X.npz"
+        if is_marked
+        else "name their column with --label-column"
+    )
+    raise InputError(f"{table.source}: it has no labels; {remedy}")
+
+
+def _keys(table: Table, columns: dict[str, str | None]) -> pd.DataFrame:
+    keys = pd.DataFrame(
+        {key: table.texts(name) for key, name in columns.items() if name}, table.cells.index, dtype=object
+    )
+    return keys.mask(keys.isin(NO_LABEL), "").reset_index(drop=True)
 
 
 def _check_like(first: Table, table: Table) -> None:
@@ -59,81 +113,8 @@ def _check_like(first: Table, table: Table) -> None:
         raise InputError(f"{table.source}, header: the columns differ from those of {first.source} in {differing[0]!r}")
 
 
-def _split_cells(table: Table, column: str, spec: DatasetSpec) -> LabelSets:
-    label_sets = []
-    cells = zip(table.cells[table.require(column)], table.texts(column), strict=True)
-    for position, (cell, text) in enumerate(cells):
-        is_list = isinstance(cell, list | np.ndarray)  # Parquet has lists
-        if not is_list and re.fullmatch(r"""\[\s*(['"]).*\1\s*]""", text):
-            raise table.error(position, f"{text!r} is a printed list; join the labels with {spec.label_separator!r}")
-        names = map(str, cell) if is_list else text.split(spec.label_separator)
-        label_sets.append([name.strip() for name in names if name.strip()])
-    return label_sets
-
-
-def _other_separator(labels: Iterable[str], label_sets: dict[str, LabelSets]) -> tuple[str, str] | None:
-    """If no cell was split, a mark that splits some label into other labels, and that label."""
-    if any(len(names) > 1 for sets in label_sets.values() for names in sets):
-        return None
-    known = set(labels)
-    for label in sorted({names[0] for sets in label_sets.values() for names in sets if names}):
-        for mark in ",;|@":
-            if mark in label and all(part.strip() in known for part in label.split(mark)):
-                return mark, label
-    return None
-
-
-def _indicator_columns(table: Table, spec: DatasetSpec, given: Taxonomy | None) -> dict[str, str]:
-    """Column -> label."""
-    arrays = {name: name.removeprefix(NPZ_LABEL_PREFIX) for name in table.cells if name.startswith(NPZ_LABEL_PREFIX)}
-    in_taxonomy = {found: label for label in (given.labels if given else ()) if (found := table.find(label))}
-    if not (columns := {table.require(label): label for label in spec.label_columns} or arrays or in_taxonomy):
-        raise InputError(f"{table.source}: say which column holds the labels, with --label-column")
-    return columns
-
-
-def _indicated(table: Table, columns: dict[str, str]) -> LabelSets:
-    label_sets: LabelSets = [[] for _ in range(len(table.cells))]
-    for column, label in columns.items():
-        texts = table.texts(column).str.lower()
-        for position in np.flatnonzero(~texts.isin(_TRUE + _FALSE)).tolist():
-            raise table.error(position, f"the label {column!r} is {texts.iloc[position]!r}; expected 0 or 1")
-        for position in np.flatnonzero(texts.isin(_TRUE)).tolist():
-            label_sets[position].append(label)
-    return label_sets
-
-
-def _from_paths(tables: dict[str, Table], label_sets: dict[str, LabelSets], separator: str) -> Taxonomy:
-    """Also respells the labels, so that `a / b` and `a/b` are one."""
-    for split, sets in label_sets.items():
-        for position, names in enumerate(sets):
-            for number, name in enumerate(names):
-                segments = [segment.strip() for segment in name.split(separator.strip() or separator)]
-                if len(segments) > MAX_DEPTH:
-                    raise tables[split].error(
-                        position, f"a label is {len(segments)} levels deep; the limit is {MAX_DEPTH}"
-                    )
-                names[number] = separator.join(filter(None, segments)) or name
-    paths = {name for sets in label_sets.values() for names in sets for name in names}
-    return Taxonomy.from_edges(path_edges(paths - {separator}, separator), paths)
-
-
-def _from_names(
-    tables: dict[str, Table], label_sets: dict[str, LabelSets], given: Taxonomy | None, spec: DatasetSpec
-) -> Taxonomy:
-    """The labels that rows have, and their ancestors: an ontology is often far larger than the part in use."""
-    used = {name for sets in label_sets.values() for names in sets for name in names}
-    if given is None:
-        return Taxonomy.from_edges(labels=used)
-    if not spec.partial_taxonomy:
-        for split, sets in label_sets.items():
-            for position, names in enumerate(sets):
-                for name in (name for name in names if name not in given.index):
-                    hint = "".join(f" (is it {close!r}?)" for close in get_close_matches(name, given.labels, n=1))
-                    raise tables[split].error(
-                        position,
-                        f"the label {name!r} is not in {spec.taxonomy}{hint}. Correct it, check --label-separator, "
-                        "or give --partial-taxonomy if the taxonomy covers only some labels",
-                    )
-    kept = used | {given.labels[label] for label in given.encode([used & given.index.keys()]).indices}
-    return Taxonomy.from_edges((edge for edge in given.named_edges if edge[1] in kept), kept)
+def _check_last_rows(rows: Rows) -> None:
+    for table, label_sets in rows:
+        is_total = table.cells.iloc[-1].astype(str).str.fullmatch(r"(?i)(grand )?totals?:?|sum").any()
+        if is_total and not label_sets[-1]:
+            raise table.error(len(table.cells) - 1, "this looks like a row of totals; delete it")

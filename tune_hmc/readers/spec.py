@@ -3,17 +3,22 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from pydantic import ConfigDict, Field, ValidationError
+import pandas as pd
+from pydantic import ConfigDict, Field, ValidationError, field_validator
 
+from tune_hmc.data.dataset import Kind, Schema, Split
+from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError, explain
-from tune_hmc.files import read_yaml
+from tune_hmc.files import read_yaml, unpacked
 from tune_hmc.readers import catalogue
 from tune_hmc.readers.builtin import BUILT_IN
 from tune_hmc.readers.table_options import TableOptions
 
-_SPLIT_FILE = re.compile(r"(?:^|[._-])(train|valid|test)(?:valid|ation)?\.arff$", re.IGNORECASE)
+_SPLIT = r"(?P<train>train(?:valid)?|trn)|(?P<valid>valid(?:ation)?|val|dev)|(?P<test>test|tst)"
+_SPLIT_FILE = re.compile(rf"(?i)(?:^|[._-])(?:{_SPLIT})(?:[._-]x)?\.\w+(?:\.(?:gz|bz2|xz|zip))?$")
+_LABEL_MATRIX = re.compile(r"(?i)(?<![a-z])y(?![a-z]).*\.npz$")
 
 
 class DatasetSpec(TableOptions):
@@ -26,16 +31,29 @@ class DatasetSpec(TableOptions):
     valid: Path | None = None
     test: Path | None = None
     label_columns: list[str] = []
-    ignore_columns: list[str] = []
     number_columns: list[str] = []
     category_columns: list[str] = []
     text_columns: list[str] = []
-    text_features: Literal["tfidf", "sentence"] = "tfidf"
+    text_features: Literal["tfidf", "sentence", "both"] = "tfidf"
     sentence_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     decimal: Literal[".", ","] | None = None
     split_seed: int = Field(default=0, ge=0)
-    test_spares_labels: bool = False
-    """Draw the test split as runs of format 1 did: it never takes a label's last row, which flatters a model."""
+    as_format_1: bool = False
+    """Split as runs of format 1 did, which flatters a model: copies are parted, and test takes no label's last row."""
+
+    @field_validator("label_column", mode="before")
+    @classmethod
+    def _levels(cls, names: Any) -> Any:
+        return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
+
+    @property
+    def declared_kinds(self) -> dict[str, Kind]:
+        listed: dict[Kind, list[str]] = {
+            "number": self.number_columns,
+            "category": self.category_columns,
+            "text": self.text_columns,
+        }
+        return {name: kind for kind, names in listed.items() for name in names}
 
     @property
     def paths(self) -> dict[str, Path]:
@@ -46,6 +64,16 @@ class DatasetSpec(TableOptions):
     def source(self) -> str | dict[str, Any]:
         """What `resolve` turns into this spec again, in any working directory."""
         return self.model_dump(mode="json", exclude_defaults=True) if self.train else self.name
+
+
+class Read(NamedTuple):
+    """What a spec's files hold."""
+
+    taxonomy: Taxonomy
+    schema: Schema
+    splits: dict[str, Split]
+    keys: dict[str, pd.DataFrame]
+    """By split: each row's `id` and `group`, where there are any."""
 
 
 def resolve(sources: Iterable[str | Path | dict[str, Any]], **options: Any) -> list[DatasetSpec]:
@@ -77,7 +105,7 @@ def _resolve(source: str | Path | dict[str, Any], options: dict[str, Any]) -> li
         keys = {"name": path.parent.name if path.stem == "dataset" else path.stem}
         keys |= _anchored(read_yaml(path), path.parent)
     else:
-        keys = {"name": path.stem, "train": path}
+        keys = {"name": unpacked(path).stem, "train": path}
     spec = _spec(source, keys | options)
     if not spec.train:
         raise InputError(f"{source}: `train` must name the file with the rows")
@@ -97,12 +125,19 @@ def _anchored(keys: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _split_files(folder: Path) -> dict[str, Path]:
+    """ARFF files come first, as their tools leave others beside them."""
     found: dict[str, Path] = {}
-    for path in sorted(folder.iterdir()):
-        if (match := _SPLIT_FILE.search(path.name)) and found.setdefault(match[1].lower(), path) != path:
-            raise InputError(
-                f"{folder}: both {found[match[1].lower()].name} and {path.name}; keep one dataset per folder"
-            )
+    paths = [
+        path
+        for path in sorted(folder.iterdir())
+        if not path.name.startswith(".") and not _LABEL_MATRIX.search(path.name)
+    ]
+    for path in [path for path in paths if ".arff" in path.name.lower()] or paths:
+        split = (
+            "train" if path.name.lower() == "x.npz" else (match := _SPLIT_FILE.search(path.name)) and match.lastgroup
+        )
+        if split and found.setdefault(split, path) != path:
+            raise InputError(f"{folder}: both {found[split].name} and {path.name}; keep one dataset per folder")
     if "train" not in found:
-        raise InputError(f"{folder}: neither a *.train.arff file nor a dataset.yaml in this folder")
+        raise InputError(f"{folder}: no dataset.yaml in this folder, and no file such as train.csv or x.train.arff")
     return found

@@ -1,14 +1,23 @@
 """The keys of a dataset file that are also flags. A field here becomes both, and an option of `run_search`."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
+
+from tune_hmc.spaces.space import split_names
+
+Names = Annotated[list[str], BeforeValidator(lambda names: split_names(names) if isinstance(names, str) else names)]
 
 
 class TableOptions(BaseModel):
-    label_column: str | None = Field(default=None, description="The column that holds the labels.")
+    label_column: str | None = Field(
+        default=None, description="The column that holds the labels, or one per level: A,B,C."
+    )
     id_column: str | None = Field(default=None, description="The column that names the rows; it is no feature.")
-    label_separator: str = Field(default="|", min_length=1, description="Between a cell's labels. Default: |")
-    path_separator: str = Field(default="/", description="Between a label's levels, without --taxonomy. Default: /")
-    taxonomy: Path | None = Field(default=None, description="A parent,child table, an OBO file or Mulan's XML.")
+    group_column: str | None = Field(default=None, description="Rows with one value in it stay in one split.")
+    ignore_columns: Names = Field(default=[], description="Columns that are no features: A,B.")
+    label_separator: str | None = Field(default=None, min_length=1, description="Between a cell's labels. Default: |")
+    path_separator: str | None = Field(default=None, description="Between a label's levels. Default: / or >")
+    taxonomy: Path | None = Field(default=None, description="A parent,child table, a list of paths, OBO, SKOS or XML.")
     partial_taxonomy: bool = Field(default=False, description="Allow labels that the taxonomy lacks.")

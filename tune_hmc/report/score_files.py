@@ -5,8 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from tune_hmc.errors import InputError
+from tune_hmc.readers.formats import read_table
 from tune_hmc.readers.numbers import read_numbers
-from tune_hmc.readers.table import column_key, is_unnamed, read_table
+from tune_hmc.readers.table import column_key, is_unnamed
 from tune_hmc.report.naming import METRICS, MODEL_TITLES
 
 _METRIC_KEYS = {column_key(metric.title): key for key, metric in METRICS.items()}

@@ -31,7 +31,7 @@ def migrate_record(database: sqlite3.Connection) -> None:
 
 
 def _with_old_split(source: str | Body) -> str | Body:
-    return source | {"test_spares_labels": True} if isinstance(source, dict) and "test" not in source else source
+    return source | {"as_format_1": True} if isinstance(source, dict) else source
 
 
 def migrate_models(run: Path, history: History) -> None:

@@ -97,8 +97,8 @@ def make_plan(
 
 def _split_as_recorded(spec: DatasetSpec, history: History) -> DatasetSpec:
     source = history.datasets[spec.name].source if spec.name in history.datasets else None
-    is_old = isinstance(source, dict) and source.get("test_spares_labels")
-    return spec.model_copy(update={"test_spares_labels": True}) if is_old else spec
+    is_old = isinstance(source, dict) and source.get("as_format_1")
+    return spec.model_copy(update={"as_format_1": True}) if is_old else spec
 
 
 def _as_recorded(plan: Plan, entry: SettingEntry, model: ModelSpec, request: Request) -> Setting | None:

@@ -1,6 +1,6 @@
 """The hyperparameters that every model has. A model with more of its own subclasses these."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -10,6 +10,19 @@ MIN_TEMPERATURE, MAX_TEMPERATURE = 0.5, 100.0
 Value = bool | int | float | str
 Configuration = dict[str, Value]
 Scaling = Literal["standard", "quantile", "robust"]
+
+
+class Recipe(NamedTuple):
+    """The hyperparameters that say how columns become numbers."""
+
+    scaling: Scaling = "standard"
+    word_ngrams: int = 1
+    char_ngrams: int = 0
+    max_terms: int = 4096
+
+
+PLAIN = Recipe()
+OF_TEXT = Recipe._fields[1:]
 
 
 class Hyperparameters(BaseModel):
@@ -27,7 +40,14 @@ class Hyperparameters(BaseModel):
     dropout: float = Field(default=0.0, ge=0, lt=1)
     input_dropout: float = Field(default=0.0, ge=0, lt=1)
     scaling: Scaling = "standard"
+    word_ngrams: int = Field(default=PLAIN.word_ngrams, ge=1, le=5)
+    char_ngrams: int = Field(default=PLAIN.char_ngrams, ge=0, le=8)
+    max_terms: int = Field(default=PLAIN.max_terms, ge=1)
     row_weighting: float = Field(default=0.0, ge=0)
     """A row with n labels weighs 1 / n^this in the loss. MAP counts every row alike, however many it has."""
     averaging_epochs: float = Field(default=0.0, ge=0)
     """Score with a moving average of the weights over about this many epochs; 0 scores with the last ones."""
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(*(getattr(self, name) for name in Recipe._fields))

@@ -73,7 +73,7 @@ def final_run(
     device: torch.device,
     threshold: float | None = None,
 ) -> FinalRun:
-    data = phase_data(dataset, "final", hyper.scaling, device)
+    data = phase_data(dataset, "final", hyper.recipe, device)
     fitting = spec.learner().fit(data.training, dataset.taxonomy, hyper, seed)
     start = time.perf_counter()
     ((epochs, fitted),) = deque(enumerate(islice(fitting, hyper.epochs), start=1), maxlen=1)
@@ -116,7 +116,7 @@ def score_ensemble(
     dataset: Dataset, spec: ModelSpec, hyper: Hyperparameters, members: Sequence[Files], device: torch.device
 ) -> dict[str, float]:
     """The test metrics of these saved final runs' mean."""
-    data, votes = phase_data(dataset, "final", hyper.scaling, device), []
+    data, votes = phase_data(dataset, "final", hyper.recipe, device), []
     for files in members:  # one at a time, so that an ensemble fits where one model does
         (member,) = Predictor.from_files(files, spec, device=device).members
         votes.append(Scored(partial(vote, member), data.held_out))

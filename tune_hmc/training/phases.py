@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 from tune_hmc.data.dataset import Dataset, Split
+from tune_hmc.data.splitting import fold_numbers
 from tune_hmc.features.encoding import Encoding
 from tune_hmc.learners.examples import Examples
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.spaces.hyperparameters import Scaling
+from tune_hmc.spaces.hyperparameters import Recipe
 
 
 class Fold(NamedTuple):
@@ -31,23 +32,23 @@ class PhaseData:
 
 
 # For as long as the dataset lives, and off the GPU, where a job has only its share.
-_cache: WeakKeyDictionary[Dataset, dict[tuple[Phase, Scaling], tuple[Encoding, list[Examples]]]] = WeakKeyDictionary()
+_cache: WeakKeyDictionary[Dataset, dict[tuple[Phase, Recipe], tuple[Encoding, list[Examples]]]] = WeakKeyDictionary()
 
 
-def phase_data(dataset: Dataset, phase: Phase, scaling: Scaling, device: torch.device) -> PhaseData:
+def phase_data(dataset: Dataset, phase: Phase, recipe: Recipe, device: torch.device) -> PhaseData:
     kept = _cache.setdefault(dataset, {})
-    if (phase, scaling) not in kept:
+    if (phase, recipe) not in kept:
         rows = _rows(dataset, phase)
-        encoding = Encoding.fit(rows[0].features, dataset.schema, scaling)
-        kept[phase, scaling] = encoding, [Examples(encoding(split.features), device, split.labels) for split in rows]
-    encoding, examples = kept[phase, scaling]
+        encoding = Encoding.fit(rows[0].features, dataset.schema, recipe)
+        kept[phase, recipe] = encoding, [Examples(encoding(split.features), device, split.labels) for split in rows]
+    encoding, examples = kept[phase, recipe]
     training, held_out = (Examples(split.features, device, split.labels) for split in examples)
     return PhaseData(encoding, training, held_out, Hierarchy(dataset.taxonomy).to(device))
 
 
-def search_data(dataset: Dataset, n_folds: int, scaling: Scaling, device: torch.device) -> list[PhaseData]:
+def search_data(dataset: Dataset, n_folds: int, recipe: Recipe, device: torch.device) -> list[PhaseData]:
     phases: list[Phase] = [Fold(number, n_folds) for number in range(n_folds)] if n_folds > 1 else ["search"]
-    return [phase_data(dataset, phase, scaling, device) for phase in phases]
+    return [phase_data(dataset, phase, recipe, device) for phase in phases]
 
 
 def _rows(dataset: Dataset, phase: Phase) -> tuple[Split, Split]:
@@ -57,5 +58,5 @@ def _rows(dataset: Dataset, phase: Phase) -> tuple[Split, Split]:
     both = dataset.train + dataset.valid
     if phase == "final":
         return both, dataset.test
-    is_held_out = np.random.default_rng(0).permutation(len(both)) % phase.of == phase.number
+    is_held_out = fold_numbers(both, phase.of) == phase.number
     return both.take(np.flatnonzero(~is_held_out)), both.take(np.flatnonzero(is_held_out))

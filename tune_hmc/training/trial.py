@@ -69,7 +69,7 @@ class SearchTrial:
         objective: Objective = "map",
         folds: int = 1,
     ) -> None:
-        self.folds = search_data(dataset, folds, hyper.scaling, device)
+        self.folds = search_data(dataset, folds, hyper.recipe, device)
         self._fitting = zip(*(learner.fit(f.training, dataset.taxonomy, hyper, seed) for f in self.folds), strict=True)
         self._objective, self._hierarchy = objective, self.folds[0].hierarchy
         self._max_epochs, self._patience = max_epochs if learner.trains else 1, patience

@@ -22,12 +22,11 @@ class Network(Fitted):
 
     @torch.no_grad()
     def score(self, inputs: Inputs) -> Tensor:
-        scores: Tensor = self.model(inputs.dense)
-        return scores
+        return torch.cat([self.model(part) for part in inputs.dense_parts()])
 
     def sketch(self, inputs: Inputs) -> Tensor:
         assert isinstance(self.model, EmbeddingModel)
-        return self.model.sketch(inputs.dense)
+        return torch.cat([self.model.sketch(part) for part in inputs.dense_parts()])
 
     def decision_scores(self, scores: Tensor) -> Tensor:
         return self.model.decision_scores(scores)

@@ -31,7 +31,8 @@ class Trainer:
         self._averaged_steps = hyper.averaging_epochs * len(examples) / hyper.batch_size
         self._averaged = copy.deepcopy(self._live) if self._averaged_steps > 1 else None
         self._optimiser = AdamW(self._live.parameter_groups(hyper.lr), lr=hyper.lr, weight_decay=hyper.weight_decay)
-        self._graphs = StepGraphs(device) if device.type == "cuda" and model_class.replayable else None
+        is_replayed = device.type == "cuda" and model_class.replayable and not examples.features.is_bulky
+        self._graphs = StepGraphs(device) if is_replayed else None
 
     @property
     def model(self) -> Model:

@@ -1,26 +1,20 @@
 """Streaming the three inputs, each from N-Triples or from a table."""
 
-import bz2
-import gzip
-import lzma
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
 from urllib.parse import unquote
 
 from tune_hmc.errors import InputError
-from tune_hmc.files import ENCODING, reading
+from tune_hmc.files import format_of, open_text, reading
+from tune_hmc.readers.escapes import unescaped
 from tune_hmc.readers.taxonomy_files import read_graph, read_pairs
 
 Pairs = Iterator[tuple[str, str]]
-_OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _TRIPLE = re.compile(
     r"(?:<(?P<subject>[^>]*)>|_:\S+)\s*<(?P<predicate>[^>]*)>\s*"
     r'(?:<(?P<resource>[^>]*)>|_:\S+|"(?P<literal>(?:[^"\\]|\\.)*)"(?:@(?P<language>[\w-]+)|\^\^<[^>]*>)?)\s*\.\s*(?:#.*)?'
 )
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))")
-_CONTROLS = {"t": "\t", "b": "\b", "n": "\n", "r": "\r", "f": "\f"}
 
 
 def edges(path: Path) -> Pairs:
@@ -28,7 +22,7 @@ def edges(path: Path) -> Pairs:
     if _is_triples(path):
         for subject, predicate, other in _triples(path, ("broader", "narrower")):
             yield (other, subject) if predicate == "broader" else (subject, other)
-    elif path.suffix.lower() == ".obo":
+    elif format_of(path) == ".obo":
         yield from read_graph(path).edges
     else:
         yield from _columns(path, "parent", "child")
@@ -60,11 +54,11 @@ def _statements(path: Path, predicates: tuple[str, ...], language: str = "") -> 
 
 
 def _is_triples(path: Path) -> bool:
-    return bool({".nt", ".ttl"} & {suffix.lower() for suffix in path.suffixes[-2:]})  # DBpedia's .ttl is N-Triples
+    return format_of(path) in (".nt", ".ttl")  # DBpedia's .ttl is N-Triples
 
 
 def _triples(path: Path, predicates: tuple[str, ...], language: str = "") -> Iterator[tuple[str, str, str]]:
-    with reading(path), _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=ENCODING) as file:
+    with reading(path), open_text(path) as file:
         for number, line in enumerate(map(str.strip, file), start=1):
             if not line or line.startswith("#"):
                 continue
@@ -74,18 +68,6 @@ def _triples(path: Path, predicates: tuple[str, ...], language: str = "") -> Ite
             is_in_language = (triple["language"] or language).partition("-")[0] == language
             if predicate in predicates and triple["subject"] and is_in_language:
                 other = (
-                    _unescaped(triple["literal"] or "")
-                    if language
-                    else short_name(_unescaped(triple["resource"] or ""))
+                    unescaped(triple["literal"] or "") if language else short_name(unescaped(triple["resource"] or ""))
                 )
-                yield from [(short_name(_unescaped(triple["subject"])), predicate, other)] if other else []
-
-
-def _unescaped(text: str) -> str:
-    def character(escape: re.Match[str]) -> str:
-        return _CONTROLS.get(escape[3], escape[3]) if escape[3] else chr(int(escape[1] or escape[2], 16))
-
-    if "\\" not in text:
-        return text
-    # Older dumps write a character beyond U+FFFF as two surrogates.
-    return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+                yield from [(short_name(unescaped(triple["subject"])), predicate, other)] if other else []

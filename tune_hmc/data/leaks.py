@@ -1,0 +1,117 @@
+"""Ways in which held-out rows are not new to a model: several rows of one item, copies, and telltale features."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from tune_hmc.data.dataset import Split
+from tune_hmc.data.taxonomy import Indices
+from tune_hmc.wording import counted
+
+MIN_DISTINCT_ROWS, MIN_DISTINCT_SHARE = 20, 0.1  # with fewer, equal features are chance, and no copies
+SAMPLED_ROWS, MIN_TELLING_ROWS = 5000, 10
+NEARLY_ALWAYS, MAX_BY_CHANCE = 0.98, 0.9
+
+
+def group_rows(splits: dict[str, Split], keys: dict[str, pd.DataFrame], notes: list[str]) -> dict[str, Split]:
+    """Make an item's rows one, and group the rows that must stay together.
+
+    `keys` has, for each split, the columns `id` and `group` where the data have them; "" is no value.
+    """
+    splits, keys = dict(splits), dict(keys)
+    for name in [name for name in splits if "id" in keys[name]]:
+        n_rows = len(splits[name])
+        splits[name], keys[name] = _merged(splits[name], keys[name])
+        if len(splits[name]) < n_rows:
+            notes.append(
+                f"{name}: rows with the same id and features are one item; {n_rows:,} make {len(splits[name]):,}."
+            )
+    ties = pd.concat([keys[name].assign(features=_contents(splits[name])) for name in splits], keys=splits)
+    if ties["features"].nunique() < max(MIN_DISTINCT_ROWS, MIN_DISTINCT_SHARE * len(ties)):
+        ties["features"] = ""
+    notes += _overlaps(ties)
+    # An id ties rows within a file only, as each file may count from 1.
+    if "id" in ties:
+        ties["id"] = (ties.index.get_level_values(0) + ":" + ties["id"]).where(ties["id"] != "", "")
+    groups = pd.Series(_components(ties), ties.index)
+    return {name: replace(split, groups=groups.loc[name].to_numpy()) for name, split in splits.items()}
+
+
+def _contents(split: Split) -> Indices:
+    """A number that equal rows of features share."""
+    columns = {name: column.map(hash) if column.dtype == object else column for name, column in split.features.items()}
+    return np.asarray(pd.util.hash_pandas_object(pd.DataFrame(columns), index=False)).astype(np.int64)
+
+
+def _merged(split: Split, keys: pd.DataFrame) -> tuple[Split, pd.DataFrame]:
+    rows = np.arange(len(split))
+    if keys["id"].is_unique:
+        return split, keys
+    items = pd.MultiIndex.from_arrays([keys["id"], _contents(split), np.where(keys["id"] == "", rows, -1)]).factorize()[
+        0
+    ]
+    firsts = np.unique(items, return_index=True)[1]
+    labels = sparse.csr_array((np.ones(len(rows), bool), (items, rows))) @ split.labels
+    labels.sort_indices()
+    return replace(split.take(firsts), labels=labels), keys.iloc[firsts].reset_index(drop=True)
+
+
+def _overlaps(ties: pd.DataFrame) -> Iterator[str]:
+    names = list(ties.index.unique(0))
+    for column, what in {"features": "identical features", "id": "the same id", "group": "the same group"}.items():
+        known = {name: ties.loc[name, column].pipe(lambda keys: keys[keys != ""]) for name in names if column in ties}
+        if known and column != "group" and len(names) < 3 and (n_copies := int(known["train"].duplicated().sum())):
+            remedy = " If they are one item's labels, name its id with --id-column." if "id" not in ties else ""
+            yield f"Training rows with {what} as an earlier one: {n_copies:,}. They stay in its split.{remedy}"
+        for first, second in combinations(known if column != "id" else (), 2):
+            if n_shared := int(known[second].isin(known[first]).sum()):
+                yield (
+                    f"The splits overlap: {counted(n_shared, 'row')} of {second} and some of {first} have {what}, "
+                    "which flatters the scores."
+                )
+
+
+def _components(ties: pd.DataFrame) -> Indices:
+    """Rows that share any key, directly or through others, get one number."""
+    rows, links = np.arange(len(ties)), []
+    for _, column in ties.items():
+        codes = pd.factorize(column)[0]
+        firsts = np.unique(codes, return_index=True)[1]
+        links.append(np.where(column == "", rows, firsts[codes]))
+    graph = sparse.coo_array(
+        (np.ones(len(rows) * len(links)), (np.tile(rows, len(links)), np.concatenate(links))), shape=(len(rows),) * 2
+    )
+    return np.asarray(connected_components(graph, directed=False)[1], np.int64)
+
+
+def telltales(split: Split) -> list[str]:
+    """A note on the features that follow from a row's labels, or from which these follow."""
+    firsts = np.array([rows[0] for rows in split.members()])
+    sample = split.take(np.random.RandomState(0).permutation(firsts)[:SAMPLED_ROWS])
+    label_sets = np.split(sample.labels.indices, sample.labels.indptr[1:-1])
+    labels = pd.factorize(np.array([labels.tobytes() for labels in label_sets], object))[0]
+    columns = ((name, pd.factorize(column, use_na_sentinel=False)[0]) for name, column in sample.features.items())
+    if not (found := [repr(name) for name, codes in columns if _decides(codes, labels) or _decides(labels, codes)]):
+        return []
+    return [
+        f"The labels are given away by {', '.join(found[:5])}{', ...' * (len(found) > 5)}. Leave out, with "
+        "--ignore-columns, what new rows will not have; several levels can be named in --label-column."
+    ]
+
+
+def _decides(causes: Indices, effects: Indices) -> bool:
+    """Whether two rows with one cause nearly always have one effect, and any two rows do not."""
+
+    def n_pairs(codes: Indices) -> int:
+        counts = np.unique(codes, return_counts=True)[1]
+        return int(counts @ (counts - 1))
+
+    if np.count_nonzero(np.bincount(causes)[causes] > 1) < max(MIN_TELLING_ROWS, len(causes) / 2):
+        return False
+    is_varied = n_pairs(effects) <= MAX_BY_CHANCE * len(effects) * (len(effects) - 1)
+    return is_varied and n_pairs(causes * len(effects) + effects) >= NEARLY_ALWAYS * n_pairs(causes)

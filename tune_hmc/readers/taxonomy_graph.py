@@ -1,0 +1,47 @@
+"""A taxonomy as a file states it, with every way in which rows may spell its labels."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tune_hmc.data.taxonomy import CycleError, Taxonomy
+from tune_hmc.errors import InputError
+
+Edge = tuple[str, str]
+
+
+@dataclass
+class Graph:
+    """Cycles and all."""
+
+    labels: set[str] = field(default_factory=set)
+    edges: dict[Edge, int | None] = field(default_factory=dict)
+    """(parent, child), with the line that states it where the format tells."""
+    spellings: list[dict[str, str]] = field(default_factory=list)
+    """Each gives the labels other names, such as those in one language."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """Names that stand for a label and are never shown, such as retired ids."""
+
+    def as_spelt(self, used: Collection[str]) -> "Graph":
+        """In the spelling that most of these names have. The other spellings become aliases."""
+        own = {label: label for label in self.labels}
+        spellings = [own, *(own | _unambiguous(spelling) for spelling in self.spellings)]
+        name = max(spellings, key=lambda spelling: len(set(spelling.values()).intersection(used)))
+        others = {(other, name[label]) for spelling in spellings for label, other in spelling.items()}
+        others |= {(alias, name[label]) for alias, label in self.aliases.items() if label in name}
+        n_meanings, labels = Counter(other for other, _ in others), set(name.values())
+        aliases = {other: label for other, label in others if n_meanings[other] == 1 and other not in labels}
+        return Graph(labels, {(name[a], name[b]): line for (a, b), line in self.edges.items()}, aliases=aliases)
+
+    def taxonomy(self, path: Path | None) -> Taxonomy:
+        try:
+            return Taxonomy.from_edges(self.edges, self.labels)
+        except InputError as error:
+            line = self.edges[error.closing_edge] if isinstance(error, CycleError) else None
+            raise InputError(f"{path}{f', line {line}' if line else ''}: {error}") from error
+
+
+def _unambiguous(spelling: dict[str, str]) -> dict[str, str]:
+    counts = Counter(spelling.values())
+    return {label: name if counts[name] == 1 else f"{name} ({label})" for label, name in spelling.items()}

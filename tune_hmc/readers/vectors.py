@@ -1,0 +1,74 @@
+"""Columns whose cells each become many numbers: lists of numbers, and embedded sentences."""
+
+import hashlib
+import json
+import os
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pooch
+from numpy.typing import NDArray
+
+from tune_hmc.errors import InputError
+from tune_hmc.readers import printed_lists
+from tune_hmc.readers.numbers import MISSING
+from tune_hmc.readers.table import Table, as_text
+
+MIN_CACHED_ROWS = 500
+
+
+def as_vector(cell: object) -> NDArray[np.float32] | None:
+    """None if it is no list of numbers. A missing one is empty."""
+    if not isinstance(cell, list | np.ndarray):
+        text = as_text(cell)
+        if (cell := [] if text.lower() in MISSING else printed_lists.items(text)) is None:
+            return None
+        cell = ["nan" if item.lower() in MISSING else item for item in cell]
+    try:
+        with np.errstate(over="ignore"):
+            vector = np.asarray(cell, np.float32)
+    except (ValueError, TypeError):
+        return None
+    return vector if vector.ndim == 1 and not np.isinf(vector).any() else None
+
+
+def read_vectors(table: Table, name: str, width: int) -> NDArray[np.float32]:
+    matrix = np.full((len(table.cells), width), np.nan, np.float32)
+    for position, vector in enumerate(map(as_vector, table.cells[table.require(name)])):
+        if vector is None or len(vector) not in (0, width):
+            found = "no list of finite numbers" if vector is None else f"a list of {len(vector):,} numbers"
+            raise table.error(
+                position, f"{name!r} is {found}, where others have {width:,}; lists of ids go under `text_columns`"
+            )
+        matrix[position, : len(vector)] = vector
+    return matrix
+
+
+def embedded(texts: list[str], model: str) -> NDArray[np.float32]:
+    """Those of many texts are kept in the user's cache, under a hash of the model's name and the texts."""
+    file = (
+        pooch.os_cache("tune_hmc")
+        / "sentences"
+        / f"{hashlib.sha256(json.dumps([model, texts]).encode()).hexdigest()}.npy"
+    )
+    if file.exists():
+        return np.asarray(np.load(file))
+    vectors: NDArray[np.float32] = _encoder(model).encode(texts or [""])[: len(texts)].astype(np.float32)
+    if len(texts) >= MIN_CACHED_ROWS:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        np.save(partial := file.with_suffix(f".{os.getpid()}.npy"), vectors)
+        partial.replace(file)
+    return vectors
+
+
+@cache
+def _encoder(model: str) -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError as error:
+        raise InputError('sentence embeddings need the `text` extra: pip install ".[text]" in the checkout') from error
+    try:
+        return SentenceTransformer(model)
+    except OSError as error:
+        raise InputError(f"the sentence model {model!r} could not be loaded: {error}") from error
