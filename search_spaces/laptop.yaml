@@ -24,6 +24,9 @@ parameters:
   row_weighting: {value: 0.5}
   averaging_epochs: {value: 4}
   label_sample_percent: {value: 30}
+  word_ngrams: {values: [1, 2], start: 2}
+  char_ngrams: {values: [0, 5], start: 5}
+  max_terms: {value: 20000}
 
 per_model:
   mbm, mbm-t:

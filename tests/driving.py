@@ -6,6 +6,7 @@ from dataclasses import replace
 from tests.helpers import TINY_SPACE
 from tune_hmc.runs.history import History
 from tune_hmc.runs.record import Record, has_record, read_history
+from tune_hmc.search.blending import update_blends
 from tune_hmc.search.campaign import Campaign
 from tune_hmc.search.plan import make_plan, plan_for
 from tune_hmc.search.request import Request
@@ -22,16 +23,27 @@ def really(campaign, job, plan):
     return outcome
 
 
-def drive(folder, *, stop_after=None, slots=1, do=really, budget=None, retry=False, save_models=True, **changes):
+def drive(
+    folder,
+    *,
+    stop_after=None,
+    slots=1,
+    do=really,
+    budget=None,
+    retry=False,
+    save_models=True,
+    ensemble_size=0,
+    **changes,
+):
     """Search the tiny space with these changes. Gives the jobs that were done."""
-    request = Request(retry_failed=retry, save_models=save_models)
+    request = Request(retry_failed=retry, save_models=save_models, ensemble_size=ensemble_size)
     plan = make_plan(request, "tiny", parse_space(TINY_SPACE | changes, "tiny"), history=_history(folder))
     return _carry_out(folder, plan, request, stop_after, slots, do, budget)
 
 
 def drive_request(**flags):
     """As `search` with these flags would."""
-    request = Request(**flags)
+    request = Request(**{"ensemble_size": 0} | flags)
     history = _history(request.out)
     plan = plan_for(request, request.space_name or history.meta["space_name"], history)
     return _carry_out(request.out, plan, request, None, 1, really, None)
@@ -53,4 +65,6 @@ def _carry_out(folder, plan, request, stop_after, slots, do, budget):
             if running:
                 done.append(running.pop(0))
                 campaign.finish(done[-1], do(campaign, done[-1], plan))
+        if campaign.is_done and request.ensemble_size:
+            update_blends(record, plan.datasets, request.ensemble_size, print)
     return done

@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from tune_hmc import InputError, load_predictor, load_results
 from tune_hmc.learners import examples
 from tune_hmc.prediction.files import predict_file
 from tune_hmc.prediction.relations import learnt_relations
+from tune_hmc.runs.entries import Decisions
 
 OWN = f"{ROOT}/examples/my_model.py:Prototypes"
 TAGS = {"red": "Fruit > Apple", "green": "Fruit > Pear;Leaf", "brown": "Wood"}
@@ -49,6 +52,42 @@ def predicted(predictor, tmp_path, rows, **options):
     return pd.read_csv(tmp_path / "out.csv", dtype=str, keep_default_na=False)
 
 
+def uncalibrated(run_folder, model):
+    predictor = load_predictor(run_folder, model=model)
+    predictor.manifest.decisions = Decisions()
+    return predictor
+
+
+def test_a_row_of_empty_cells_keeps_its_place_and_odd_values_get_scores(run_folder, tmp_path):
+    (tmp_path / "new.csv").write_text("colour,size\nred,1\n,\n\npink,3e38\n")
+    with pytest.warns(UserWarning, match="'colour' has values that the model has not seen.*'pink'"):
+        predict_file(load_predictor(run_folder, model="mbm"), tmp_path / "new.csv", tmp_path / "out.csv", scores=True)
+    out = pd.read_csv(tmp_path / "out.csv")
+    assert list(out["row"]) == [1, 2, 3]
+    assert out.notna().all(axis=None)
+
+
+def test_only_a_harmful_id_is_guarded(run_folder, tmp_path):
+    ids = ["-k0", "+49 30 1", "@ann", "=1+1", "-2+cmd|x", "@SUM(A1)"]
+    out = predicted(load_predictor(run_folder, model="mbm"), tmp_path, ITEMS[:6].assign(sku=ids))
+    assert list(out["sku"]) == ids[:3] + [f"'{name}" for name in ids[3:]]
+
+
+def test_the_output_follows_its_name_a_link_and_a_pipe(run_folder, tmp_path):
+    predictor, source = load_predictor(run_folder, model="mbm"), run_folder.parent / "items.csv"
+    (tmp_path / "link.csv").symlink_to(tmp_path / "target.csv")
+    for name in "link.csv", "out.parquet", "out.jsonl.gz":
+        predict_file(predictor, source, tmp_path / name)
+    for frame in pd.read_parquet(tmp_path / "out.parquet"), pd.read_json(tmp_path / "out.jsonl.gz", lines=True):
+        assert list(frame["labels"].map(list)) == list(predictor.predict(ITEMS))
+    os.mkfifo(tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool:
+        piped = pool.submit((tmp_path / "pipe").read_text)
+        predict_file(predictor, source, tmp_path / "pipe")
+    assert piped.result() == (tmp_path / "target.csv").read_text()
+    assert (tmp_path / "link.csv").is_symlink()
+
+
 def test_ids_order_and_spelling_are_kept_in_chunks(run_folder, tmp_path, monkeypatch):
     monkeypatch.setattr(examples, "MAX_CHUNK_ROWS", 7)
     rows = ITEMS.sample(frac=1, random_state=0)[["size", "sku", "colour"]].assign(extra="x")
@@ -70,11 +109,12 @@ def test_only_probabilities_are_presented_as_such(run_folder, tmp_path):
     )
     assert ((probabilities >= 0) & (probabilities <= 1)).all(axis=None)
     assert (probabilities["Fruit"] >= probabilities["Fruit > Pear"]).all()
-    assert "score:Wood" in predicted(load_predictor(run_folder, model="boxe"), tmp_path, ITEMS, scores=True)
+    assert "Wood" in predicted(load_predictor(run_folder, model="boxe"), tmp_path, ITEMS, scores=True)
+    assert "score:Wood" in predicted(uncalibrated(run_folder, "boxe"), tmp_path, ITEMS, scores=True)
 
 
 def test_scores_that_only_rank_are_centred_before_the_threshold(run_folder):
-    predictor = load_predictor(run_folder, model="boxe")
+    predictor = uncalibrated(run_folder, "boxe")
     assert predictor.scores(ITEMS, coherent=False).mean(axis=1).abs().max() < 1e-5
     assert load_results(run_folder).results.set_index("model").loc["boxe", "h_f1"] > 90
 

@@ -1,6 +1,5 @@
 import html
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -40,7 +39,7 @@ def test_the_papers_table_gives_the_papers_statistics(tmp_path):
     assert found["friedman_p"] == pytest.approx(3.9e-10, rel=0.02)
     assert found["wilcoxon_p"]["mbm"]["chmcnn"] == pytest.approx(0.677, abs=0.0005)
     assert found["wilcoxon_one_sided_p"]["mbm"]["chmcnn"] == pytest.approx(0.3386, abs=0.00005)
-    assert "<h1>MBM ranks first by MAP on 12 datasets.</h1>" in page.read_text()
+    assert "<h1>MBM has the best average rank by MAP, and wins on 3 of 12 datasets.</h1>" in page.read_text()
     assert "| 37.94 | 31.90 | 38.42 |" in (tmp_path / "tables.md").read_text()
     assert "**34.61**†" in (tmp_path / "tables.md").read_text()
 
@@ -154,29 +153,18 @@ def test_the_latex_compiles(full_report):
     assert "too large" not in done.stdout
 
 
-MEASURE = """<script>onload = () => document.title = JSON.stringify([
-    document.documentElement.scrollWidth <= innerWidth,
-    document.images.length > 5 && [...document.images].every(image => image.naturalWidth > 0),
-    performance.getEntriesByType('resource').length,
-])</script>"""
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-@pytest.mark.parametrize("width", [500, 1400])
-def test_the_page_fits_a_browser_and_needs_no_other_file(full_report, tmp_path, width):
-    (tmp_path / "page.html").write_text((full_report / "index.html").read_text() + MEASURE)
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        f"--user-data-dir={tmp_path}/profile",
-        f"--window-size={width},900",
-        *["--no-sandbox"] * (os.geteuid() == 0),
-    ]
-    command = ["chromium", *flags, "--dump-dom", (tmp_path / "page.html").as_uri()]
-    assert "<title>[true,true,0]</title>" in subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_papers_table_fits_one_page_at_seven_points(tmp_path):
+    build_report(scores=ROOT / "tune_hmc" / "report" / "published.csv", out=tmp_path)
+    measured = (
+        (tmp_path / "tables/scores.tex").read_text().replace(r"\ifdim\wd0", r"\typeout{WIDTH \the\wd0}\ifdim\wd0")
+    )
+    assert r"\footnotesize" in measured
+    (tmp_path / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}{measured}\end{{document}}"
+    )
+    log = subprocess.run(
+        ["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert all(8 * 345 / float(width) >= 7 for width in re.findall(r"WIDTH ([\d.]+)", log.stdout) or [1000])
+    assert all(model in measured.partition(r"\midrule")[0] for model in ("BoxE", "C-HMCNN"))

@@ -16,7 +16,7 @@ from tune_hmc.runs.record import read_history
 
 PREDICTIONS = pd.read_csv(RELEASED / "predictions.csv", keep_default_na=False).groupby(["dataset", "model"])
 NEW_ROWS = pd.read_csv(RELEASED / "new.csv")
-ALL_MODELS = "all,own_model.py:Own,own_model.py:Biased"
+ALL_MODELS = "paper,hmcn-f,mlp,prior,own_model.py:Own,own_model.py:Biased"
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
-"""The trainer as a scikit-learn estimator."""
+"""A scikit-learn estimator for use without a search."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,37 +9,41 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from tune_hmc.api.single_run import one_model
+from tune_hmc.api.targets import Targets, named_edges
 from tune_hmc.data.dataset import Column, Dataset, Schema, Split
+from tune_hmc.data.sparse_rows import as_column
 from tune_hmc.data.splitting import hold_out
-from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError
-from tune_hmc.learners.device import CPU, default_device, random_state_kept
-from tune_hmc.learners.examples import Inputs, chunk_rows
+from tune_hmc.learners.device import default_device, random_state_kept
 from tune_hmc.learners.parameters import hyperparameters, setting_parameters
-from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import mean_average_precision
+from tune_hmc.prediction.manifest import Manifest
+from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.readers.table import FEATURES
 from tune_hmc.spaces.portfolio import starts
 from tune_hmc.spaces.space import load_preset
 from tune_hmc.training.trial import SearchTrial
 
 
 class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """One model with one configuration. `y` is a 0/1 matrix of rows × labels, and so are the predictions.
+    """One model with one configuration. `y` is a 0/1 matrix, a list of each row's labels, or one class per row.
 
-    `taxonomy` holds (parent, child) pairs of column names if `y` is a DataFrame, else of column numbers. A
-    share of the rows is held out to choose the epoch and the threshold. Hyperparameters left at None, and
-    absent from `params`, are those that the `laptop` preset starts from.
+    `taxonomy` has (parent, child) pairs, or is a dict of each parent's children, or a `DiGraph`. It names the columns
+    of `y`, which are those of a DataFrame, else `labels`, else their numbers. A share of the rows is held out to choose
+    the epoch, the threshold and the calibration. Hyperparameters left at None, and absent from `params`, are those that
+    the `laptop` preset starts from.
     """
 
     def __init__(
         self,
         model: str = "mbm",
-        taxonomy: Iterable[tuple[Any, Any]] | None = None,
+        taxonomy: Iterable[Any] | None = None,
         *,
+        labels: Sequence[Any] | None = None,
         lr: float | None = None,
         hidden_dim: int | None = None,
         layers: int | None = None,
@@ -48,9 +52,11 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         max_epochs: int = 40,
         patience: int = 8,
         validation_fraction: float = 0.15,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
-        self.model, self.taxonomy, self.params = model, taxonomy, params
+        self.model, self.labels, self.params = model, labels, params
+        # A generator could be neither cloned nor read twice.
+        self.taxonomy = list(taxonomy) if isinstance(taxonomy, Iterator) else taxonomy
         self.lr, self.hidden_dim, self.layers, self.dropout = lr, hidden_dim, layers, dropout
         self.max_epochs, self.patience = max_epochs, patience
         self.validation_fraction, self.random_state = validation_fraction, random_state
@@ -61,21 +67,24 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        features, truth = self._features(X, reset=True), _indicators(y)
+        checked = self._checked(X, reset=True)
+        self._is_sparse, self._targets = (
+            sparse.issparse(checked),
+            Targets.of(y, named_edges(self.taxonomy), self.labels),
+        )
+        self.classes_, taxonomy = self._targets.classes, self._targets.taxonomy
+        features, truth = self._features(checked), self._targets.encode(y)
         check_consistent_length(features, truth)
-        self.classes_ = np.asarray(getattr(y, "columns", range(truth.shape[1])))
-        names = [str(label) for label in self.classes_]
-        edges = [(str(parent), str(child)) for parent, child in self.taxonomy or ()]
-        if unknown := sorted({name for edge in edges for name in edge} - set(names)):
-            raise InputError(f"the taxonomy names {unknown[0]!r}, which is not a column of y")
-        taxonomy = Taxonomy.from_edges(edges, names)
-        rows = Split(features, taxonomy.encode([[names[label] for label in np.flatnonzero(row)] for row in truth]))
-        seed = np.random.randint(2**31) if self.random_state is None else self.random_state
-        train, valid = hold_out(rows, max(1, round(self.validation_fraction * len(rows))), seed)
-        schema = Schema(columns=tuple(Column(name=name) for name in features))
+        if len(features) < 2:
+            raise InputError("1 sample is too few, since some are held out")
+        seed = self.random_state if isinstance(self.random_state, int | np.integer) else None
+        seed = int(check_random_state(self.random_state).randint(2**31) if seed is None else seed)
+        train, valid = hold_out(Split(features, truth), max(1, round(self.validation_fraction * len(features))), seed)
+        schema = Schema(
+            columns=tuple(Column(name=name, kind="sparse" if self._is_sparse else "number") for name in features)
+        )
         with random_state_kept(device := default_device()):
             self._train(Dataset("data", taxonomy, schema, train, valid, valid).without_test(), seed, device)
-        self._columns = [taxonomy.index[name] for name in names]
         return self
 
     def _train(self, dataset: Dataset, seed: int, device: torch.device) -> None:
@@ -92,51 +101,69 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         }
         first = starts(parameters, spec.name, "auto")[0]
         hyper = hyperparameters(spec.learner(), first | given | (self.params or {}), "params")
-        trial = SearchTrial(
-            dataset, spec.learner(), hyper, max_epochs=self.max_epochs, patience=self.patience, device=device, seed=seed
-        )
+        limits = {"max_epochs": self.max_epochs, "patience": self.patience}
+        trial = SearchTrial(dataset, spec.learner(), hyper, device=device, seed=seed, **limits)  # type: ignore[arg-type]
+        (data,) = trial.folds
         for _ in trial:
             if trial.best_epoch == trial.epochs:
-                state = {name: tensor.to(CPU, copy=True) for name, tensor in trial.latest[0].state().items()}
-        data, best = trial.folds[0], trial.best()
+                state = {name: tensor.to("cpu", copy=True) for name, tensor in trial.latest[0].state().items()}
+        best, cpu = trial.best(), torch.device("cpu")
+        fitted = spec.learner().restore(state, data.training.task(dataset.taxonomy), hyper, seed, cpu)
         self.best_epoch_, self.threshold_ = best.best_epoch, np.inf if best.threshold is None else best.threshold
-        self._fitted = spec.learner().restore(state, data.training.task(dataset.taxonomy), hyper, seed, CPU)
-        self._encoding, self._hierarchy = data.encoding, Hierarchy(dataset.taxonomy)
+        self._spec = spec
+        self._predictor = Predictor(
+            Manifest.of(dataset, data.member(spec, hyper, seed), best.threshold, trial.decisions()), [fitted], cpu
+        )
 
-    @torch.no_grad()
+    def __getstate__(self) -> dict[str, Any]:
+        """A user's own class cannot be pickled, but its predictor's files can."""
+        state = dict(super().__getstate__())
+        return state | {"_predictor": self._predictor.files()} if "_predictor" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_predictor" in state:
+            self._predictor = Predictor.from_files(state["_predictor"], self._spec)
+
     def decision_function(self, X: Any) -> NDArray[Any]:
         """Coherent scores: no label is above its ancestors."""
-        check_is_fitted(self)
-        features, step = self._encoding(self._features(X, reset=False)), chunk_rows(len(self._columns))
-        inputs = (Inputs(features[start : start + step], CPU) for start in range(0, len(features), step))
-        chunks = (
-            self._hierarchy.min_of_ancestors(self._fitted.decision_scores(self._fitted.score(rows))) for rows in inputs
-        )
-        return torch.cat(list(chunks))[:, self._columns].numpy()
+        scores = self._decided(X)[:, self._targets.columns].numpy()
+        is_binary = self._targets.is_single and scores.shape[1] == 2
+        return scores[:, 1] - scores[:, 0] if is_binary else scores
 
     def predict(self, X: Any) -> NDArray[Any]:
-        return (self.decision_function(X) >= self.threshold_).astype(int)
+        """A 0/1 matrix, whose columns are `classes_`; or one class per row, if `y` was so."""
+        scores = self._decided(X)[:, self._targets.columns].numpy()
+        return self.classes_[scores.argmax(1)] if self._targets.is_single else (scores >= self.threshold_).astype(int)
 
-    @available_if(lambda self: one_model(self.model).learner().link != "none")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> NDArray[Any]:
-        """Not for BoxE, whose scores are no probabilities."""
-        scores = torch.from_numpy(self.decision_function(X)).double()
-        return self._fitted.log_probabilities(scores).exp().clamp(max=1).numpy()
+        decided = self._decided(X)
+        chances = (
+            self._predictor.in_units(decided) if self._predictor.gives_probabilities else decided.double().sigmoid()
+        )
+        chosen = chances[:, self._targets.columns].numpy()
+        return np.asarray(chosen / chosen.sum(1, keepdims=True)) if self._targets.is_single else chosen
 
     def score(self, X: Any, y: Any) -> float:
         """MAP, between 0 and 1."""
-        scores, truth = torch.from_numpy(self.decision_function(X)), torch.from_numpy(_indicators(y))
-        return mean_average_precision([(scores, truth)]) / 100
+        scores = self._raw(X)
+        return mean_average_precision([(scores, torch.from_numpy(self._targets.encode(y).toarray()))]) / 100
 
-    def _features(self, X: Any, *, reset: bool) -> pd.DataFrame:
-        checked = validate_data(
-            self, X, reset=reset, accept_sparse=True, dtype=np.float32, ensure_all_finite="allow-nan"
-        )
+    def _raw(self, X: Any) -> torch.Tensor:
+        check_is_fitted(self)
+        return torch.cat(list(self._predictor.raw_chunks(self._features(self._checked(X, reset=False)))))
+
+    def _decided(self, X: Any) -> torch.Tensor:
+        scores = self._raw(X)
+        return self._predictor.decided(scores)
+
+    def _checked(self, X: Any, *, reset: bool) -> Any:
+        kinds = [np.float64, np.float32]
+        return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=kinds, ensure_all_finite="allow-nan")
+
+    def _features(self, checked: Any) -> pd.DataFrame:
+        if self._is_sparse:
+            matrix = sparse.csr_array(checked, copy=True)
+            matrix.data = np.nan_to_num(matrix.data)
+            return pd.DataFrame({FEATURES: as_column(matrix)})
         return pd.DataFrame(checked.toarray() if sparse.issparse(checked) else checked).add_prefix("x")
-
-
-def _indicators(y: Any) -> NDArray[np.bool_]:
-    matrix = y.toarray() if sparse.issparse(y) else np.asarray(y)
-    if matrix.ndim != 2 or not np.isin(matrix, (0, 1)).all():
-        raise InputError("y must be a 0/1 matrix of rows × labels; sklearn's MultiLabelBinarizer makes one")
-    return np.asarray(matrix == 1)

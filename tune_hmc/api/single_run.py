@@ -39,7 +39,9 @@ def train(
     check_space(space, [spec], name)
     if not space.covers(dataset.name, spec.name) and spec.learner().trains:
         raise InputError(f"{name} has no configuration for {dataset.name} / {spec.name}; try --preset laptop")
-    parameters = setting_parameters(space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name)
+    parameters = setting_parameters(
+        space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name, has_text=dataset.schema.has_text
+    )
     configuration = {"epochs": space.max_epochs} | starts(parameters, spec.name, space.method)[0] | overrides
     hyper = hyperparameters(spec.learner(), configuration, "--set")
     torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))  # torch overlooks a container's quota

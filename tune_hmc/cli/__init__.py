@@ -21,8 +21,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (search.search, search.train, runs.status, runs.report, predict.predict, predict.relations,
-                data.inspect, data.download, data.extract, doctor.doctor):  # fmt: skip
+for command in (search.search, search.train, runs.status, runs.report, predict.predict, predict.evaluate,
+                predict.relations, data.inspect, data.download, data.extract, doctor.doctor):  # fmt: skip
     app.command()(command)
 
 

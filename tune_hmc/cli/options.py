@@ -27,7 +27,7 @@ def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
     for name, field in TableOptions.model_fields.items():
         flag = typer.Option(f"--{name.replace('_', '-')}", help=field.description, rich_help_panel="Your own table")
         typed = str if field.annotation == list[str] else field.annotation
-        kind = Annotated[typed | None, flag]  # type: ignore[name-defined]
+        kind = Annotated[typed | None, flag]  # type: ignore[valid-type]
         parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind))
     command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -19,7 +19,9 @@ BUDGET, CLUSTER = "Budget", "Cluster"
 def search(
     preset: Annotated[
         str | None,
-        option("demo, laptop, laptop-best, full, paper-grid or paper-best. Default: full with GPUs, else laptop."),
+        option(
+            "best, demo, laptop, laptop-best, full, paper-grid or paper-best. Default: full with GPUs, else laptop."
+        ),
     ] = None,
     space: options.SpaceFile = None,
     datasets: Annotated[str | None, option("Names, suites (paper, fun, go) or paths.", metavar="A,B")] = None,
@@ -36,6 +38,7 @@ def search(
     ] = False,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run again what has failed before.")] = False,
     save_models: Annotated[bool, option("Keep one final model per setting, for `predict`.")] = True,
+    ensemble_size: Annotated[int, option("The most members of a dataset's ensemble; 0 makes none.")] = 12,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan and its rough cost, and stop.")] = False,
     trials: Annotated[int | None, option("Search trials per setting.", BUDGET)] = None,
     seeds: Annotated[
@@ -107,4 +110,6 @@ def train(
         print(json.dumps(result, indent=2))
     else:
         tell(", ".join(f"{name}={value}" for name, value in result.pop("hyperparameters").items()))
+        if "threshold" in result:
+            tell("Without a search, precision, recall and F1 are at a probability of 0.5.")
         print_table([(name, f"{value:.2f}" if isinstance(value, float) else value) for name, value in result.items()])

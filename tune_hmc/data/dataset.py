@@ -38,6 +38,8 @@ class Labelling(BaseModel, frozen=True):
     indicators: dict[str, str] = {}
     """Or a 0/1 column for each, by the column's name."""
     path_separator: str | None = None
+    aliases: dict[str, str] = {}
+    """Other names that the taxonomy's file has for the labels."""
 
 
 class Schema(BaseModel, frozen=True):
@@ -51,6 +53,10 @@ class Schema(BaseModel, frozen=True):
     """The training file's mark. It decides where a new file's own numbers cannot."""
     sentence_model: str | None = None
     labelling: Labelling | None = None
+
+    @property
+    def has_text(self) -> bool:
+        return any(column.kind.startswith("text") for column in self.columns)
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,7 @@ def group_rows(splits: dict[str, Split], keys: dict[str, pd.DataFrame], notes: l
     splits, keys = dict(splits), dict(keys)
     for name in [name for name in splits if "id" in keys[name]]:
         n_rows = len(splits[name])
-        splits[name], keys[name] = _merged(splits[name], keys[name])
+        splits[name], keys[name] = merged(splits[name], keys[name])
         if len(splits[name]) < n_rows:
             notes.append(
                 f"{name}: rows with the same id and features are one item; {n_rows:,} make {len(splits[name]):,}."
@@ -48,7 +48,8 @@ def _contents(split: Split) -> Indices:
     return np.asarray(pd.util.hash_pandas_object(pd.DataFrame(columns), index=False)).astype(np.int64)
 
 
-def _merged(split: Split, keys: pd.DataFrame) -> tuple[Split, pd.DataFrame]:
+def merged(split: Split, keys: pd.DataFrame) -> tuple[Split, pd.DataFrame]:
+    """Rows with the same id and features become one, with the labels of all."""
     rows = np.arange(len(split))
     if keys["id"].is_unique:
         return split, keys

@@ -34,7 +34,7 @@ def hold_out(split: Split, n_rows: int, seed: int = 0, *, spare_labels: bool = T
             break
     for rows in needed:
         held += rows.tolist() if len(held) + len(rows) <= n_rows else []
-    taken = np.sort(held or min(too_large, key=len))
+    taken = np.sort(held) if held else min(too_large, key=len)
     return split.take(np.setdiff1d(np.arange(len(split)), taken)), split.take(taken)
 
 

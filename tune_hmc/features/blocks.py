@@ -11,7 +11,7 @@ from scipy import sparse
 
 Matrix = NDArray[np.float32]
 Block: TypeAlias = Matrix | sparse.csr_array
-MAX_DENSE_CELLS = 2**25
+MAX_DENSE_CELLS, MAX_DENSE_WIDTH = 2**25, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,10 @@ class Features:
     def is_bulky(self) -> bool:
         """Whether it should be made dense only some rows at a time."""
         return any(map(sparse.issparse, self.blocks)) and len(self) * self.width >= MAX_DENSE_CELLS
+
+    @property
+    def is_wide_and_sparse(self) -> bool:
+        return sum(block.shape[1] for block in self.blocks if sparse.issparse(block)) > MAX_DENSE_WIDTH
 
     def matrix(self) -> Block:
         """In one piece, which is sparse if any block is."""

@@ -108,7 +108,7 @@ def _counted(rows: Iterator[Iterator[str]], known: dict[str, int] | None) -> tup
             tally = Counter(numbers.setdefault(term, len(numbers)) for term in terms)
         else:
             tally = Counter(map(numbers.get, terms))  # type: ignore[arg-type]
-            del tally[None]  # type: ignore[arg-type]
+            del tally[None]
         indices.extend(tally)
         counts.extend(tally.values())
         ends.append(len(indices))

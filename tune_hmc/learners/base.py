@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.examples import Examples, Inputs
 from tune_hmc.models.base import Task
@@ -48,6 +49,13 @@ class Learner(ABC):
     trains = True
     scoring_cost = 1.0
     layers_per_level = 0
+    has_epochs = True
+    ignores: frozenset[str] = frozenset()
+    """Shared hyperparameters that mean nothing to it."""
+
+    def operations(self, hyper: Hyperparameters, size: Size) -> float:
+        """Without epochs: its cost, as so many multiply-adds of a network. It only orders and estimates."""
+        return 0.0
 
     @abstractmethod
     def fit(self, examples: Examples, taxonomy: Taxonomy, hyper: Hyperparameters, seed: int) -> Iterator[Fitted]:

@@ -33,12 +33,22 @@ class Inputs:
         return torch.from_numpy(self.features.dense()).to(self.device)
 
     def dense_rows(self, rows: Tensor | slice) -> Tensor:
-        """Sparse features stay sparse until a batch of them enters the model."""
+        """Bulky features become dense only a batch at a time."""
         if not self.features.is_bulky:
             return self.dense[rows]
         return Inputs(self.features[rows if isinstance(rows, slice) else rows.cpu().numpy()], self.device).dense
 
-    def dense_parts(self) -> Iterator[Tensor]:
+    def sparse_rows(self, rows: Tensor | slice) -> Tensor:
+        matrix = sparse.coo_array(self.features[rows if isinstance(rows, slice) else rows.cpu().numpy()].matrix())
+        places = torch.from_numpy(np.stack(matrix.coords).astype(np.int64))
+        values = torch.from_numpy(matrix.data)
+        return torch.sparse_coo_tensor(places, values, matrix.shape, is_coalesced=True, check_invariants=False).to(
+            self.device
+        )
+
+    def parts(self, *, as_sparse: bool) -> Iterator[Tensor]:
+        if as_sparse:
+            return iter([self.sparse_rows(slice(None))])
         step = max(1, CHUNK_CELLS // self.features.width if self.features.is_bulky else len(self))
         return (self.dense_rows(slice(start, start + step)) for start in range(0, max(1, len(self)), step))
 
@@ -54,8 +64,11 @@ class Examples(Inputs):
     def label_counts(self) -> Tensor:
         return torch.from_numpy(np.bincount(self.labels.indices, minlength=self.n_labels))
 
+    def label_frequencies(self) -> Tensor:
+        return (self.label_counts() + 0.5) / (len(self) + 1)
+
     def task(self, taxonomy: Taxonomy) -> Task:
-        return Task(self.features.width, taxonomy, (self.label_counts() + 0.5) / (len(self) + 1))
+        return Task(self.features.width, taxonomy, self.label_frequencies())
 
     def truth(self, rows: Tensor | slice = slice(None)) -> Tensor:
         """[rows, labels], boolean."""
@@ -63,8 +76,8 @@ class Examples(Inputs):
         truth = true_labels.new_zeros(len(true_labels), self.n_labels + 1, dtype=torch.bool)
         return truth.scatter_(1, true_labels, True)[:, :-1].contiguous()
 
-    def batch(self, rows: Tensor | slice) -> tuple[Tensor, Tensor]:
-        return self.dense_rows(rows), self.truth(rows)
+    def batch(self, rows: Tensor | slice, *, as_sparse: bool = False) -> tuple[Tensor, Tensor]:
+        return self.sparse_rows(rows) if as_sparse else self.dense_rows(rows), self.truth(rows)
 
     @cached_property
     def chunks(self) -> list["Examples"]:

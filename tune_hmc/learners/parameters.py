@@ -8,7 +8,7 @@ from tune_hmc.errors import InputError, explain
 from tune_hmc.learners.base import Learner
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.spaces.domain import Domain
-from tune_hmc.spaces.hyperparameters import Configuration, Hyperparameters
+from tune_hmc.spaces.hyperparameters import OF_TEXT, Configuration, Hyperparameters
 from tune_hmc.spaces.space import Parameters, Space, split_names
 
 
@@ -28,7 +28,9 @@ def check_space(space: Space, models: Iterable[ModelSpec], place: str) -> None:
             raise InputError(f"{place}: unknown model {name!r}; choose from {', '.join(learners)}")
 
 
-def setting_parameters(space: Space, dataset: str, spec: ModelSpec, n_cells: int, place: str) -> Parameters:
+def setting_parameters(
+    space: Space, dataset: str, spec: ModelSpec, n_cells: int, place: str, *, has_text: bool = False
+) -> Parameters:
     """The shared domains, overridden by the model class's, then the model's section, then the setting's."""
     learner = spec.learner()
     if not learner.trains:
@@ -37,10 +39,11 @@ def setting_parameters(space: Space, dataset: str, spec: ModelSpec, n_cells: int
         own = TypeAdapter(Parameters).validate_python(learner.space if space.method != "fixed" else {})
     except ValidationError as error:
         raise explain(error, f"{spec.source}, space") from error
-    shared = {name: domain for name, domain in space.parameters.items() if name in learner.Hyper.model_fields}
+    used = learner.Hyper.model_fields.keys() - learner.ignores
+    shared = {name: domain for name, domain in space.parameters.items() if name in used}
     parameters = shared | own | space.of_model(spec.name) | (space.of_setting(dataset, spec.name) or {})
     checked = _checked(parameters, learner, f"{place}, {spec.name}")
-    return {name: domain.within_work(n_cells) for name, domain in checked.items()}
+    return {name: domain.within_work(n_cells) for name, domain in checked.items() if has_text or name not in OF_TEXT}
 
 
 def hyperparameters(learner: Learner, configuration: Configuration, place: object) -> Hyperparameters:

@@ -12,11 +12,15 @@ from types import ModuleType
 from tune_hmc.errors import InputError
 from tune_hmc.files import read_text
 from tune_hmc.learners.base import Learner
+from tune_hmc.learners.classic.forest import Forest
+from tune_hmc.learners.classic.kernel import Kernel
+from tune_hmc.learners.classic.linear import Linear
 from tune_hmc.learners.neural.learner import NeuralLearner
 from tune_hmc.models.base import Model
 from tune_hmc.models.registry import MODELS, PAPER_MODELS
 
 LEARNERS: dict[str, Learner] = {name: NeuralLearner(model) for name, model in MODELS.items()}
+LEARNERS |= {"linear": Linear(), "kernel": Kernel(), "forest": Forest()}
 SUITES = {"paper": list(PAPER_MODELS), "all": list(LEARNERS)}
 
 
@@ -46,7 +50,7 @@ def resolve_models(sources: Iterable[str]) -> list[ModelSpec]:
     for source in sources:
         for member in SUITES.get(source.lower(), [source]):
             spec = _resolve(member)
-            if specs.setdefault(spec.name, spec) != spec:
+            if specs.setdefault(spec.name.lower() if spec.name.lower() in LEARNERS else spec.name, spec) != spec:
                 raise InputError(f"two models are named {spec.name!r}; rename one of the classes")
     return list(specs.values())
 
@@ -59,7 +63,7 @@ def _resolve(source: str) -> ModelSpec:
         raise InputError(
             f"unknown model {source!r}; choose from {', '.join([*LEARNERS, *SUITES])}, or give FILE.py:Class"
         )
-    if name.lower() in LEARNERS:
+    if name.lower() in MODELS:
         raise InputError(f"{source}: {name.lower()!r} is a built-in model; rename the class")
     path = Path(file).expanduser().resolve()
     spec = ModelSpec(name, str(path), read_text(path))

@@ -4,11 +4,12 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool1d
 
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import Chunks, Mapped, PrecisionRecall
 
-MACRO_CANDIDATES = 64
+MACRO_CANDIDATES, SMOOTHED, MIN_TRUE_ROWS = 64, 5, 10
 
 
 def decision_threshold(chunks: Chunks, hierarchy: Hierarchy) -> float | None:
@@ -23,11 +24,22 @@ def decision_threshold(chunks: Chunks, hierarchy: Hierarchy) -> float | None:
 def macro_threshold(chunks: Chunks, hierarchy: Hierarchy) -> float | None:
     """The one with the highest macro F1, among thresholds that are spread evenly over the true cells' scores."""
     coherent = Mapped(hierarchy.min_of_ancestors, chunks)
-    true_scores = torch.cat([scores[truth] for scores, truth in coherent]).unique()
-    if not len(true_scores):
+    if not len(candidates := _candidates(coherent)):
         return None
-    candidates = true_scores[:: math.ceil(len(true_scores) / MACRO_CANDIDATES)].contiguous()
     return candidates[_macro_f1(*_label_counts(coherent, candidates)).argmax()].item()
+
+
+def label_thresholds(coherent: Chunks, threshold: float) -> Tensor:
+    """Each label's best for its own F1, smoothed over the candidates. A label with few true rows keeps `threshold`."""
+    hits, predicted, true = _label_counts(coherent, candidates := _candidates(coherent))
+    f1 = (hits / (predicted + true)).nan_to_num().T[:, None]
+    smooth = avg_pool1d(f1, SMOOTHED, stride=1, padding=SMOOTHED // 2, count_include_pad=False)[:, 0]
+    return candidates[smooth.argmax(1)].where(true >= MIN_TRUE_ROWS, threshold)
+
+
+def _candidates(coherent: Chunks) -> Tensor:
+    true_scores: Tensor = torch.cat([scores[truth] for scores, truth in coherent]).unique()
+    return true_scores[:: max(1, math.ceil(len(true_scores) / MACRO_CANDIDATES))].contiguous()
 
 
 def label_set_metrics(chunks: Chunks, hierarchy: Hierarchy, threshold: float) -> dict[str, float]:

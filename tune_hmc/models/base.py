@@ -21,6 +21,8 @@ class Task:
     taxonomy: Taxonomy
     label_frequencies: Tensor
     """[labels]: the share of training rows with each label, smoothed away from 0 and 1."""
+    is_sparse: bool = False
+    """Whether its features come as a sparse tensor, which they do only for a model that `takes_sparse`."""
 
     @property
     def n_labels(self) -> int:
@@ -38,6 +40,7 @@ class Model(Linked, nn.Module):
     """A model that does not train has nothing to tune either."""
     replayable: ClassVar[bool] = False
     """Whether `loss` runs the same kernels at every step and reads no value back, so that a GPU may replay it."""
+    takes_sparse: ClassVar[bool] = False
     scoring_cost: ClassVar[float] = 1.0
     """CPU time per (row, label, dimension), relative to a matrix product. It only orders and estimates."""
     layers_per_level: ClassVar[int] = 0
@@ -82,7 +85,7 @@ class EmbeddingModel(Model):
     """An encoder, and label embeddings from which the taxonomy can be read."""
 
     Hyper: ClassVar[type[Hyperparameters]] = EmbeddingHyperparameters
-    replayable = True
+    replayable = takes_sparse = True
     sketches = False
     encoder: nn.Module
 

@@ -22,7 +22,7 @@ class BoxE(EmbeddingModel):
 
     def __init__(self, task: Task, hyper: EmbeddingHyperparameters) -> None:
         super().__init__(task, hyper)
-        self.encoder = encoder(task.n_features, hyper)
+        self.encoder = encoder(task, hyper)
         self.lower = nn.Parameter(hyper.label_init_scale * torch.randn(task.n_labels, hyper.hidden_dim))
         self.raw_width = nn.Parameter(hyper.label_init_scale * torch.randn(task.n_labels, hyper.hidden_dim))
 

@@ -56,7 +56,7 @@ class MBM(EmbeddingModel):
         self.temperature, self.width_lr_factor = hyper.temperature, hyper.width_lr_factor
         self.sample_negatives_below = hyper.sample_negatives_below
         self.sketches, self._steps = bool(hyper.sample_negatives_below), 0
-        self.encoder = encoder(task.n_features, hyper)
+        self.encoder = encoder(task, hyper)
         self.centre = nn.Parameter(hyper.label_init_scale * torch.rand(task.n_labels, hyper.hidden_dim))
         self.raw_half_width = nn.Parameter(torch.empty_like(self.centre).normal_(0.01, 0.005))
 

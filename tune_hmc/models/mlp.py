@@ -15,11 +15,11 @@ def label_head(d_in: int, frequencies: Tensor) -> nn.Linear:
 
 
 class MLP(Model):
-    replayable = True
+    replayable = takes_sparse = True
 
     def __init__(self, task: Task, hyper: Hyperparameters) -> None:
         super().__init__(task, hyper)
-        self.encoder = encoder(task.n_features, hyper)
+        self.encoder = encoder(task, hyper)
         self.head = label_head(hyper.hidden_dim, task.label_frequencies)
 
     def forward(self, features: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ class MVM(EmbeddingModel):
 
     def __init__(self, task: Task, hyper: EmbeddingHyperparameters) -> None:
         super().__init__(task, hyper)
-        self.encoder = encoder(task.n_features, hyper)
+        self.encoder = encoder(task, hyper)
         self.embedding = nn.Parameter(hyper.label_init_scale * torch.randn(task.n_labels, hyper.hidden_dim))
 
     def forward(self, features: Tensor) -> Tensor:

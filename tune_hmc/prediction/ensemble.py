@@ -5,24 +5,25 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
-from tune_hmc.learners.base import Fitted
-from tune_hmc.learners.examples import Inputs
 from tune_hmc.models.links import Link, Linked
+from tune_hmc.prediction.calibration import calibrated_logits
+from tune_hmc.runs.entries import Calibration
 
 
 class Mean(Linked):
-    """What the combined scores of these members mean."""
+    """What the combined votes mean."""
 
-    def __init__(self, members: Sequence[Fitted]) -> None:
-        if len({member.link == "none" for member in members}) > 1:
-            raise ValueError("scores that only rank cannot be averaged with probabilities")
-        self.link = "none" if members[0].link == "none" else "log"
+    def __init__(self, link: Link) -> None:
+        self.link = link
 
 
-def vote(member: Fitted, inputs: Inputs) -> Tensor:
-    scores = member.score(inputs)
-    return scores if member.link == "none" else member.log_probabilities(scores)
+def vote(scores: Tensor, meaning: Linked, calibration: Calibration | None = None) -> Tensor:
+    """Log-probabilities, if any can be had."""
+    if calibration:
+        return logsigmoid(calibrated_logits(meaning.decision_scores(scores), meaning.link, calibration)).float()
+    return scores if meaning.link == "none" else meaning.log_probabilities(scores)
 
 
 def combined(votes: Sequence[Tensor], link: Link) -> Tensor:

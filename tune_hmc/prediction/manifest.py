@@ -6,10 +6,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from tune_hmc.data.dataset import Schema
+from tune_hmc.data.dataset import Dataset, Schema
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError, explain
 from tune_hmc.features.encoding import Encoding
+from tune_hmc.runs.entries import Calibration, Decisions
 
 FORMAT_VERSION = 2
 MANIFEST = "predictor.json"
@@ -26,6 +27,8 @@ class Member(BaseModel):
     label_frequencies: list[float] | None
     """Format 1 did not keep them, nor a checksum."""
     weights_sha256: str | None = None
+    calibration: Calibration | None = None
+    """Of its vote in an ensemble."""
 
 
 class Manifest(BaseModel):
@@ -33,6 +36,7 @@ class Manifest(BaseModel):
     dataset: str
     threshold: float | None
     """In the decision scores: logits, log-probabilities, or scores less their row's mean."""
+    decisions: Decisions = Decisions()
     columns: Schema
     labels: tuple[str, ...] = Field(min_length=1)
     edges: list[tuple[str, str]]
@@ -43,6 +47,8 @@ class Manifest(BaseModel):
     def _fits_together(self) -> Self:
         if self.taxonomy.labels != self.labels:  # the weights know a label by its position alone
             raise ValueError("its labels and edges do not belong together")
+        if len(self.decisions.label_thresholds or self.labels) != len(self.labels):
+            raise ValueError("its thresholds are not one for each label")
         for member in self.members:
             if member.encoding.width != member.n_features:
                 raise ValueError(f"the encoding gives {member.encoding.width} features, not {member.n_features}")
@@ -58,12 +64,22 @@ class Manifest(BaseModel):
         return Taxonomy.from_edges(self.edges, self.labels)
 
     @property
+    def models(self) -> str:
+        return " + ".join(dict.fromkeys(member.model for member in self.members))
+
+    @property
     def name(self) -> str:
-        return f"{' + '.join(dict.fromkeys(member.model for member in self.members))} of {self.dataset}"
+        return f"{self.models if len(self.members) == 1 else f'the ensemble ({self.models})'} of {self.dataset}"
 
     @property
     def weights_files(self) -> list[str]:
         return ["weights.safetensors", *(f"weights-{n}.safetensors" for n in range(2, len(self.members) + 1))]
+
+    @classmethod
+    def of(cls, dataset: Dataset, member: Member, threshold: float | None, decisions: Decisions) -> "Manifest":
+        labels, edges = dataset.taxonomy.labels, dataset.taxonomy.named_edges
+        fields: dict[str, Any] = {"threshold": threshold, "decisions": decisions, "labels": labels, "edges": edges}
+        return cls(dataset=dataset.name, columns=dataset.schema, members=[member], **fields)
 
     @classmethod
     def parse(cls, content: bytes, place: object) -> "Manifest":

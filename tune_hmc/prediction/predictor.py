@@ -1,6 +1,7 @@
 """Trained models with all that they need to label new rows. On disk: JSON and safetensors, no pickle."""
 
 import hashlib
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,20 +9,27 @@ import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from tune_hmc.errors import InputError
+from tune_hmc.features.encoders import Category
 from tune_hmc.files import reading
 from tune_hmc.learners.base import Fitted
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Inputs, chunk_rows
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.metrics.coherence import Hierarchy
+from tune_hmc.metrics.errors import label_errors
+from tune_hmc.metrics.precision import Chunks
+from tune_hmc.models.links import Linked
+from tune_hmc.prediction.decisions import margins, probabilities
 from tune_hmc.prediction.ensemble import Mean, combined, vote
+from tune_hmc.prediction.evaluation import Evaluation, evaluate_file
 from tune_hmc.prediction.manifest import MANIFEST, Manifest
 from tune_hmc.prediction.restoring import restore
 from tune_hmc.readers.columns import typed_features
-from tune_hmc.readers.table import Table
+from tune_hmc.readers.table import Table, listed
 from tune_hmc.runs.artefacts import Files
 
 
@@ -30,58 +38,135 @@ class Predictor:
 
     def __init__(self, manifest: Manifest, members: Sequence[Fitted], device: torch.device) -> None:
         self.manifest, self.members, self.taxonomy, self._device = manifest, members, manifest.taxonomy, device
-        self._meaning = members[0] if len(members) == 1 else Mean(members)
-        self._hierarchy = Hierarchy(self.taxonomy)
+        self.meaning: Linked = members[0] if len(members) == 1 else Mean("log")
+        self._hierarchy, self._warned_of = Hierarchy(self.taxonomy), set[str]()
+        encodings = [member.encoding for member in manifest.members]
+        self._first_alike = list(map(encodings.index, encodings))
 
     @property
     def gives_probabilities(self) -> bool:
-        return self._meaning.link != "none"
+        return self.meaning.link != "none" or self.manifest.decisions.calibration is not None
 
     def predict(
-        self, rows: pd.DataFrame | Table, *, threshold: float | None = None, coherent: bool = True
+        self,
+        rows: pd.DataFrame | Table,
+        *,
+        threshold: float | None = None,
+        coherent: bool = True,
+        precision: float | None = None,
+        top_k: int | None = None,
+        leaves: bool = False,
     ) -> pd.Series:
-        """Each row's list of labels, general ones first. `threshold` is in the units of `scores`."""
-        cut = self._cut(threshold)
-        labels = np.array(self.taxonomy.labels, dtype=object)
-        sets = [list(labels[row]) for chunk in self._chunks(rows, coherent) for row in (chunk >= cut).numpy()]
+        """Each row's list of labels, general ones first.
+
+        `threshold` is in the units of `scores`, and `precision` asks for one that reached it on validation. `top_k`
+        keeps the likeliest, best first; alone, it needs no threshold. `leaves` keeps only a row's deepest labels.
+        """
+        if top_k is not None and top_k < 1:
+            raise InputError(f"top_k is a number of labels, 1 or more; got {top_k}")
+        labels, sets = np.array(self.taxonomy.labels, dtype=object), []
+        for scores in self.raw_chunks(self._features(rows)):
+            if top_k and threshold is None and precision is None:
+                chosen = torch.ones_like(scores, dtype=torch.bool)
+            else:
+                chosen = self.chosen(scores, threshold=threshold, precision=precision, coherent=coherent)
+            kept = (self._hierarchy.deepest(chosen) if leaves else chosen).numpy()
+            if top_k:  # of equal scores the ancestor comes first, so the top of coherent scores is coherent
+                orders = self.decided(scores, coherent=coherent).argsort(dim=1, descending=True, stable=True).numpy()
+                sets += [list(labels[order[row[order]][:top_k]]) for row, order in zip(kept, orders, strict=True)]
+            else:
+                sets += [list(labels[row]) for row in kept]
         return pd.Series(sets, index=_index(rows), name="labels", dtype=object)
 
     def scores(self, rows: pd.DataFrame | Table, *, coherent: bool = True) -> pd.DataFrame:
         """A column per label: probabilities if `gives_probabilities`, else scores that only rank."""
-        scores = torch.cat(list(self._chunks(rows, coherent))).double()
-        if self.gives_probabilities:
-            scores = self._meaning.log_probabilities(scores).exp().clamp(max=1)
-        return pd.DataFrame(scores.numpy(), index=_index(rows), columns=list(self.taxonomy.labels))
+        chunks = [
+            self.in_units(self.decided(scores, coherent=coherent)) for scores in self.raw_chunks(self._features(rows))
+        ]
+        return pd.DataFrame(torch.cat(chunks).numpy(), index=_index(rows), columns=list(self.taxonomy.labels))
 
-    def raw_scores(self, features: pd.DataFrame) -> Tensor:
-        """As the metrics take them, for a few rows of typed features."""
-        inputs = [Inputs(member.encoding(features), self._device) for member in self.manifest.members]
-        if len(self.members) == 1:
-            return self.members[0].score(inputs[0]).cpu()
-        return combined(list(map(vote, self.members, inputs)), self._meaning.link).cpu()
-
-    def _cut(self, threshold: float | None) -> float:
-        if threshold is None:
-            if self.manifest.threshold is None:
-                raise InputError(
-                    f"no search chose a threshold for this {self.manifest.name}, and its scores are not "
-                    "probabilities; give a threshold, or ask for the scores"
-                )
-            return self.manifest.threshold
-        if not self.gives_probabilities:
-            return threshold
-        if not 0 < threshold < 1:
-            raise InputError(f"the threshold is a probability, between 0 and 1; got {threshold}")
-        return float(np.log(threshold) - (np.log1p(-threshold) if self._meaning.link == "logit" else 0))
+    def evaluate(self, path: str | Path, *, label_column: str | None = None) -> Evaluation:
+        """On a labelled file, which is read as the training file was."""
+        return evaluate_file(self, Path(path), label_column)
 
     @torch.no_grad()
-    def _chunks(self, rows: pd.DataFrame | Table, coherent: bool) -> Iterator[Tensor]:
-        table = rows if isinstance(rows, Table) else Table.of_frame(rows)
-        features = typed_features(table, self.manifest.columns)
+    def raw_scores(self, features: pd.DataFrame) -> Tensor:
+        """As the metrics take them, for a few rows of typed features."""
+        members = self.manifest.members
+        inputs = {first: Inputs(members[first].encoding(features), self._device) for first in set(self._first_alike)}
+        scores = [
+            fitted.score(inputs[first]).cpu() for fitted, first in zip(self.members, self._first_alike, strict=True)
+        ]
+        if len(scores) == 1:
+            return scores[0]
+        return combined(list(map(vote, scores, self.members, (member.calibration for member in members))), "log")
+
+    def raw_chunks(self, features: pd.DataFrame) -> Iterator[Tensor]:
         step = chunk_rows(len(self.taxonomy))
-        for start in range(0, max(1, len(features)), step):
-            scores = self._meaning.decision_scores(self.raw_scores(features.iloc[start : start + step]))
-            yield self._hierarchy.min_of_ancestors(scores) if coherent else scores
+        return (self.raw_scores(features.iloc[start : start + step]) for start in range(0, max(1, len(features)), step))
+
+    def decided(self, scores: Tensor, *, coherent: bool = True) -> Tensor:
+        decided = self.meaning.decision_scores(scores)
+        return self._hierarchy.min_of_ancestors(decided) if coherent else decided
+
+    def in_units(self, decided: Tensor) -> Tensor:
+        return (
+            probabilities(decided, self.meaning, self.manifest.decisions)
+            if self.gives_probabilities
+            else decided.double()
+        )
+
+    def chosen(
+        self, scores: Tensor, *, threshold: float | None = None, precision: float | None = None, coherent: bool = True
+    ) -> Tensor:
+        """[rows, labels], boolean, from raw scores."""
+        manifest, decided = self.manifest, self.decided(scores, coherent=coherent)
+        if precision is not None:
+            if threshold is not None:
+                raise InputError("give a threshold or a precision, not both")
+            return decided >= self._threshold_for(precision)
+        if threshold is not None:
+            if self.gives_probabilities and not 0 < threshold < 1:
+                raise InputError(f"the threshold is a probability, between 0 and 1; got {threshold}")
+            return self.in_units(decided) >= threshold
+        if manifest.threshold is None:
+            raise InputError(
+                f"no search chose a threshold for this {manifest.name}, and its scores are not "
+                "probabilities; give a threshold, or ask for the scores"
+            )
+        if coherent:
+            return margins(decided, self._hierarchy, manifest.threshold, manifest.decisions) >= 0
+        return decided >= decided.new_tensor(manifest.decisions.label_thresholds or manifest.threshold)
+
+    def label_errors(self, chunks: Chunks, truth: sparse.csr_array) -> pd.DataFrame:
+        """Of raw scores. Without a threshold, no label is predicted."""
+        predicted = sparse.csr_array(truth.shape, dtype=bool)
+        if self.manifest.threshold is not None:
+            predicted = sparse.vstack(
+                [sparse.csr_array(self.chosen(scores.cpu()).numpy()) for scores, _ in chunks], "csr"
+            )
+        return label_errors(chunks, predicted, truth, self.taxonomy)
+
+    def _threshold_for(self, precision: float) -> float:
+        if not 0 < precision <= 1:
+            raise InputError(f"the precision is a share, above 0 and at most 1; got {precision}")
+        reached = self.manifest.decisions.precisions
+        if (threshold := next((threshold for share, threshold in reached if share >= precision), None)) is None:
+            cause = f"reached at most {reached[-1][0]:g}" if reached else "has no record of its precision"
+            raise InputError(f"a precision of {precision:g} cannot be had: on validation, {self.manifest.name} {cause}")
+        return threshold
+
+    def _features(self, rows: pd.DataFrame | Table) -> pd.DataFrame:
+        features = typed_features(rows if isinstance(rows, Table) else Table.of_frame(rows), self.manifest.columns)
+        for name, step in self.manifest.members[0].encoding.steps.items():
+            is_open = isinstance(step, Category) and name not in self._warned_of
+            if is_open and (new := sorted(set(features[name]) - {"", *step.categories})):  # type: ignore[union-attr]
+                self._warned_of.add(name)
+                warnings.warn(
+                    f"{name!r} has values that the model has not seen, and reads as missing: {listed(new)}",
+                    stacklevel=3,
+                )
+        return features
 
     def files(self) -> Files:
         weights = [saved_tensors(member.state()) for member in self.members]

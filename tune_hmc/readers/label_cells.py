@@ -73,7 +73,7 @@ def check_joins(label_sets: LabelSets, labels: set[str], separator: str, place: 
                 f"the label {(sure or likely)[0]!r} looks like several joined by {'a space' if mark == ' ' else repr(mark)}, "
                 f"and no cell has {separator!r}; if so, give --label-separator"
             )
-            if sure and (mark in ",;|@" or len(sure) > len(cells) / 4):
+            if sure and (mark in ",;|@" or sure[0].count("/") > 1 or len(sure) > len(cells) / 4):
                 raise InputError(f"{place}: {finding}. If not, give --label-separator {separator!r}")
             return [f"{finding[0].upper()}{finding[1:]}."]
     return []

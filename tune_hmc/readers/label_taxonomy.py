@@ -57,8 +57,8 @@ def from_paths(rows: Rows, separator: str) -> Taxonomy:
     return Taxonomy.from_edges(path_edges(paths - {separator}, separator), paths)
 
 
-def from_graph(rows: Rows, graph: Graph, spec: DatasetSpec) -> Taxonomy:
-    """The labels that rows have, and their ancestors: an ontology is often far larger than the part in use."""
+def from_graph(rows: Rows, graph: Graph, spec: DatasetSpec) -> tuple[Taxonomy, dict[str, str]]:
+    """The labels that rows have and their ancestors, with their aliases: an ontology is often far larger than the part in use."""
     graph = graph.as_spelt({name.removesuffix(".0") for name in used_names(rows)} | used_names(rows))
     given = graph.taxonomy(spec.taxonomy)
     for table, position, names in _each(rows):
@@ -74,7 +74,8 @@ def from_graph(rows: Rows, graph: Graph, spec: DatasetSpec) -> Taxonomy:
                 )
     used = used_names(rows)
     kept = used | {given.labels[label] for label in given.encode([used & given.index.keys()]).indices}
-    return Taxonomy.from_edges((edge for edge in given.named_edges if edge[1] in kept), kept)
+    aliases = {alias: label for alias, label in graph.aliases.items() if label in kept}
+    return Taxonomy.from_edges((edge for edge in given.named_edges if edge[1] in kept), kept), aliases
 
 
 def _each(rows: Rows) -> Iterator[tuple[Table, int, list[str]]]:

@@ -38,7 +38,8 @@ def read_labelled_tables(spec: DatasetSpec, notes: list[str]) -> Read:
         for table in tables.values()
     ]
     if graph:
-        taxonomy = label_taxonomy.from_graph(rows, graph, spec)
+        taxonomy, aliases = label_taxonomy.from_graph(rows, graph, spec)
+        labelling = labelling.model_copy(update={"aliases": aliases})
     else:
         if labelling.path_separator is None:
             separator = label_taxonomy.path_separator(label_taxonomy.used_names(rows), notes)

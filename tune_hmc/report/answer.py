@@ -20,21 +20,27 @@ def answer(comparison: Comparison | None, control: str) -> list[str]:
     metric, table, leaders = comparison.metric.title, comparison.table, comparison.leaders
     where = counted(comparison.n_datasets, "dataset") if comparison.n_datasets > 1 else table.index[0]
     if comparison.n_models == 1:
-        mean = table.iloc[:, 0].mean() * (-1 if comparison.metric.lower_is_better else 1)
-        return [f"{title(leaders[0])} has a mean {metric} of {mean:.2f} on {where}.", *comparison.limits()]
-    if len(leaders) > 1:
-        sentences = [f"{titles(leaders)} tie for the best {metric} on {where}."]
-    else:
-        best, second = comparison.average_ranks.index[:2]
-        lead = table[best] - table[second]
-        margin = f"{abs(lead.mean()):.2f} {'better' if lead.mean() >= 0 else 'worse'} than that of {title(second)}"
-        sentences = [
-            f"{title(best)} ranks first by {metric} on {where}.",
-            f"Its {metric} is {margin}, which comes second."
-            if comparison.n_datasets == 1
-            else f"Its average rank is {comparison.average_ranks[best]:.2f}. Its mean {metric} is {margin}, "
-            f"which comes second ({comparison.average_ranks[second]:.2f}); it is ahead on {(lead > 0).sum()} of them.",
+        return [
+            f"{title(leaders[0])} has a mean {metric} of {comparison.means.iloc[0]:.2f} on {where}.",
+            *comparison.limits(),
         ]
+    best, second = comparison.average_ranks.index[:2]
+    means, ranks, wins = comparison.means, comparison.average_ranks, comparison.wins
+    if len(leaders) > 1:
+        sentences = [f"{titles(leaders)} tie for the best {'average rank by ' * (len(table) > 1)}{metric} on {where}."]
+    elif comparison.n_datasets == 1:
+        sentences = [
+            f"{title(best)} has the best {metric} on {where}: {means[best]:.2f}.",
+            f"{title(second)} comes second, with {means[second]:.2f}.",
+        ]
+    else:
+        sentences = [
+            f"{title(best)} has the best average rank by {metric}, and wins on {wins[best]} of {where}.",
+            f"Its mean {metric} is {means[best]:.2f}, and its average rank {ranks[best]:.2f}. {title(second)} comes "
+            f"second, with {means[second]:.2f} and {ranks[second]:.2f}.",
+        ]
+    if comparison.n_datasets > 1 and not comparison.has_enough_datasets:
+        return [*sentences, f"No lead is established: {where} are too few, as a test between two models needs six."]
     return sentences + _significance(comparison, control) + comparison.limits()
 
 

@@ -4,19 +4,26 @@ import base64
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import jinja2
 
 from tune_hmc.errors import InputError, RunError
-from tune_hmc.report import exports
+from tune_hmc.report import exports, studies
 from tune_hmc.report.answer import answer, caveats
 from tune_hmc.report.contents import compared_metrics, sections
 from tune_hmc.report.drawing import Picture, house_style
+from tune_hmc.report.latex import latex
+from tune_hmc.report.leaderboard import leaderboard
 from tune_hmc.report.results import Results
+from tune_hmc.report.shipping import shipments
 from tune_hmc.report.significance import Comparison
 from tune_hmc.report.tables import ReportTable, escape_markdown, write_csv
+from tune_hmc.report.words import PAPER
 
+_MEDIA_TYPES = {"csv": "text/csv", "tex": "text/x-tex", "svg": "image/svg+xml", "pdf": "application/pdf"}
 _LISTING = ".report-files"
 
 
@@ -39,13 +46,15 @@ def write_report(results: Results, folder: Path, control: str | None = None) -> 
     opening, notes = answer(main, control), caveats(results, list(comparisons.values()))
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        importances = {setting: studies.importances(setting) for setting in results.settings if setting.trials}
+        top, shipped = leaderboard(results, main), shipments(results)
         with house_style():
-            parts = sections(results, comparisons, control)
-            items = [item for items in parts.values() for item in items]
+            parts = sections(results, comparisons, control, importances)
+            listed = [top, *chain(*parts.values()), *chain(*(shipment.tables for shipment in shipped))]
+            items = [item for item in listed if isinstance(item, ReportTable | Picture)]
             _remove_outdated(folder, [name for item in items for name in _files_of(item)])
-            images = {
-                item.name: base64.b64encode(item.save(folder)).decode() for item in items if isinstance(item, Picture)
-            }
+            for picture in (item for item in items if isinstance(item, Picture)):
+                picture.save(folder)
         tables = [item for item in items if isinstance(item, ReportTable)]
         _write_tables(tables, [" ".join(opening), *notes], folder)
         write_csv(results.results, folder / "results.csv")
@@ -55,13 +64,19 @@ def write_report(results: Results, folder: Path, control: str | None = None) -> 
         if results.settings:
             exports.write_best_space(results, folder / "best.yaml")
             exports.write_optuna_journal(results, folder / "optuna.log")
-        templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__, "page"), autoescape=True, trim_blocks=True
+        )
         devices = sorted({job.device.partition(" on ")[0] for s in results.settings for job in s.jobs} - {""})
         page = templates.get_template("page.html").render(
             answer=opening,
             notes=notes,
             sections=parts,
-            images=images,
+            leaderboard=top,
+            shipments=shipped,
+            studies=[studies.study_data(setting, shares) for setting, shares in importances.items()],
+            paper=PAPER,
+            data=partial(_data_uri, folder),
             devices=devices,
             versions=results.history.meta.get("versions", []),
         )
@@ -77,11 +92,17 @@ def _write_tables(tables: list[ReportTable], paragraphs: list[str], folder: Path
         as_csv, as_markdown, as_latex = (folder / name for name in _files_of(table))
         write_csv(table.data, as_csv)
         _write(as_markdown, table.markdown())
-        _write(as_latex, table.latex())
+        _write(as_latex, latex(table))
     opening = [f"{escape_markdown(paragraph)}\n" for paragraph in paragraphs]
     _write(folder / "tables.md", "\n".join(["# Results\n", *opening, *(table.markdown() for table in tables)]))
     # A page each, since LaTeX holds only so many floats at a time.
-    _write(folder / "tables.tex", "\\clearpage\n".join(table.latex() for table in tables))
+    _write(folder / "tables.tex", "\\clearpage\n".join(map(latex, tables)))
+
+
+def _data_uri(folder: Path, name: str, suffix: str) -> str:
+    """The page carries its files, so that they can be saved from it alone."""
+    path = folder / ("tables" if suffix in ("csv", "tex") else "") / f"{name}.{suffix}"
+    return f"data:{_MEDIA_TYPES[suffix]};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
 def _files_of(item: ReportTable | Picture) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """What a report holds, section by section. Whatever a run has no figures for is left out."""
 
 import re
+from dataclasses import replace
 
 from tune_hmc.report import figures, search_tables
 from tune_hmc.report.critical_difference import diagram
@@ -8,9 +9,14 @@ from tune_hmc.report.drawing import Picture
 from tune_hmc.report.naming import HEADLINE, METRICS
 from tune_hmc.report.results import Results
 from tune_hmc.report.score_tables import Layout, chosen_table, holm_table, metric_table, published_table, wilcoxon_table
+from tune_hmc.report.shipping import blend_table
 from tune_hmc.report.significance import Comparison
 from tune_hmc.report.tables import ReportTable
+from tune_hmc.report.words import BOXE_AUPRC, METRIC_WORDS
+from tune_hmc.runs.history import SettingHistory
 
+Item = ReportTable | Picture | str
+TOO_FEW = "With fewer than six datasets no test between two models can be significant, so their p-values are not shown."
 SCORES = (
     "On the test split: the mean over seeds ± its standard error. The best of a row is bold; † marks a -T model that "
     "improves on its plain twin."
@@ -33,21 +39,29 @@ MORE_METRICS = [
         "label_sets",
         "Predicted label sets",
         ["h_precision", "h_recall", "h_f1", "macro_f1"],
-        "Hierarchical precision, recall and F1 of the coherent predictions, and their macro F1, in percent. The threshold is the winning "
-        "search trial's, from the validation split; where there was no search, it is a probability of one half.",
+        "Hierarchical precision, recall and F1 of the coherent predictions, and their macro F1, in percent. The "
+        "thresholds are in the next table. Each is the winning trial's, from the validation split, or one half where "
+        "there was no search.",
+    ),
+    Layout(
+        "calibration",
+        "Thresholds and calibration",
+        ["calibration_error", "threshold"],
+        "The probability from which a label is predicted. The error is the gap between expected and true labels over "
+        "15 bins of probability, in percent of the true labels.",
     ),
     Layout(
         "rare_labels",
         "Rare labels",
         ["rare_map", "frequency_spearman"],
         "The mean average precision with which a rare label ranks the test rows, and Spearman's ρ between any label's "
-        "frequency and that precision. Rare means in at most 1% of the training rows, since the paper's 0.001% is "
+        "frequency and that precision, which is high where rare labels fare worst. Rare means in at most 1% of the training rows, since the paper's 0.001% is "
         "below one row; labels without a true test row are left out.",
     ),
 ]
 ENSEMBLES = Layout(
     "ensembles",
-    "Ensembles",
+    "Ensembles of seeds",
     ["map", "auprc", "cv", "members"],
     "The mean prediction of a setting's final runs. These are not single models, and enter no rank or test.",
 )
@@ -76,35 +90,47 @@ def compared_metrics(results: Results) -> list[str]:
 
 
 def sections(
-    results: Results, comparisons: dict[str, Comparison], control: str
-) -> dict[str, list[ReportTable | Picture]]:
+    results: Results,
+    comparisons: dict[str, Comparison],
+    control: str,
+    importances: dict[SettingHistory, dict[str, float]],
+) -> dict[str, list[Item]]:
     slugs = _file_names(list(comparisons))
     tested = {key: comparison for key, comparison in comparisons.items() if comparison.friedman_p is not None}
     unshown = results.metrics.keys() - comparisons.keys()
     timing = results.results.reindex(columns=["dataset", "model", "train_seconds", "epochs"])
     timing["epoch_seconds"] = timing["train_seconds"] / timing["epochs"]
     objective = results.objective.key
+    words = "".join(f" {METRIC_WORDS[key]}" for key in list(comparisons)[1:] if key in METRIC_WORDS)
+    are_few = tested and not any(comparison.has_enough_datasets for comparison in tested.values())
+    more = [
+        replace(layout, caption=layout.caption + BOXE_AUPRC)
+        if layout.name == "auprc" and "boxe" in results.models
+        else layout
+        for layout in MORE_METRICS
+    ]
     validation = Layout("validation", f"Validation {results.history.objective}", [objective], VALIDATION)
-    parts: dict[str, list[ReportTable | Picture | None]] = {
+    parts: dict[str, list[Item | None]] = {
         "Scores": [
-            metric_table(results, Layout("scores", "Scores", list(comparisons), SCORES), ranks=comparisons),
+            metric_table(results, Layout("scores", "Scores", list(comparisons), SCORES + words), ranks=comparisons),
             chosen_table(results),
             published_table(results),
         ],
         "Significance": [
             *(diagram(comparison, f"cd_{slugs[key]}") for key, comparison in comparisons.items()),
+            TOO_FEW if are_few else None,
             holm_table(list(tested.values()), control),
             *(wilcoxon_table(comparison, f"wilcoxon_{slugs[key]}") for key, comparison in tested.items()),
         ],
-        "More metrics": [metric_table(results, layout) for layout in MORE_METRICS if unshown & set(layout.metrics)],
-        "Ensembles": [metric_table(results, ENSEMBLES, results.ensembles)],
+        "More metrics": [metric_table(results, layout) for layout in more if unshown & set(layout.metrics)],
+        "Ensembles": [blend_table(results), metric_table(results, ENSEMBLES, results.ensembles)],
         "Label embeddings": [metric_table(results, EMBEDDINGS), figures.roc(results), figures.label_sizes(results)],
         "The search": [
             metric_table(results, validation, results.validation.rename(columns={"score": objective})),
             figures.progress(results),
             figures.against_width(results, "valid_map", "MAP"),
             figures.against_width(results, "valid_cv", "CV"),
-            search_tables.importance_table(results),
+            search_tables.importance_table(importances),
             search_tables.edge_table(results),
             search_tables.effort_table(results),
             search_tables.failure_table(results),

@@ -1,6 +1,5 @@
 """What all figures share: colours, panels and files."""
 
-import io
 import math
 import warnings
 from collections.abc import Iterator, Sequence
@@ -21,6 +20,7 @@ BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE = "#0072B2", "#E69F00", "#009E73", "
 _LOOKS = {
     "mbm": (BLUE, "o"), "mvm": (ORANGE, "s"), "mhm": (GREEN, "^"), "boxe": (VERMILION, "D"), "chmcnn": ("#000000", "v"),
     "hmcn-f": (PURPLE, "P"), "mlp": (SKY, "X"), "prior": ("#888888", "."),
+    "linear": ("#882255", "<"), "kernel": ("#332288", ">"), "forest": ("#999933", "p"),
 }  # fmt: skip
 _STYLE: Any = {
     "font.size": 9,
@@ -40,14 +40,11 @@ class Picture:
     caption: str
     figure: Figure
 
-    def save(self, folder: Path) -> bytes:
-        """Write it as SVG, PDF and PNG, and give the SVG."""
+    def save(self, folder: Path) -> None:
         self.figure.savefig(folder / f"{self.name}.png", dpi=160)
         self.figure.set_layout_engine("none")  # laid out now; that is most of the cost of saving
         self.figure.savefig(folder / f"{self.name}.pdf", metadata={"CreationDate": None})
-        self.figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
-        (folder / f"{self.name}.svg").write_bytes(svg.getvalue())
-        return svg.getvalue()
+        self.figure.savefig(folder / f"{self.name}.svg", metadata={"Date": None})
 
 
 @contextmanager

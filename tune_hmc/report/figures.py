@@ -13,7 +13,7 @@ from tune_hmc.report.results import Results
 
 def _curves(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
     finals = (final for setting in results.settings for final in setting.results)
-    return {(final.dataset, final.model): final.curves for final in finals if final.curves}
+    return {(final.dataset, final.model): final.curves for final in finals if "roc" in final.curves}
 
 
 def roc(results: Results) -> Picture | None:
@@ -79,17 +79,22 @@ def progress(results: Results) -> Picture | None:
     searched = [setting for setting in results.settings if setting.best and len(setting.trials) > 1]
     if not (datasets := list(dict.fromkeys(setting.entry.dataset for setting in searched))):
         return None
-    figure, grid = panels(
-        datasets, "Seconds spent on the setting's trials", f"Best validation {results.history.objective}"
-    )
+    figure, grid = panels(datasets, "Trials", f"{results.history.objective} still to gain")
     for setting in searched:
-        trials = sorted(setting.trials.values(), key=lambda trial: trial.finished_at)
+        trials = [trial for _, trial in sorted(setting.trials.items())]
         best = np.fmax.accumulate(np.array([trial.score for trial in trials], dtype=float))
-        seconds = np.cumsum([trial.seconds for trial in trials])
         style: dict[str, Any] = look(setting.entry.model, results.models) | {"markevery": [len(trials) - 1]}
-        grid[datasets.index(setting.entry.dataset)].step(seconds, best, where="post", **style)
+        grid[datasets.index(setting.entry.dataset)].step(
+            range(1, len(best) + 1), best[-1] - best, where="post", **style
+        )
+    for axes in grid:
+        axes.set_yscale("symlog", linthresh=0.1, linscale=0.5)
+        axes.set_ylim(max(0.15, axes.get_ylim()[1]), -0.02)
+        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     _legend(figure, results, {setting.entry.model for setting in searched})
-    return Picture("progress", "Best score over time", "A line that still rises at its end wants more trials.", figure)
+    caption = "How far the best so far was below the setting's final best. One that gets there late wants more trials."
+    return Picture("progress", "Convergence", caption, figure)
 
 
 def _legend(figure: Figure, results: Results, shown: set[str]) -> None:

@@ -10,10 +10,11 @@ class Metric:
     title: str
     lower_is_better: bool = False
     digits: int = 2
+    is_ranked: bool = True
 
     @property
     def heading(self) -> str:
-        return f"{self.title} {'↓' if self.lower_is_better else '↑'}"
+        return f"{self.title} {'↓' if self.lower_is_better else '↑'}" if self.is_ranked else self.title
 
 
 METRICS = {
@@ -31,11 +32,13 @@ METRICS = {
         Metric("h_f1", "hF1"),
         Metric("micro_f1", "Micro F1"),
         Metric("macro_f1", "Macro F1"),
+        Metric("threshold", "Threshold", is_ranked=False),
+        Metric("calibration_error", "Calibration error", lower_is_better=True),
         Metric("rare_map", "Rare-label MAP"),
-        Metric("frequency_spearman", "Frequency ρ"),
+        Metric("frequency_spearman", "Frequency ρ", lower_is_better=True),
         Metric("ancestor_auc", "AUC"),
         Metric("size_spearman", "Size ρ"),
-        Metric("members", "Members", digits=0),
+        Metric("members", "Members", digits=0, is_ranked=False),
         Metric("epoch_seconds", "Seconds", lower_is_better=True, digits=3),
         Metric("epochs", "Epochs"),
         Metric("train_seconds", "Seconds", lower_is_better=True),
@@ -47,7 +50,8 @@ HEADLINE = ("map", "cmap", "cv")
 # In the order of the paper's Table 1.
 MODEL_TITLES = {
     "boxe": "BoxE", "mvm": "MVM", "mhm": "MHM", "mbm": "MBM", "mvm-t": "MVM-T", "mhm-t": "MHM-T", "mbm-t": "MBM-T",
-    "chmcnn": "C-HMCNN", "hmcn-f": "HMCN-F", "mlp": "MLP", "prior": "Prior",
+    "chmcnn": "C-HMCNN", "hmcn-f": "HMCN-F", "mlp": "MLP",
+    "linear": "Linear", "kernel": "Kernel", "forest": "Forest", "prior": "Prior",
 }  # fmt: skip
 
 

@@ -26,12 +26,15 @@ class Results:
     history: History
     scores: pd.DataFrame = field(default_factory=pd.DataFrame)
     lower_is_better: Sequence[str] = ()
+    folders: dict[tuple[str, str], Path] = field(default_factory=dict)
+    """Each setting's run."""
 
     @classmethod
     def read(cls, runs: Sequence[Path], scores: Sequence[Path] = (), lower_is_better: Sequence[str] = ()) -> "Results":
-        history = History()
+        history, folders = History(), {}
         for run in dict.fromkeys(runs):
-            history.merge(read_history(run), run)
+            history.merge(own := read_history(run), run)
+            folders |= {key: run for key, setting in own.settings.items() if history.settings[key] is setting}
         taken = {key for key, setting in history.settings.items() if setting.results}
         frames = []
         for path in scores:
@@ -41,7 +44,7 @@ class Results:
                 raise InputError(f"{path}: {' / '.join(twice[0])} already has results; rename the model in this file")
             taken |= given
         results = cls(
-            history, pd.concat(frames) if frames else pd.DataFrame(), [key.lower() for key in lower_is_better]
+            history, pd.concat(frames) if frames else pd.DataFrame(), [key.lower() for key in lower_is_better], folders
         )
         if unknown := [key for key in results.lower_is_better if key not in results.scores]:
             raise InputError(f"--lower-is-better: no score file has a column {unknown[0]!r}")

@@ -62,7 +62,7 @@ def _cells(mean: pd.Series, error: pd.Series, metric: Metric, *, marks: bool) ->
         else Cell(
             f"{value:.{digits}f}",
             "" if pd.isna(error[model]) else f"± {error[model]:.{digits}f}",
-            is_best=merit.nunique() > 1 and merit[model] == merit.max(),
+            is_best=metric.is_ranked and merit.nunique() > 1 and merit[model] == merit.max(),
             is_marked=marks and model.endswith("-t") and merit[model] > merit.get(model[:-2], merit[model]),
         )
         for model, value in mean.items()
@@ -123,13 +123,13 @@ def holm_table(comparisons: Sequence[Comparison], control: str) -> ReportTable |
     data = [(metric, control, model, p) for metric, by_model in adjusted.items() for model, p in by_model.items()]
     caption = (
         f"Two-sided Wilcoxon p-values with Holm's correction; those below {ALPHA} are bold. The correction is for one "
-        "control model, since over all pairs it could reject nothing on ten datasets. It holds for a control that "
+        "control model, since over all pairs it would take many more datasets to reject anything. It holds for a control that "
         "was chosen in advance (--control); the default is the model with the best rank."
     )
     figures = pd.DataFrame(data, columns=["metric", "control", "model", "holm_p"])
-    return ReportTable(
-        "holm", f"{title(control)} against the rest", caption, ["Metric", *map(title, models)], rows, figures
-    )
+    is_shown = any(comparison.has_enough_datasets for comparison in comparisons)
+    header = ["Metric", *map(title, models)]
+    return ReportTable("holm", f"{title(control)} against the rest", caption, header, rows, figures, is_shown=is_shown)
 
 
 def wilcoxon_table(comparison: Comparison, name: str) -> ReportTable:
@@ -143,7 +143,13 @@ def wilcoxon_table(comparison: Comparison, name: str) -> ReportTable:
     )
     figures = pd.DataFrame(data, columns=["model", "other", "one_sided_p", "two_sided_p"])
     return ReportTable(
-        name, f"Wilcoxon tests of {comparison.metric.title}", caption, ["Model", *map(title, models)], rows, figures
+        name,
+        f"Wilcoxon tests of {comparison.metric.title}",
+        caption,
+        ["Model", *map(title, models)],
+        rows,
+        figures,
+        is_shown=comparison.has_enough_datasets,
     )
 
 

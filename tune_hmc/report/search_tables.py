@@ -1,23 +1,15 @@
 """The tables about the search itself, and about its data."""
 
-import warnings
 from collections import Counter
 from typing import Any
 
-import numpy as np
-import optuna
 import pandas as pd
 
 from tune_hmc.report.naming import title
 from tune_hmc.report.results import Results
+from tune_hmc.report.studies import MIN_TRIALS, edges
 from tune_hmc.report.tables import ReportTable
 from tune_hmc.runs.history import SettingHistory
-from tune_hmc.runs.optuna_view import as_optuna_trial
-from tune_hmc.spaces.distributions import distributions
-from tune_hmc.spaces.domain import Domain
-
-EDGE_SHARE = 0.05
-MIN_TRIALS_FOR_IMPORTANCE = 8
 
 
 def _table(
@@ -63,11 +55,8 @@ def failure_table(results: Results) -> ReportTable | None:
 def edge_table(results: Results) -> ReportTable | None:
     found: dict[tuple[str, str, str], list[str]] = {}
     for setting in results.settings:
-        for name, domain in setting.entry.parameters.items() if setting.winner else ():
-            if setting.winner and (edge := _edge(domain, setting.winner.configuration[name])):
-                found.setdefault((title(setting.entry.model), name, edge), []).append(setting.entry.dataset)
-        if setting.winner and setting.winner.best_epoch == setting.entry.protocol.max_epochs:
-            found.setdefault((title(setting.entry.model), "epochs", "top"), []).append(setting.entry.dataset)
+        for name, edge in edges(setting).items():
+            found.setdefault((title(setting.entry.model), name, edge), []).append(setting.entry.dataset)
     rows = [
         dict(zip(("Model", "Parameter", "Edge"), key, strict=True)) | {"Datasets": ", ".join(datasets)}
         for key, datasets in found.items()
@@ -78,38 +67,14 @@ def edge_table(results: Results) -> ReportTable | None:
     return _table("edges", "Winners on the edge of their range", caption, rows, 4)
 
 
-def _edge(domain: Domain, value: Any) -> str | None:
-    numbers = [float(extreme) for extreme in domain.extremes if not isinstance(extreme, str)]
-    if len(numbers) < (3 if domain.choices else 2) or isinstance(value, str):
-        return None
-    low, high, found = (np.log if domain.is_log else np.asarray)([min(numbers), max(numbers), value])
-    margin = 0 if domain.choices else EDGE_SHARE * (high - low)
-    if found >= high - margin:
-        return "top"
-    return "bottom" if found <= low + margin and min(numbers) != 0 else None  # nothing lies below a rate of 0
-
-
-def importance_table(results: Results) -> ReportTable | None:
-    rows = [{"model": s.entry.model} | shares for s in results.settings if (shares := _importances(s))]
+def importance_table(importances: dict[SettingHistory, dict[str, float]]) -> ReportTable | None:
+    rows = [{"model": s.entry.model} | shares for s, shares in importances.items() if shares]
     if not rows:
         return None
     means = (100 * pd.DataFrame(rows).groupby("model", sort=False).mean()).round(1)
     frame = means.T.rename(columns=title).rename_axis(index="Parameter", columns=None).reset_index()
     caption = (
         "Optuna's PED-ANOVA on the validation score, in percent, averaged over the datasets with at least "
-        f"{MIN_TRIALS_FOR_IMPORTANCE} scored trials. A pruned trial counts with its best score. It is only a hint."
+        f"{MIN_TRIALS} scored trials. A pruned trial counts with its best score. It is only a hint."
     )
     return ReportTable.of_frame("importance", "Parameter importance", caption, frame)
-
-
-def _importances(setting: SettingHistory) -> dict[str, float]:
-    scored = [trial for trial in setting.trials.values() if trial.state != "failed"]
-    varying = distributions(setting.entry.parameters)
-    if len(scored) < MIN_TRIALS_FOR_IMPORTANCE or len({trial.score for trial in scored}) < 2 or not varying:
-        return {}
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(direction="maximize")
-    study.add_trials(as_optuna_trial(trial.model_copy(update={"state": "complete"}), varying) for trial in scored)
-    with warnings.catch_warnings(action="ignore"):
-        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
-        return optuna.importance.get_param_importances(study, evaluator=evaluator)

@@ -64,6 +64,24 @@ class Comparison:
     def leaders(self) -> list[str]:
         return list(self.average_ranks.index[np.isclose(self.average_ranks, self.average_ranks.min())])
 
+    @property
+    def means(self) -> pd.Series:
+        """In the metric's own units."""
+        return self.table.mean() * (-1 if self.metric.lower_is_better else 1)
+
+    @property
+    def wins(self) -> pd.Series:
+        return self.table.eq(self.table.max(axis=1), axis=0).sum()
+
+    @property
+    def has_enough_datasets(self) -> bool:
+        """For a two-sided Wilcoxon test to be able to reject."""
+        return 2.0 ** (1 - self.n_datasets) < ALPHA
+
+    def established_behind(self, control: str) -> list[str]:
+        adjusted = self.holm_p(control) if self.ranks_differ else {}
+        return [m for m, p in adjusted.items() if p < ALPHA and self.wilcoxon_p(control, m, one_sided=True) < 0.5]
+
     @cached_property
     def friedman_p(self) -> float | None:
         """With the correction for ties. For two models, it is the exact sign test."""

@@ -1,4 +1,4 @@
-"""A table, and its spelling in CSV, Markdown and LaTeX. Whatever a user has named stays text in each."""
+"""A table, and its spelling in CSV and Markdown. Whatever a user has named stays text in each."""
 
 import re
 from dataclasses import dataclass
@@ -9,13 +9,6 @@ import pandas as pd
 from tune_hmc.files import spreadsheet_text
 
 NO_VALUE = "–"
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", "–": "--"}
-    | {"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "′": r"$'$", "ρ": r"$\rho$", "×": r"$\times$"}
-    | {"−": "$-$", "†": r"\dag{}"}
-)
 
 
 @dataclass(frozen=True)
@@ -41,6 +34,8 @@ class ReportTable:
     data: pd.DataFrame
     """The unrounded figures, for the CSV file."""
     n_label_columns: int = 1
+    is_shown: bool = True
+    """Otherwise it is only a file."""
 
     @classmethod
     def of_frame(
@@ -64,49 +59,11 @@ class ReportTable:
         body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
         return f"## {escape_markdown(self.title)}\n\n{escape_markdown(self.caption)}\n\n{body}\n"
 
-    def latex(self) -> str:
-        def cell(cell: Cell) -> str:
-            text = rf"\textbf{{{escape_latex(cell.text)}}}" if cell.is_best else escape_latex(cell.text)
-            return (
-                text
-                + escape_latex(cell.mark)
-                + (rf"\,{{\scriptsize {escape_latex(cell.aside)}}}" if cell.aside else "")
-            )
-
-        lines = [" & ".join(map(escape_latex, self.header)) + r" \\", r"\midrule"]
-        for number, row in enumerate(self.rows):
-            lines += [r"\addlinespace"] if number and self.is_grouped and row[0].text else []
-            lines.append(" & ".join(map(cell, row)) + r" \\")
-        columns = "l" * self.n_label_columns + "r" * (len(self.header) - self.n_label_columns)
-        return "\n".join(
-            [
-                r"% Needs \usepackage{booktabs,graphicx}",
-                r"\begin{table}[!htbp]",
-                r"\centering",
-                rf"\caption{{{escape_latex(f'{self.title}. {self.caption}')}}}",
-                rf"\label{{tab:{self.name}}}",
-                rf"\sbox0{{\begin{{tabular}}{{{columns}}}",
-                r"\toprule",
-                *lines,
-                r"\bottomrule",
-                r"\end{tabular}}",
-                r"\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi",
-                r"\ifdim\ht0>0.42\textheight\sbox0{\resizebox*{!}{0.84\textheight}{\usebox0}}\fi",
-                r"\usebox0",
-                r"\end{table}",
-                "",
-            ]
-        )
-
 
 def escape_markdown(text: str) -> str:
     # An underscore between two letters or digits starts no emphasis, and is common in names.
     escaped = re.sub(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text.replace("\n", " "))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
-def escape_latex(text: str) -> str:
-    return text.translate(_LATEX)
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

@@ -10,11 +10,13 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from tune_hmc.files import short_name
+from tune_hmc.runs.entries import ENSEMBLE
 from tune_hmc.runs.folder import writing
 from tune_hmc.runs.history import SettingHistory
 
 Files = dict[str, bytes]
-INDEX = "artefact.json"
+INDEX, VALIDATION = "artefact.json", "validation.safetensors"
+BLENDED_SEEDS = 3  # whose predictors are kept for a dataset's ensemble
 
 
 class Key(NamedTuple):
@@ -28,39 +30,16 @@ class Artefacts:
 
     def __init__(self, run: Path, setting: SettingHistory) -> None:
         self._run, self._setting = run, setting
-        names = setting.entry.dataset, setting.entry.model
-        self.place = Path(*(short_name(quote(name, safe=" ").replace("..", "%2E%2E")) for name in names))
+        self.place = _place(setting.entry.dataset, setting.entry.model)
         self.served = run / "models" / self.place
         """The one that is meant for users: the predictor of the winner's first seed."""
         self._others = run / "artefacts" / self.place
 
     def write(self, key: Key, files: Files, *, serve: bool = False) -> None:
-        """Whole or not at all."""
-        folder, partial = self.served if serve else self._folder(key), self._run / ".partial-artefact"
-        with writing(self._run):
-            shutil.rmtree(partial, ignore_errors=True)  # of a driver that was killed
-            partial.mkdir()
-            try:
-                for name, content in (files | {INDEX: index_of(key, files)}).items():
-                    with (partial / name).open("wb") as file:
-                        file.write(content)
-                        file.flush()
-                        os.fsync(file.fileno())
-                folder.parent.mkdir(parents=True, exist_ok=True)
-                shutil.rmtree(folder, ignore_errors=True)
-                partial.rename(folder)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
+        write_files(self._run, self.served if serve else self._folder(key), key, files)
 
     def read(self, key: Key) -> Files | None:
-        """None if it is missing or damaged."""
-        folder = self.served if self.key_of(self.served) == key else self._folder(key)
-        try:
-            checksums = json.loads((folder / INDEX).read_bytes())["sha256"]
-            files = {name: (folder / name).read_bytes() for name in checksums}
-        except (OSError, ValueError, LookupError, TypeError):
-            return None
-        return files if _checksums(files) == checksums else None
+        return read_files(self.served if self.key_of(self.served) == key else self._folder(key))
 
     def keep_only(self, keys: Collection[Key]) -> None:
         """The served one stays until it is replaced."""
@@ -87,6 +66,43 @@ class Artefacts:
 
     def _folder(self, key: Key) -> Path:
         return self._others / (f"trial-{key.trial}" + ("" if key.seed is None else f"-seed-{key.seed}"))
+
+
+def blend_folder(run: Path, dataset: str) -> Path:
+    return run / "models" / _place(dataset, ENSEMBLE)
+
+
+def _place(*names: str) -> Path:
+    return Path(*(short_name(quote(name, safe=" ").replace("..", "%2E%2E")) for name in names))
+
+
+def write_files(run: Path, folder: Path, key: Key, files: Files) -> None:
+    """Whole or not at all."""
+    partial = run / ".partial-artefact"
+    with writing(run):
+        shutil.rmtree(partial, ignore_errors=True)  # of a driver that was killed
+        partial.mkdir()
+        try:
+            for name, content in (files | {INDEX: index_of(key, files)}).items():
+                with (partial / name).open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
+            partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+def read_files(folder: Path) -> Files | None:
+    """None if they are missing or damaged."""
+    try:
+        checksums = json.loads((folder / INDEX).read_bytes())["sha256"]
+        files = {name: (folder / name).read_bytes() for name in checksums}
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    return files if _checksums(files) == checksums else None
 
 
 def index_of(key: Key, files: Files) -> bytes:

@@ -2,11 +2,12 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Parameters, Protocol
 
+ENSEMBLE = "ensemble"  # what users call a dataset's blend
 NO_TRIAL = -1  # where a final run's configuration was given, not searched for
 
 
@@ -51,6 +52,22 @@ class SettingEntry(BaseModel):
         return {"the model's code": self.model_code, **self.protocol.model_dump(), **domains}
 
 
+class Calibration(BaseModel):
+    """The knots of a rising function from scores to logits."""
+
+    scores: list[float] = Field(min_length=2)
+    logits: list[float] = Field(min_length=2)
+
+
+class Decisions(BaseModel):
+    """From the validation scores. Like `threshold`, each threshold is in decision scores."""
+
+    calibration: Calibration | None = None
+    precisions: list[tuple[float, float]] = []
+    """Each with the lowest threshold that reached it."""
+    label_thresholds: list[float] | None = None
+
+
 class JobEntry(BaseModel):
     """A finished piece of work on a setting."""
 
@@ -79,6 +96,8 @@ class TrialEntry(JobEntry):
     valid_map: float | None = None
     valid_cv: float | None = None
     threshold: float | None = None
+    decisions: Decisions = Decisions()
+    """Only of a trial that was the best so far."""
 
 
 class FinalEntry(JobEntry):
@@ -87,6 +106,22 @@ class FinalEntry(JobEntry):
     curves: dict[str, Any] = {}
 
 
+class BlendEntry(BaseModel):
+    """A dataset's ensemble of several models."""
+
+    dataset: str
+    offered: dict[str, tuple[int, int]]
+    """Each candidate's winning trial, and its number of seeds."""
+    max_members: int
+    members: list[tuple[str, int]] = []
+    """Models and seeds; none if one model alone was best."""
+    score: float | None = None
+    metrics: dict[str, float] = {}
+    curves: dict[str, Any] = {}
+
+
 class EnsembleEntry(JobEntry):
+    """The mean of one setting's final runs."""
+
     members: int = 0
     metrics: dict[str, float] = {}

@@ -7,6 +7,7 @@ from typing import Any
 from tune_hmc.errors import InputError
 from tune_hmc.runs.entries import (
     NO_TRIAL,
+    BlendEntry,
     DatasetEntry,
     EnsembleEntry,
     FinalEntry,
@@ -16,6 +17,9 @@ from tune_hmc.runs.entries import (
 )
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import OBJECTIVE_TITLES, Objective
+
+TIE = 0.005
+BLEND_KEY = "blend of "  # and the dataset's name, in `meta`
 
 
 @dataclass(eq=False)
@@ -105,6 +109,25 @@ class History:
     """`space_name`, `space` and `choices` of the last search, `versions` of each, and `left_out` (name -> reason)."""
 
     @property
+    def blends(self) -> dict[str, BlendEntry]:
+        """By dataset: those whose candidates are still their settings' winners."""
+        entries = (BlendEntry.model_validate(body) for key, body in self.meta.items() if key.startswith(BLEND_KEY))
+        return {
+            entry.dataset: entry
+            for entry in entries
+            if all(
+                self.settings[entry.dataset, model].winner_number == trial
+                for model, (trial, _) in entry.offered.items()
+            )
+        }
+
+    def ships_blend(self, dataset: str) -> bool:
+        """Whether its ensemble wins on validation. One model's seeds tie with that model, and count as winning."""
+        blend = self.blends.get(dataset)
+        winners = (setting.winner for setting in self.settings.values() if setting.entry.dataset == dataset)
+        return bool(blend and blend.score and all(blend.score > (w.score or 0) - TIE for w in winners if w))
+
+    @property
     def objectives(self) -> list[Objective]:
         """One dataset has one, but a run of several may have more."""
         return list(dict.fromkeys(setting.entry.protocol.objective for setting in self.settings.values())) or ["map"]
@@ -137,6 +160,7 @@ class History:
                 raise InputError(f"{place}: {setting.name} is also in a run before it; report the two separately")
             if key not in self.settings or setting.jobs:
                 self.settings[key] = setting
+        self.meta |= {key: body for key, body in other.meta.items() if key.startswith(BLEND_KEY)}
         self.meta["versions"] = self.meta.get("versions", []) + other.meta.get("versions", [])
         left_out = self.meta.get("left_out", {}) | other.meta.get("left_out", {})
         self.meta["left_out"] = {name: reason for name, reason in left_out.items() if name not in self.datasets}

@@ -8,9 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from tune_hmc.errors import InputError, first_line
-from tune_hmc.runs.entries import DatasetEntry, EnsembleEntry, FinalEntry, JobEntry, SettingEntry, TrialEntry
+from tune_hmc.runs.entries import (
+    BlendEntry,
+    DatasetEntry,
+    EnsembleEntry,
+    FinalEntry,
+    JobEntry,
+    SettingEntry,
+    TrialEntry,
+)
 from tune_hmc.runs.folder import writing
-from tune_hmc.runs.history import History, SettingHistory
+from tune_hmc.runs.history import BLEND_KEY, History, SettingHistory
 from tune_hmc.runs.migration import migrate_models, migrate_record
 
 FORMAT_VERSION = 2
@@ -126,6 +134,9 @@ class Record:
         row = job.dataset, job.model, kind, job.trial, getattr(job, "seed", 0), job.error is not None
         with writing(self.folder), self._connection as database:
             database.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, job.model_dump_json()))
+
+    def add_blend(self, blend: BlendEntry) -> None:
+        self.declare(**{BLEND_KEY + blend.dataset: blend.model_dump(mode="json")})  # type: ignore[arg-type]
 
     def forget_failures(self, settings: Iterable[tuple[str, str]]) -> None:
         with writing(self.folder), self._connection as database:

@@ -4,15 +4,19 @@ import warnings
 from pathlib import Path
 
 from tune_hmc.errors import InputError
-from tune_hmc.runs.artefacts import Artefacts, Key
+from tune_hmc.runs.artefacts import Artefacts, Key, blend_folder
+from tune_hmc.runs.entries import ENSEMBLE
 from tune_hmc.runs.history import SettingHistory
 from tune_hmc.runs.record import read_history
 
 
 def find_saved_model(run: Path, dataset: str | None, model: str | None) -> Path:
-    """The named setting's; without a model's name, the one that is best on validation. Never an earlier winner's."""
+    """The named setting's; without a model's name, the model or ensemble that is best on validation. Never an earlier winner's."""
     remedy = f"`tune-hmc search --out {run}` makes it, given --seeds 1 or more"
-    asked = list(read_history(run).settings.values())
+    history = read_history(run)
+    asked = list(history.settings.values())
+    if wants_blend := (model or "").lower() == ENSEMBLE and not any(s.entry.model.lower() == ENSEMBLE for s in asked):
+        model = None
     saved = [setting for setting in asked if _is_saved(run, setting)]
     for flag, wanted in ("dataset", dataset), ("model", model):
         names = list(dict.fromkeys(getattr(setting.entry, flag) for setting in asked))
@@ -31,7 +35,17 @@ def find_saved_model(run: Path, dataset: str | None, model: str | None) -> Path:
             f"{run}: trial {best.trial} of {best.model} is better on validation, but has no saved model; {remedy}.",
             stacklevel=2,
         )
-    return Artefacts(run, chosen).served
+    blend, folder = history.blends.get(chosen.entry.dataset), blend_folder(run, chosen.entry.dataset)
+    has_blend = blend and blend.members and folder.is_dir()
+    if wants_blend and not has_blend:
+        raise InputError(
+            f"{run}: {chosen.entry.dataset} has no ensemble; a search of two models or more makes one, if it helps"
+        )
+    return (
+        folder
+        if wants_blend or (has_blend and not model and history.ships_blend(chosen.entry.dataset))
+        else Artefacts(run, chosen).served
+    )
 
 
 def _is_saved(run: Path, setting: SettingHistory) -> bool:

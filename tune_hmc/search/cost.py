@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tune_hmc.data.dataset import Size
+from tune_hmc.features.blocks import MAX_DENSE_WIDTH
 from tune_hmc.learners.base import Learner
 from tune_hmc.learners.examples import chunk_rows
 from tune_hmc.spaces.hyperparameters import Hyperparameters
@@ -38,6 +39,7 @@ def epoch_seconds(learner: Learner, hyper: Hyperparameters, size: Size, speed: S
     """Of a search trial, with its validation."""
     encoder, labels = _weights(learner, hyper, size)
     per_step = speed.step + speed.parameter * (encoder + labels)
+    encoder -= hyper.hidden_dim * max(0, size.features - MAX_DENSE_WIDTH)  # a sparse row has few of them
     per_row = speed.operation * (encoder + size.labels * (learner.scoring_cost * hyper.hidden_dim + 200))
     return size.train / hyper.batch_size * per_step + (size.train + size.valid / 2) * per_row
 

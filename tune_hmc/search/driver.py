@@ -11,6 +11,7 @@ from tune_hmc.runs.folder import exclusive
 from tune_hmc.runs.history import History
 from tune_hmc.runs.record import Record, has_record, read_history
 from tune_hmc.search import cost
+from tune_hmc.search.blending import update_blends
 from tune_hmc.search.campaign import Campaign
 from tune_hmc.search.checks import machine
 from tune_hmc.search.checks.roster import Roster
@@ -29,7 +30,8 @@ if TYPE_CHECKING:
 
 def search(request: Request, *, quiet: bool = False) -> Path:
     """Run or resume a search, and give its folder."""
-    deadline = time.monotonic() + request.time_budget if request.time_budget else None
+    start, request = time.monotonic(), _with_own_budget(request)
+    deadline = start + request.time_budget if request.time_budget else None
     capacity = declared_capacity(request)
     with ExitStack() as stack:
         progress = stack.enter_context(Progress(quiet=quiet, deadline=deadline))
@@ -55,8 +57,10 @@ def search(request: Request, *, quiet: bool = False) -> Path:
         progress.say("\n".join([f"{_size(plan)}, in {folder}", *_notes(plan)]))
 
         history = read_history(folder)
+        finish = partial(update_blends, record, plan.datasets, request.ensemble_size, progress.say)
         if Campaign(plan, history, record, request, capacity, progress.say).is_done:
-            return folder  # without starting Ray
+            finish()  # without starting Ray
+            return folder
         roster, survey = connect()
         budget = TimeBudget(deadline) if deadline else None
         campaign = Campaign(plan, history, record, request, capacity, progress.say, budget)
@@ -68,7 +72,17 @@ def search(request: Request, *, quiet: bool = False) -> Path:
         progress.update(campaign, 0, now=True)
         run_campaign(campaign, roster, survey, plan.datasets, partial(progress.update, campaign))
         progress.update(campaign, 0, now=True)
+        finish()
         return folder
+
+
+def _with_own_budget(request: Request) -> Request:
+    """A space may have a time budget for when the command gives none."""
+    if request.time_budget or not (name := _given_space_name(request)):
+        return request
+    return request.model_copy(
+        update={"time_budget": request.base_space(name, _history(request.folder(name))).time_budget}
+    )
 
 
 def _check_driver(request: Request, progress: Progress) -> None:

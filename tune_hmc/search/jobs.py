@@ -1,11 +1,12 @@
 """What the driver sends to a worker, and what comes back."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.runs.artefacts import Files, Key
-from tune_hmc.runs.entries import EnsembleEntry, FinalEntry, JobEntry, TrialEntry
+from tune_hmc.runs.entries import Decisions, EnsembleEntry, FinalEntry, JobEntry, TrialEntry
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Protocol
 
@@ -46,8 +47,9 @@ class TrialJob(Job):
     protocol: Protocol
     proposal: int = 0
     max_seconds: float | None = None
-    returns_scores_above: float | None = None
-    """Its validation scores are wanted only if it is the best so far."""
+    to_beat: float = -math.inf
+    """Its decisions and validation scores are wanted only if it is the best so far."""
+    returns_scores: bool = False
 
     def entry(self, **results: Any) -> TrialEntry:
         return TrialEntry(**self._names, proposal=self.proposal, configuration=self.configuration, **results)
@@ -61,6 +63,7 @@ class FinalJob(Job):
     kind = "final"
     seed: int = 0
     threshold: float | None = None
+    decisions: Decisions | None = field(default=None, repr=False)
     returns_model: bool = False
 
     @property

@@ -84,6 +84,8 @@ def make_plan(
             recorded = history.settings.get((spec.name, model.name))
             if is_bare and not recorded and spec.name in history.datasets:
                 continue  # two commands asked for the dataset and for the model, but none for the pair
+            if not request.models and not recorded and not _is_suited(plan, spec.name, model):
+                continue
             if is_bare and recorded and (setting := _as_recorded(plan, recorded.entry, model, request)):
                 plan.settings.append(setting)
             elif reason := _why_not(plan, spec.name, model):
@@ -139,6 +141,15 @@ def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request) -> No
         raise MissingDataError.of_all(missing)
 
 
+def _is_suited(plan: Plan, dataset: str, model: ModelSpec) -> bool:
+    if not (suits := plan.space.suits.get(model.name)):
+        return True
+    size, columns = _size(plan, dataset), plan.datasets[dataset].schema.columns if dataset in plan.datasets else ()
+    return suits(
+        size.train, size.labels, is_sparse=any(column.kind.startswith(("text", "sparse")) for column in columns)
+    )
+
+
 def _why_not(plan: Plan, dataset: str, model: ModelSpec) -> str | None:
     if model.learner().needs_taxonomy and dataset in plan.datasets and not plan.dataset_entries[dataset].edges:
         return "the model needs a taxonomy, and the dataset has none"
@@ -151,7 +162,8 @@ def _setting(plan: Plan, dataset: str, model: ModelSpec, recorded: SettingEntry 
     space, place, size = plan.space, plan.space_name, _size(plan, dataset)
     if recorded and recorded.protocol.method == "tpe" and "method" not in space.model_fields_set:
         space = space.model_copy(update={"method": "tpe"})  # the default of format 1
-    parameters = setting_parameters(space, dataset, model, size.train * size.labels, place)
+    has_text = dataset in plan.datasets and plan.datasets[dataset].schema.has_text
+    parameters = setting_parameters(space, dataset, model, size.train * size.labels, place, has_text=has_text)
     if space.folds > (n_rows := size.train + size.valid):
         raise InputError(f"{dataset}: its {n_rows} training and validation rows cannot make {space.folds} folds")
     varying = [name for name, domain in parameters.items() if not domain.is_fixed]

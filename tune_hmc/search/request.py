@@ -39,6 +39,7 @@ class Request(BaseModel):
     skip_missing: bool = False
     retry_failed: bool = False
     save_models: bool = True
+    ensemble_size: int = Field(default=12, ge=0)
 
     address: str | None = None
     gpus_per_trial: float | None = Field(default=None, ge=0, le=1)

@@ -47,9 +47,9 @@ def _check_compatible(plan: Plan, history: History, record: Record) -> None:
             raise InputError(f"{record.folder}: {name} has changed since this run began ({parts}). {remedy}")
     planned = {(setting.entry.dataset, setting.entry.model): setting.entry for setting in plan.settings}
     kept = [setting.entry for key, setting in history.settings.items() if key not in planned and setting.best]
-    for entry, other in product(planned.values(), kept):
-        if entry.dataset == other.dataset and (was := other.protocol.scoring) != entry.protocol.scoring:
-            raise InputError(f"{record.folder}: the models of {entry.dataset} are compared by {was}. {remedy}")
+    for new, old in product(planned.values(), kept):
+        if new.dataset == old.dataset and (was := old.protocol.scoring) != new.protocol.scoring:
+            raise InputError(f"{record.folder}: the models of {new.dataset} are compared by {was}. {remedy}")
     for setting in plan.settings:
         recorded = history.settings.get((setting.entry.dataset, setting.entry.model))
         has_success = recorded and any(not job.error for job in recorded.jobs)

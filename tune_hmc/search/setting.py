@@ -27,6 +27,9 @@ class Setting:
         model, protocol = self.model.learner(), self.entry.protocol
         if not model.trains:
             return speed.step, speed.step
+        if not model.has_epochs:  # on a core, wherever it runs
+            once = cost.CPU_CORE.operation * model.operations(self._shapes[0], self.size)
+            return protocol.folds * once, once * 1.5
         epoch = fmean(cost.epoch_seconds(model, hyper, self.size, speed) for hyper in self._shapes)
         epochs = self._shapes[0].epochs if protocol.method == "fixed" else min(protocol.max_epochs, TYPICAL_EPOCHS)
         return protocol.folds * epoch * epochs * (0.6 if protocol.rungs else 1), epoch * epochs * 1.2

@@ -8,7 +8,7 @@ from itertools import count
 from statistics import fmean
 from typing import Any
 
-from tune_hmc.runs.artefacts import Artefacts, Key
+from tune_hmc.runs.artefacts import BLENDED_SEEDS, Artefacts, Key
 from tune_hmc.runs.entries import FinalEntry, JobEntry, TrialEntry
 from tune_hmc.runs.history import History
 from tune_hmc.runs.record import Record
@@ -28,6 +28,7 @@ class SettingSearch:
         self.setting, self.history, self.gpu_share = setting, history, gpu_share
         self._record, self._request = record, request
         self._artefacts = Artefacts(record.folder, history)
+        self._n_kept_seeds = request.save_models * (BLENDED_SEEDS if request.ensemble_size > 1 else 1)
         self._study: Study | None = None
         self._numbers = (number for number in count() if number not in history.trials)
         settled = {trial.proposal for trial in history.trials.values() if trial.state != "cut short"}
@@ -119,7 +120,7 @@ class SettingSearch:
             self._study = self._study if self.is_searching else None
         if (best := self.history.best_number) is not None:
             is_wanted = self._wants_ensemble or (isinstance(job, EnsembleJob) and entry.error)
-            self._artefacts.keep_only([Key(best), *(self._members if is_wanted else ())])
+            self._artefacts.keep_only([Key(best), *self._members[: None if is_wanted else self._n_kept_seeds]])
         return entry
 
     def _new_job(self) -> Job:
@@ -132,22 +133,22 @@ class SettingSearch:
         }
         if self.is_searching:
             self._study = self._study or Study(entry, history.trials.values(), self._siblings_winners)
-            proposal, to_beat = next(self._proposals), best.score if best else -math.inf
+            proposal = next(self._proposals)
             return TrialJob(
                 trial=next(self._numbers),
                 proposal=proposal,
                 configuration=self._study.ask(proposal),
                 protocol=entry.protocol,
                 max_seconds=self.max_trial_seconds,
-                returns_scores_above=to_beat if self._request.save_models else None,
+                to_beat=best.score if best and best.score is not None else -math.inf,
+                returns_scores=self._request.save_models,
                 **common,
             )
         common |= {"trial": history.best_number, "configuration": history.final_configuration(best)}
         if seeds := self._seeds_to_start():
-            is_wanted = self._wants_ensemble or (seeds[0] == 0 and self._request.save_models)
-            return FinalJob(
-                seed=seeds[0], threshold=best.threshold if best else None, returns_model=is_wanted, **common
-            )
+            is_wanted = self._wants_ensemble or seeds[0] < self._n_kept_seeds
+            common |= {"threshold": best.threshold, "decisions": best.decisions} if best else {}
+            return FinalJob(seed=seeds[0], returns_model=is_wanted, **common)
         return EnsembleJob(members=list(filter(None, map(self._artefacts.read, self._members))), **common)
 
     @property

@@ -19,6 +19,7 @@ from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import first_line
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.prediction.predictor import saved_tensors
+from tune_hmc.runs.artefacts import VALIDATION
 from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.search.cost import CUDA_CONTEXT_BYTES
 from tune_hmc.search.jobs import EnsembleJob, FinalJob, Job, Outcome, State, TrialJob
@@ -81,20 +82,27 @@ def _trial(job: TrialJob, dataset: Dataset, hyper: Hyperparameters, device: torc
             break
         if trial.epochs in rungs:
             yield Outcome(entry("pruned"), "at rung")
-    folds, to_beat, files = [fold.scores for fold in trial.at_best.scored], job.returns_scores_above, None
-    if to_beat is not None and trial.best().score > to_beat and sum(map(torch.numel, folds)) <= MAX_KEPT_SCORES:
-        files = {"validation.safetensors": saved_tensors({"scores": torch.cat(folds)})}
-    yield Outcome(entry(state), files=files)
+    if trial.best().score < job.to_beat:
+        yield Outcome(entry(state))
+        return
+    folds, files = [fold.scores for fold in trial.at_best.scored], None
+    if job.returns_scores and sum(map(torch.numel, folds)) <= MAX_KEPT_SCORES:
+        files = {VALIDATION: saved_tensors({"scores": torch.cat(folds)})}
+    yield Outcome(entry(state).model_copy(update={"decisions": trial.decisions()}), files=files)
 
 
 def _final(job: FinalJob, dataset: Dataset, hyper: Hyperparameters, device: torch.device) -> Outcome:
-    run = final_run(dataset, job.model, hyper, seed=job.seed, device=device, threshold=job.threshold)
+    run = final_run(
+        dataset, job.model, hyper, seed=job.seed, device=device, threshold=job.threshold, decisions=job.decisions
+    )
     entry = job.entry(run.metrics, run.curves if job.seed == 0 else {})
     try:
-        return Outcome(entry, files=run.files() if job.returns_model else None)
+        files = run.files() if job.returns_model else None
     except UnfaithfulError as error:  # its test scores still hold
         warnings.warn(str(error), stacklevel=1)
         return Outcome(entry)
+    entry.curves |= {"bytes": sum(map(len, files.values()))} if files and job.seed == 0 else {}
+    return Outcome(entry, files=files)
 
 
 def _claim_device(job: Job) -> torch.device:

@@ -1,5 +1,6 @@
 """A space file: what to search, how, and over which values."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tune_hmc.errors import InputError, explain
 from tune_hmc.files import read_yaml
-from tune_hmc.spaces.domain import Domain
+from tune_hmc.spaces.domain import Bound, Domain
 from tune_hmc.spaces.hyperparameters import Configuration
 
 Parameters = dict[str, Domain]
@@ -47,10 +48,28 @@ class Protocol(BaseModel):
         return f"--objective {self.objective} --folds {self.folds}"
 
 
+class Suits(BaseModel):
+    """The datasets on which a model is worth its time."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    text: bool | None = None
+    max_rows: Bound = math.inf
+    max_work: Bound = math.inf
+    """Training rows × labels."""
+
+    def __call__(self, n_rows: int, n_labels: int, *, is_sparse: bool) -> bool:
+        return self.text in (None, is_sparse) and n_rows <= self.max_rows and n_rows * n_labels <= self.max_work
+
+
 class Space(Protocol):
     description: str = ""
     datasets: list[str | dict[str, Any]] = []
     models: list[str] = []
+    suits: dict[str, Suits] = {}
+    """By model. Models that are asked for by name run anyway."""
+    time_budget: float | None = Field(default=None, gt=0)
+    """In seconds."""
     trials: int = Field(default=16, ge=1)
     max_work: float | None = Field(default=None, gt=0)
     """Fewer trials where trials × training rows × labels is larger than this, but all those that `start` gives."""

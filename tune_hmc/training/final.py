@@ -1,6 +1,6 @@
 """Final runs: train on train + valid for a fixed number of epochs, then score the test split once."""
 
-import math
+import json
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -14,21 +14,25 @@ import torch
 from torch import Tensor
 
 from tune_hmc.data.dataset import Dataset
+from tune_hmc.learners.base import Fitted
+from tune_hmc.learners.examples import Inputs
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
-from tune_hmc.metrics.label_sets import label_set_metrics
-from tune_hmc.metrics.precision import Mapped
+from tune_hmc.metrics.errors import level_errors
+from tune_hmc.metrics.precision import Chunks
 from tune_hmc.metrics.rare_labels import rare_label_metrics
 from tune_hmc.metrics.summary import evaluate
+from tune_hmc.prediction.decisions import even_odds
 from tune_hmc.prediction.ensemble import combined, vote
-from tune_hmc.prediction.manifest import Manifest, Member
+from tune_hmc.prediction.judging import judge
+from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.runs.artefacts import Files
+from tune_hmc.runs.entries import Decisions
 from tune_hmc.spaces.hyperparameters import Hyperparameters
 from tune_hmc.training.phases import phase_data
 
-EVEN_ODDS = {"logit": 0.0, "log": math.log(0.5), "none": None}  # the threshold where no search has chosen one
-CHECKED_ROWS = 64
+CHECKED_ROWS, N_WORST, MIN_SUPPORT = 64, 8, 10
 TOLERANCE = 1e-3  # of a row's scores, between a card's kernels and a CPU's
 
 
@@ -72,6 +76,7 @@ def final_run(
     seed: int,
     device: torch.device,
     threshold: float | None = None,
+    decisions: Decisions | None = None,
 ) -> FinalRun:
     data = phase_data(dataset, "final", hyper.recipe, device)
     fitting = spec.learner().fit(data.training, dataset.taxonomy, hyper, seed)
@@ -80,36 +85,32 @@ def final_run(
     seconds = time.perf_counter() - start
     del fitting  # and with it the optimiser's state
 
-    threshold = EVEN_ODDS[fitted.link] if threshold is None else threshold
+    threshold, decisions = even_odds(fitted) if threshold is None else threshold, decisions or Decisions()
+    start = time.perf_counter()
     scored = Scored(fitted.score, data.held_out)
-    metrics = evaluate(scored, data.hierarchy)
-    if threshold is not None:
-        metrics |= label_set_metrics(Mapped(fitted.decision_scores, scored), data.hierarchy, threshold)
+    speed = {"rows_per_second": len(data.held_out) / (time.perf_counter() - start)}
+    metrics = judge(scored, fitted, data.hierarchy, threshold, decisions)
     metrics |= rare_label_metrics(scored, data.training.label_counts() / len(data.training))
     figures, curves = fitted.analyse(dataset.taxonomy)
     metrics |= figures | {"epochs": epochs, "train_seconds": seconds}
 
-    task = data.training.task(dataset.taxonomy)
-    member = Member(
-        model=spec.name,
-        model_code=spec.code_digest,
-        hyperparameters=hyper.model_dump(),
-        seed=seed,
-        encoding=data.encoding,
-        n_features=task.n_features,
-        label_frequencies=task.label_frequencies.tolist(),
-    )
-    manifest = Manifest(
-        dataset=dataset.name,
-        threshold=threshold,
-        columns=dataset.schema,
-        labels=dataset.taxonomy.labels,
-        edges=dataset.taxonomy.named_edges,
-        members=[member],
-    )
-    predictor = Predictor(manifest, [fitted], device)
+    predictor = Predictor(Manifest.of(dataset, data.member(spec, hyper, seed), threshold, decisions), [fitted], device)
+    curves |= {} if seed else in_use(predictor, scored, dataset) | speed
     sample, tested = dataset.test.features[:CHECKED_ROWS], scored.scores[:CHECKED_ROWS].to("cpu", copy=True)
     return FinalRun(metrics, curves, predictor, spec, sample, tested)
+
+
+def in_use(predictor: Predictor, tested: Chunks, dataset: Dataset) -> dict[str, Any]:
+    """For the report: the worst labels on the test split, and the errors by level."""
+    if predictor.manifest.threshold is None:
+        return {}
+    labels = predictor.label_errors(tested, dataset.test.labels)
+    worst = labels.assign(errors=labels["support"] + labels["predicted"] - 2 * labels["hits"]).query("errors > 0")
+    worst = worst[worst["support"] >= min(MIN_SUPPORT, worst["support"].max())].sort_values(
+        ["f1", "errors"], ascending=[True, False]
+    )
+    frames = {"worst_labels": worst[:N_WORST], "levels": level_errors(labels)}
+    return {name: json.loads(frame.to_json(orient="records")) for name, frame in frames.items()}
 
 
 def score_ensemble(
@@ -119,7 +120,11 @@ def score_ensemble(
     data, votes = phase_data(dataset, "final", hyper.recipe, device), []
     for files in members:  # one at a time, so that an ensemble fits where one model does
         (member,) = Predictor.from_files(files, spec, device=device).members
-        votes.append(Scored(partial(vote, member), data.held_out))
+        votes.append(Scored(partial(_vote_of, member), data.held_out))
     # `Scored` asks for the chunks in their order.
     means = (combined([scores for scores, _ in chunk], member.link) for chunk in zip(*votes, strict=True))
     return evaluate(Scored(lambda _: next(means), data.held_out), data.hierarchy)
+
+
+def _vote_of(member: Fitted, inputs: Inputs) -> Tensor:
+    return vote(member.score(inputs), member)

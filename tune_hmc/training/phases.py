@@ -6,13 +6,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from tune_hmc.data.dataset import Dataset, Split
 from tune_hmc.data.splitting import fold_numbers
 from tune_hmc.features.encoding import Encoding
 from tune_hmc.learners.examples import Examples
+from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.spaces.hyperparameters import Recipe
+from tune_hmc.prediction.manifest import Member
+from tune_hmc.spaces.hyperparameters import Hyperparameters, Recipe
 
 
 class Fold(NamedTuple):
@@ -29,6 +32,18 @@ class PhaseData:
     training: Examples
     held_out: Examples
     hierarchy: Hierarchy
+
+    def member(self, spec: ModelSpec, hyper: Hyperparameters, seed: int) -> Member:
+        """What a predictor must know of a model that was trained on these rows."""
+        return Member(
+            model=spec.name,
+            model_code=spec.code_digest,
+            hyperparameters=hyper.model_dump(),
+            seed=seed,
+            encoding=self.encoding,
+            n_features=self.training.features.width,
+            label_frequencies=self.training.label_frequencies().tolist(),
+        )
 
 
 # For as long as the dataset lives, and off the GPU, where a job has only its share.
@@ -47,8 +62,16 @@ def phase_data(dataset: Dataset, phase: Phase, recipe: Recipe, device: torch.dev
 
 
 def search_data(dataset: Dataset, n_folds: int, recipe: Recipe, device: torch.device) -> list[PhaseData]:
-    phases: list[Phase] = [Fold(number, n_folds) for number in range(n_folds)] if n_folds > 1 else ["search"]
-    return [phase_data(dataset, phase, recipe, device) for phase in phases]
+    return [phase_data(dataset, phase, recipe, device) for phase in _search_phases(n_folds)]
+
+
+def held_out_labels(dataset: Dataset, n_folds: int) -> sparse.csr_array:
+    """In the order of a trial's validation scores."""
+    return sparse.vstack([_rows(dataset, phase)[1].labels for phase in _search_phases(n_folds)], format="csr")
+
+
+def _search_phases(n_folds: int) -> list[Phase]:
+    return [Fold(number, n_folds) for number in range(n_folds)] if n_folds > 1 else ["search"]
 
 
 def _rows(dataset: Dataset, phase: Phase) -> tuple[Split, Split]:

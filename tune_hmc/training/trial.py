@@ -15,6 +15,8 @@ from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.objectives import objective_score, threshold_for
 from tune_hmc.metrics.precision import Chunks, Mapped, mean_average_precision
 from tune_hmc.metrics.summary import violation_metrics
+from tune_hmc.prediction.decisions import decide
+from tune_hmc.runs.entries import Decisions
 from tune_hmc.spaces.hyperparameters import Hyperparameters
 from tune_hmc.spaces.space import Objective
 from tune_hmc.training.phases import PhaseData, search_data
@@ -72,7 +74,7 @@ class SearchTrial:
         self.folds = search_data(dataset, folds, hyper.recipe, device)
         self._fitting = zip(*(learner.fit(f.training, dataset.taxonomy, hyper, seed) for f in self.folds), strict=True)
         self._objective, self._hierarchy = objective, self.folds[0].hierarchy
-        self._max_epochs, self._patience = max_epochs if learner.trains else 1, patience
+        self._max_epochs, self._patience = max_epochs if learner.trains and learner.has_epochs else 1, patience
         self.epochs, self.best_epoch, self.best_score, self._last_gain = 0, 0, -math.inf, 0
         self._summary: BestEpoch | None = None
 
@@ -108,6 +110,9 @@ class SearchTrial:
                 threshold=threshold_for(self._objective, decided, self._hierarchy),
             )
         return self._summary
+
+    def decisions(self) -> Decisions:
+        return decide(self.at_best, self.latest[0], self._hierarchy, self._objective, self.best().threshold)
 
     def _score(self, chunks: Chunks) -> float:
         return objective_score(self._objective, chunks, self._hierarchy, self.latest[0].decision_scores)

@@ -1,6 +1,7 @@
 """A torch `Model` as a learner."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,17 +17,17 @@ from tune_hmc.spaces.hyperparameters import Hyperparameters
 
 
 class Network(Fitted):
-    def __init__(self, model: Model) -> None:
-        self.model, self.link = model, model.link
+    def __init__(self, model: Model, is_sparse: bool) -> None:
+        self.model, self.link, self._is_sparse = model, model.link, is_sparse
         self.sketches = isinstance(model, EmbeddingModel) and model.sketches
 
     @torch.no_grad()
     def score(self, inputs: Inputs) -> Tensor:
-        return torch.cat([self.model(part) for part in inputs.dense_parts()])
+        return torch.cat([self.model(part) for part in inputs.parts(as_sparse=self._is_sparse)])
 
     def sketch(self, inputs: Inputs) -> Tensor:
         assert isinstance(self.model, EmbeddingModel)
-        return torch.cat([self.model.sketch(part) for part in inputs.dense_parts()])
+        return torch.cat([self.model.sketch(part) for part in inputs.parts(as_sparse=self._is_sparse)])
 
     def decision_scores(self, scores: Tensor) -> Tensor:
         return self.model.decision_scores(scores)
@@ -56,15 +57,16 @@ class NeuralLearner(Learner):
         def epochs() -> Iterator[Fitted]:
             while True:
                 trainer.run_epoch()
-                yield Network(trainer.model)
+                yield Network(trainer.model, trainer.is_sparse)
 
         return epochs()
 
     def restore(
         self, state: dict[str, Tensor], task: Task, hyper: Hyperparameters, seed: int, device: torch.device
     ) -> Fitted:
+        task = replace(task, is_sparse=self._model_class.takes_sparse and "encoder.0.feature_weights" in state)
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)  # for what a model draws once, and keeps outside its state
             model = self._model_class(task, hyper)
         model.load_state_dict(state)
-        return Network(model.to(device).eval())
+        return Network(model.to(device).eval(), task.is_sparse)

@@ -1,6 +1,7 @@
 """The one training loop. It knows no model by name."""
 
 import copy
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -24,14 +25,17 @@ class Trainer:
     ) -> None:
         torch.manual_seed(seed)
         device = examples.device
-        self._live = model_class(examples.task(taxonomy), hyper).to(device)
+        self.is_sparse = model_class.takes_sparse and examples.features.is_wide_and_sparse
+        self._live = model_class(replace(examples.task(taxonomy), is_sparse=self.is_sparse), hyper).to(device)
         self._examples, self._batch_size = examples, hyper.batch_size
         self._loss_sum = torch.zeros((), device=device)
         self._steps = torch.zeros((), device=device)
         self._averaged_steps = hyper.averaging_epochs * len(examples) / hyper.batch_size
         self._averaged = copy.deepcopy(self._live) if self._averaged_steps > 1 else None
         self._optimiser = AdamW(self._live.parameter_groups(hyper.lr), lr=hyper.lr, weight_decay=hyper.weight_decay)
-        is_replayed = device.type == "cuda" and model_class.replayable and not examples.features.is_bulky
+        is_replayed = (
+            device.type == "cuda" and model_class.replayable and not (self.is_sparse or examples.features.is_bulky)
+        )
         self._graphs = StepGraphs(device) if is_replayed else None
 
     @property
@@ -43,7 +47,9 @@ class Trainer:
         """Load or compile the kernels, so that no epoch's time includes that. It changes no result."""
         if self._live.trains:
             with random_state_kept(self._loss_sum.device):
-                copy.deepcopy(self.model).loss(*self._examples.batch(slice(self._batch_size))).backward()
+                copy.deepcopy(self.model).loss(
+                    *self._examples.batch(slice(self._batch_size), as_sparse=self.is_sparse)
+                ).backward()
 
     def run_epoch(self) -> None:
         if self._live.trains:
@@ -68,7 +74,7 @@ class Trainer:
             self._graphs.run(self._step, rows)
 
     def _step(self, rows: Tensor) -> None:
-        loss = self._live.loss(*self._examples.batch(rows))
+        loss = self._live.loss(*self._examples.batch(rows, as_sparse=self.is_sparse))
         loss.backward()
         self._optimiser.step()
         self._loss_sum += loss.detach()

@@ -158,7 +158,7 @@ def read_arff(path: Path) -> Arff:
 
 def _named_apart(attributes: list[Attribute]) -> list[Attribute]:
     """Clus allows a name twice, and its benchmarks do so. The second `x` becomes `x_2`, or the next free name."""
-    given, apart = {attribute.name for attribute in attributes}, {}
+    given, apart = {attribute.name for attribute in attributes}, dict[str, Attribute]()
     for attribute in attributes:
         name = attribute.name
         if name in apart:

@@ -70,7 +70,7 @@ def _training_problems(report: DeviceReport, device: torch.device) -> Iterator[P
     shape, values = LARGE if device.type == "cuda" else SMALL
     dataset = make_dataset(**shape)  # type: ignore[arg-type]
     size = Size.of(dataset, len(dataset.schema.columns))
-    for name, model in LEARNERS.items():
+    for name, model in ((name, model) for name, model in LEARNERS.items() if model.has_epochs):
         hyper = model.Hyper.model_validate(values | {"lr": 1e-4, "dropout": 0.1, "averaging_epochs": 2})
         try:
             peak = measured_peak_bytes(dataset, name, hyper, device) / cost.GIB

@@ -1,0 +1,41 @@
+description: For your own data. The few models that suit it, then their ensemble, in ten minutes.
+models: [linear, kernel, forest, mlp, chmcnn, mbm]
+suits:
+  linear: {text: true}
+  kernel: {max_rows: 12000}
+  forest: {text: false, max_rows: 50000}
+  chmcnn: {text: false}
+  mbm: {text: false, max_work: 2e7}
+time_budget: 600
+trials: 40
+seeds: 2
+max_epochs: 60
+patience: 6
+
+parameters:
+  batch_size: {values: [64, 256]}
+  lr: {min: 1e-3, max: 1e-2, distribution: log_uniform_values}
+  weight_decay: {min: 0.01, max: 1, distribution: log_uniform_values}
+  hidden_dim: {values: [128, 256, 512], max_work: 2e9}
+  layers: {values: [1, 2, 3]}
+  activation: {values: [softplus, gelu, relu]}
+  layer_norm: {values: [false, true]}
+  dropout: {min: 0, max: 0.6}
+  input_dropout: {min: 0, max: 0.4}
+  scaling: {values: [standard, robust, quantile]}
+  row_weighting: 0.5
+  averaging_epochs: 4
+  label_init_scale: 0.02
+  word_ngrams: {values: [1, 2], start: 2}
+  char_ngrams: {values: [0, 4, 5], start: 5}
+  max_terms: 20000
+
+per_model:
+  mbm:
+    dropout: 0
+    volume_temperature: {min: 2, max: 15, distribution: log_uniform_values}
+    temperature_at_width: 128
+    label_init_scale: {min: 0.1, max: 1, distribution: log_uniform_values}
+    label_lr_factor: {min: 1, max: 20, distribution: log_uniform_values}
+    width_lr_factor: {min: 10, max: 100, distribution: log_uniform_values}
+    sample_negatives_below: 0.1

@@ -1,0 +1,75 @@
+"""What the learners without epochs share. Their models are plain arrays, so that nothing is pickled."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.features.blocks import Block, Features
+from tune_hmc.learners.base import Fitted, Learner
+from tune_hmc.learners.examples import Examples, Inputs
+from tune_hmc.models.base import Task
+from tune_hmc.spaces.hyperparameters import Hyperparameters, Recipe
+
+Arrays = dict[str, NDArray[Any]]
+SCALINGS = {"values": ["standard", "robust", "quantile"], "start": "robust"}
+
+
+class Stored(Fitted):
+    def __init__(self, arrays: Arrays, hyper: Any) -> None:
+        self._arrays, self._hyper = arrays, hyper
+
+    @abstractmethod
+    def scores(self, features: Features) -> NDArray[Any]: ...
+
+    def score(self, inputs: Inputs) -> Tensor:
+        return torch.from_numpy(np.asarray(self.scores(inputs.features), np.float32)).to(inputs.device)
+
+    def state(self) -> dict[str, Tensor]:
+        return {name: torch.tensor(array) for name, array in self._arrays.items()}
+
+    def _block(self, name: str) -> Block:
+        if name in self._arrays:
+            return self._arrays[name]
+        *parts, shape = (self._arrays[f"{name}.{part}"] for part in ("data", "indices", "indptr", "shape"))
+        return sparse.csr_array(tuple(parts), shape=tuple(shape))
+
+
+def stored(name: str, block: Block) -> Arrays:
+    if isinstance(block, np.ndarray):
+        return {name: block}
+    return {f"{name}.{part}": np.asarray(getattr(block, part)) for part in ("data", "indices", "indptr", "shape")}
+
+
+def for_scikit_learn(block: Block) -> Block:
+    """Its solvers take only 32-bit indices."""
+    if isinstance(block, np.ndarray):
+        return block
+    parts = block.data, block.indices.astype(np.int32), block.indptr.astype(np.int32)
+    return sparse.csr_array(parts, shape=block.shape).sorted_indices()
+
+
+class ClassicLearner(Learner):
+    Model: type[Stored]
+    has_epochs = False
+    ignores = frozenset(Hyperparameters.model_fields) - frozenset(Recipe._fields)
+
+    @abstractmethod
+    def solve(self, examples: Examples, hyper: Any, seed: int) -> Arrays: ...
+
+    def fit(self, examples: Examples, taxonomy: Taxonomy, hyper: Hyperparameters, seed: int) -> Iterator[Fitted]:
+        with threadpool_limits(torch.get_num_threads()):
+            arrays = self.solve(examples, hyper, seed)
+        yield self.Model(arrays, hyper)
+
+    def restore(
+        self, state: dict[str, Tensor], task: Task, hyper: Hyperparameters, seed: int, device: torch.device
+    ) -> Fitted:
+        return self.Model({name: tensor.numpy() for name, tensor in state.items()}, hyper)

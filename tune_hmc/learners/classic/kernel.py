@@ -1,0 +1,101 @@
+"""Ridge regression on the labels, with a Gaussian kernel. Where rows are many, a sample of them spans the model."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from tune_hmc.data.dataset import Size
+from tune_hmc.features.blocks import Block, Features
+from tune_hmc.learners import pulse
+from tune_hmc.learners.classic.base import SCALINGS, Arrays, ClassicLearner, Stored, stored
+from tune_hmc.learners.examples import Examples
+from tune_hmc.spaces.hyperparameters import Hyperparameters
+
+MAX_EXACT_ROWS, N_LANDMARKS, ROWS_AT_ONCE = 12_000, 3000, 2000
+JITTER = 1e-6
+
+
+class KernelHyperparameters(Hyperparameters):
+    alpha: float = Field(default=1.0, gt=0)
+    gamma: float = Field(default=1.0, gt=0)
+    """Over the mean squared distance between rows."""
+
+
+def _squares(block: Block) -> NDArray[Any]:
+    return np.asarray((block * block).sum(axis=1))
+
+
+class Gaussian:
+    def __init__(self, landmarks: Block, gamma: float) -> None:
+        self._landmarks = landmarks.T if isinstance(landmarks, np.ndarray) else landmarks.T.tocsr()
+        self._squares, self._gamma = _squares(landmarks), np.float32(gamma)
+
+    def __call__(self, rows: Block) -> NDArray[Any]:
+        """[rows, landmarks]."""
+        pulse.beat()
+        products = rows @ self._landmarks
+        distances = (
+            _squares(rows)[:, None]
+            + self._squares
+            - 2 * (products if isinstance(products, np.ndarray) else products.toarray())
+        )
+        return np.asarray(np.exp(-self._gamma * distances.clip(min=0)))
+
+
+def _parts(block: Block) -> list[Any]:
+    return [block[start : start + ROWS_AT_ONCE] for start in range(0, max(1, block.shape[0]), ROWS_AT_ONCE)]
+
+
+class Expansion(Stored):
+    link = "none"
+
+    def __init__(self, arrays: Arrays, hyper: Any) -> None:
+        super().__init__(arrays, hyper)
+        self._kernel = Gaussian(self._block("landmarks"), arrays["gamma"].item())
+
+    def scores(self, features: Features) -> NDArray[Any]:
+        weights, mean = self._arrays["weights"], self._arrays["mean"]
+        return np.concatenate([self._kernel(part) @ weights + mean for part in _parts(features.matrix())])
+
+
+class Kernel(ClassicLearner):
+    Hyper, Model, link = KernelHyperparameters, Expansion, "none"
+    space = {
+        "alpha": {"min": 0.01, "max": 30, "distribution": "log_uniform_values", "start": [1, 0.1, 4]},
+        "gamma": {"min": 0.1, "max": 10, "distribution": "log_uniform_values", "start": [1, 2, 1]},
+        "scaling": SCALINGS,
+        "max_terms": 500_000,
+    }
+
+    def operations(self, hyper: Hyperparameters, size: Size) -> float:
+        n = size.train if size.train <= MAX_EXACT_ROWS else N_LANDMARKS
+        return size.train * n * (n / 20 + size.labels + min(size.features, 400))
+
+    def solve(self, examples: Examples, hyper: KernelHyperparameters, seed: int) -> Arrays:
+        from scipy import linalg
+
+        features, n_rows = examples.features.matrix(), len(examples)
+        spread = 2 * (_squares(features).mean() - np.square(features.mean(axis=0)).sum())
+        gamma, mean = (
+            hyper.gamma / max(float(spread), 1e-6),
+            (examples.label_counts().numpy() / n_rows).astype(np.float32),
+        )
+        is_exact = n_rows <= MAX_EXACT_ROWS
+        landmarks = features if is_exact else features[np.random.RandomState(seed).permutation(n_rows)[:N_LANDMARKS]]
+        kernel = Gaussian(landmarks, gamma)
+        system = np.concatenate([kernel(part) for part in _parts(landmarks)])
+        if is_exact:
+            targets, ridge = examples.labels.toarray() - mean, hyper.alpha
+        else:  # Nyström: (KₙₘᵀKₙₘ + α Kₘₘ) w = Kₙₘᵀ y, which squares the condition and so needs doubles
+            system, targets = hyper.alpha * system.astype(np.float64), np.zeros((len(system), len(mean)))
+            for part, labels in zip(_parts(features), _parts(examples.labels), strict=True):
+                similar = kernel(part).astype(np.float64)
+                system += similar.T @ similar
+                targets += similar.T @ (labels.toarray() - mean)
+            ridge = JITTER
+        system.flat[:: len(system) + 1] += ridge
+        weights = linalg.cho_solve(linalg.cho_factor(system.T, overwrite_a=True), targets)
+        arrays = {"weights": np.ascontiguousarray(weights, np.float32), "mean": mean, "gamma": np.array([gamma])}
+        return stored("landmarks", landmarks) | arrays

@@ -1,0 +1,75 @@
+"""Predictions in the format that their file's name asks for, whole or not at all."""
+
+import csv
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import pandas as pd
+
+from tune_hmc.errors import InputError
+from tune_hmc.files import COMPRESSORS, format_of, short_name, spreadsheet_text
+
+UNWRITTEN = (".xlsx", ".xls", ".ods", ".zip", ".json", ".npz", ".arff")
+
+
+def write_frames(frames: Iterator[pd.DataFrame], out: Path, label_separator: str) -> int:
+    """A link is followed, and a pipe is written into. Gives the number of rows."""
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder; name the file to write, such as {out / 'predictions.csv'}")
+    if out.suffix.lower() in UNWRITTEN:
+        raise InputError(f"--out {out}: predictions are written as .csv, .tsv, .jsonl or .parquet")
+    is_stream, target = out.exists() and not out.is_file(), out.resolve()
+    partial = Path(tempfile.gettempdir() if is_stream else target.parent, short_name(f".{out.name}.{os.getpid()}"))
+    try:
+        partial.parent.mkdir(parents=True, exist_ok=True)
+        is_parquet = out.suffix.lower() in (".parquet", ".pq")
+        n_rows = sum(_parquet(frames, partial) if is_parquet else _text(frames, partial, out, label_separator))
+        if is_stream:
+            with partial.open("rb") as source, out.open("wb") as stream:
+                shutil.copyfileobj(source, stream)
+        else:
+            partial.replace(target)
+    except OSError as error:
+        raise InputError(f"{out}: {error.strerror}") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+    return n_rows
+
+
+def _text(frames: Iterator[pd.DataFrame], path: Path, out: Path, label_separator: str) -> Iterator[int]:
+    def cell(value: object) -> object:
+        if isinstance(value, float):
+            return f"{value:.6g}"
+        return spreadsheet_text(label_separator.join(value) if isinstance(value, list) else value)
+
+    with COMPRESSORS.get(out.suffix.lower(), open)(path, "wt", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t" if format_of(out) == ".tsv" else ",", lineterminator="\n")
+        for number, frame in enumerate(frames):
+            rows = frame.to_numpy(object).tolist()
+            if format_of(out) in (".jsonl", ".ndjson"):
+                file.writelines(
+                    json.dumps(dict(zip(frame, row, strict=True)), ensure_ascii=False) + "\n" for row in rows
+                )
+            else:
+                writer.writerows(map(cell, row) for row in ([] if number else [list(frame)]) + rows)
+            yield len(frame)
+
+
+def _parquet(frames: Iterator[pd.DataFrame], path: Path) -> Iterator[int]:
+    import pyarrow
+    from pyarrow import parquet
+
+    first = next(frames)
+    # Told, not guessed: the first rows may all be without labels.
+    kinds = [pyarrow.from_numpy_dtype(kind) if kind.kind in "if" else pyarrow.string() for kind in first.dtypes]
+    kinds[-1] = pyarrow.list_(kinds[-1]) if kinds[-1] == pyarrow.string() else kinds[-1]
+    with parquet.ParquetWriter(path, schema := pyarrow.schema(zip(first, kinds, strict=True))) as writer:
+        for frame in chain([first], frames):
+            writer.write_table(pyarrow.Table.from_arrays([column for _, column in frame.items()], schema=schema))
+            yield len(frame)

@@ -1,0 +1,141 @@
+// Names from users only ever become text nodes or attributes.
+const SVG = "http://www.w3.org/2000/svg";
+const PRINTED_WIDTH = 700;
+const COLUMNS = ["trial", "state", "score", "epochs", "seconds"];
+
+function element(tag, attributes = {}, ...children) {
+  const isDrawn = ["svg", "text", "path", "circle", "title"].includes(tag);
+  const made = isDrawn ? document.createElementNS(SVG, tag) : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+const shown = (value) => (value === null ? "–" : String(value));
+const saveLink = (text, name, type, content) =>
+  element("a", { download: name, href: `data:${type};charset=utf-8,${encodeURIComponent(content)}` }, text);
+
+function csv(rows) {
+  const guarded = (text) => (/^[=\t\r]|^[+@-](?![\w .,:/-]*$)/.test(text) ? `'${text}` : text);
+  return rows.map((row) => row.map((cell) => `"${guarded(String(cell ?? "")).replaceAll('"', '""')}"`).join(",")).join("\n");
+}
+
+function sortableTable(name, header, rows, isBest, nLabels) {
+  const body = element("tbody");
+  const kind = (column) => (column < nLabels ? { class: "label" } : {});
+  const fill = (sorted) =>
+    body.replaceChildren(
+      ...sorted.map((row) => element("tr", isBest(row) ? { class: "best" } : {}, ...row.map((cell, n) => element("td", kind(n), shown(cell))))),
+    );
+  const heads = header.map((text, column) => {
+    const head = element("th", { scope: "col", ...kind(column) }, element("button", {}, text));
+    head.onclick = () => {
+      const sign = head.getAttribute("aria-sort") === "descending" ? 1 : -1;
+      heads.forEach((other) => other.removeAttribute("aria-sort"));
+      head.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+      const order = (a, b) => (a === null) - (b === null) || sign * ((a > b) - (a < b));
+      fill([...rows].sort((a, b) => order(a[column], b[column])));
+    };
+    return head;
+  });
+  fill(rows);
+  const table = element("table", {}, element("thead", {}, element("tr", {}, ...heads)), body);
+  return [
+    element("div", { class: `scroll ${name}`, tabindex: 0, role: "region", "aria-label": name }, table),
+    element("div", { class: "save" }, saveLink("CSV", `${name}.csv`, "text/csv", csv([header, ...rows]))),
+  ];
+}
+
+// `axis` has `choices`, or a `range` that may be `log`. The worst quarter sits at the bottom, so that the best spread out.
+function plot(study, axis, column, hasLine) {
+  const trials = study.trials.filter((trial) => trial[2] !== null);
+  const scores = trials.map((trial) => trial[2]).sort((a, b) => a - b);
+  const [low, high] = [scores[scores.length >= 8 ? scores.length >> 2 : 0], scores.at(-1)];
+  const scale = axis.log ? Math.log : Number;
+  const share = (value) =>
+    axis.choices.length
+      ? (axis.choices.findIndex((choice) => choice === value || Math.abs(choice - value) < 1e-3 * Math.abs(choice)) + 0.5) / axis.choices.length
+      : (scale(value) - scale(axis.range[0])) / (scale(axis.range[1]) - scale(axis.range[0]) || 1);
+  const x = (value) => 52 + 176 * share(value);
+  const y = (score) => 112 - 98 * Math.max(0, high > low ? (score - low) / (high - low) : 1);
+  const text = (left, top, anchor, words) => element("text", { x: left, y: top, "text-anchor": anchor, fill: "currentColor" }, words);
+  const line = (d, stroke) => element("path", { d, fill: "none", stroke });
+  let best = -Infinity;
+  const steps = trials.map((trial, n) => `${n ? "H" : "M"}${x(trial[column])}${n ? "V" : " "}${y((best = Math.max(best, trial[2])))}`);
+  const ticks = axis.choices.length && axis.choices.length <= 6 ? axis.choices : [axis.range[0], axis.range.at(-1)];
+  const drawn = element(
+    "svg",
+    { viewBox: "0 0 250 152", role: "img", "aria-label": `Validation ${study.objective} against ${axis.name}`, "font-size": 10.5, "font-family": "sans-serif" },
+    line("M44 8V118H236", "currentColor"),
+    text(40, 18, "end", high.toFixed(2)),
+    text(40, 115, "end", (low > scores[0] ? "≤" : "") + low.toFixed(2)),
+    ...ticks.map((tick) => text(x(tick), 131, "middle", shown(tick).slice(0, 9))),
+    text(140, 147, "middle", axis.name),
+    hasLine ? line(steps.join(""), "var(--mark, #b34700)") : "",
+    ...trials.map((trial) => {
+      const colour = trial[0] === study.winner ? "var(--mark, #b34700)" : "var(--link, #0063a0)";
+      const look = { r: trial[0] === study.winner ? 4.5 : 2.5, stroke: colour, fill: trial[1] === "complete" ? colour : "none" };
+      return element("circle", { cx: x(trial[column]), cy: y(trial[2]), ...look }, element("title", {}, `Trial ${trial[0]}: ${trial[2]}`));
+    }),
+  );
+  const link = saveLink("SVG", `${axis.name}.svg`, "image/svg+xml", new XMLSerializer().serializeToString(drawn));
+  return element("figure", {}, drawn, element("div", { class: "save" }, link));
+}
+
+function showStudy(study) {
+  const parts = [element("p", {}, study.advice)];
+  const winner = study.trials.find((trial) => trial[0] === study.winner);
+  if (winner) {
+    const searched = (axis) => (axis.choices.length ? axis.choices.join(", ") : `${axis.range.join(" to ")}${axis.log ? ", log" : ""}`);
+    const percent = (share) => (share === null ? null : Math.round(100 * share));
+    const rows = study.varying.map((axis, n) => [axis.name, winner[COLUMNS.length + n], percent(axis.importance), axis.edge, searched(axis)]);
+    const fixed = Object.entries(study.fixed).map((pair) => pair.join(" = "));
+    const order = { name: "trial", choices: [], range: [0, study.trials.at(-1)[0]] };
+    parts.push(
+      ...sortableTable("winner", ["Hyperparameter", "Winner", "Importance, %", "Edge", "Searched"], rows, () => false, 1),
+      element("p", { class: "caption" }, fixed.length ? `Fixed: ${fixed.join(", ")}.` : ""),
+      element("p", { class: "caption" }, `Validation ${study.objective} by trial, with the best so far, and against each hyperparameter. The large dot is the winner; a hollow one was stopped early.`),
+      element("div", { class: "plots" }, plot(study, order, 0, true), ...study.varying.map((axis, n) => plot(study, axis, COLUMNS.length + n))),
+    );
+  }
+  const header = [...COLUMNS, ...study.varying.map((axis) => axis.name)];
+  document.getElementById("study").replaceChildren(...parts, ...sortableTable("trials", header, study.trials, (row) => row === winner, 2));
+}
+
+const studies = JSON.parse(document.getElementById("studies").textContent);
+if (studies.length) {
+  const [dataset, model] = document.querySelectorAll("select");
+  const offer = (select, names) => {
+    const kept = select.value;
+    select.replaceChildren(...[...new Set(names)].map((name) => new Option(name, name, false, name === kept)));
+  };
+  const update = () => {
+    const own = studies.filter((study) => study.dataset === dataset.value);
+    offer(model, own.map((study) => study.model));
+    showStudy(own.find((study) => study.model === model.value));
+  };
+  offer(dataset, studies.map((study) => study.dataset));
+  dataset.onchange = model.onchange = update;
+  update();
+}
+
+for (const button of document.querySelectorAll(".copy")) {
+  button.onclick = () => navigator.clipboard.writeText(button.previousElementSibling.textContent).then(() => (button.textContent = "Copied"));
+}
+for (const frame of document.querySelectorAll("figure > .scroll")) {
+  frame.onclick = frame.onkeydown = (event) => [undefined, "Enter"].includes(event.key) && frame.classList.toggle("zoomed");
+  frame.nextElementSibling.firstElementChild.href = frame.firstElementChild.src; // so that the page holds it only once
+}
+
+let closed = [];
+onbeforeprint = () => {
+  closed = [...document.querySelectorAll("details:not([open])")];
+  closed.forEach((details) => (details.open = true));
+  for (const table of document.querySelectorAll("table")) {
+    const asides = [...table.querySelectorAll("td small")];
+    asides.forEach((aside) => (aside.style.display = "block"));
+    table.style.setProperty("--fit", Math.min(1, PRINTED_WIDTH / table.scrollWidth));
+    asides.forEach((aside) => aside.removeAttribute("style"));
+  }
+};
+onafterprint = () => closed.forEach((details) => (details.open = false));

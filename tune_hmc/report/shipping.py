@@ -1,0 +1,96 @@
+"""For each dataset, the predictor that `predict` takes, and where it errs."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from tune_hmc.report.naming import title, titles
+from tune_hmc.report.results import Results
+from tune_hmc.report.tables import ReportTable
+from tune_hmc.runs.artefacts import Artefacts, blend_folder
+from tune_hmc.runs.entries import ENSEMBLE
+from tune_hmc.wording import counted
+
+_HEADINGS = {"f1": "F1", "average_precision": "AP", "support": "Rows", "confusion": "Commonest confusion"}
+
+
+@dataclass(frozen=True)
+class Shipment:
+    dataset: str
+    model: str
+    facts: dict[str, str]
+    command: str | None
+    tables: list[ReportTable]
+
+
+def shipments(results: Results) -> list[Shipment]:
+    found = (_shipment(results, dataset, number) for number, dataset in enumerate(results.datasets, start=1))
+    return list(filter(None, found))
+
+
+def _shipment(results: Results, dataset: str, number: int) -> Shipment | None:
+    history = results.history
+    tested = [s for s in results.settings if s.entry.dataset == dataset and s.results and not s.results[0].seed]
+    if not tested or (len(tested) > 1 and not any(setting.winner for setting in tested)):
+        return None  # without a search, only the test split could choose
+    setting = max(tested, key=lambda setting: (setting.winner and setting.winner.score) or 0.0)
+    run, source = results.folders[dataset, setting.entry.model], setting.entry.model_source
+    if history.ships_blend(dataset):
+        blend, source, folder = history.blends[dataset], ENSEMBLE, blend_folder(run, dataset)
+        models, seeds = (list(dict.fromkeys(column)) for column in zip(*blend.members, strict=True))
+        name, score, metrics, curves = f"the ensemble of {titles(models)}", blend.score, blend.metrics, blend.curves
+    else:
+        final, seeds, folder = setting.results[0], [0], Artefacts(run, setting).served
+        name, score = title(setting.entry.model), setting.winner and setting.winner.score
+        metrics, curves = final.metrics, final.curves
+    facts = {f"Validation {history.objective}": f"{score:.2f}"} if score else {}
+    shown = (results.metrics[key] for key in dict.fromkeys([results.objective.key, "h_f1"]) if key in metrics)
+    facts |= {f"Test {metric.title}": f"{metrics[metric.key]:.2f}" for metric in shown}
+    facts["Seeds" if len(seeds) > 1 else "Seed"] = ", ".join(map(str, seeds))
+    if "threshold" in metrics or "macro_f1" in metrics:
+        facts["Threshold"] = f"{metrics['threshold']:.3g}" if "threshold" in metrics else "one per label"
+    facts |= {"Size": f"{curves['bytes'] / 1e6:.2f} MB"} if "bytes" in curves else {}
+    facts |= {"Speed": f"{float(f'{rate:.2g}'):,.0f} rows/s"} if (rate := curves.get("rows_per_second")) else {}
+    arguments = ["predict", str(run), "new.csv", "--dataset", dataset, "--model", source, "--out", "predictions.csv"]
+    command = f"tune-hmc {shlex.join(arguments)}" if folder.is_dir() else None
+    return Shipment(dataset, name, facts, command, _error_tables(curves, dataset, number))
+
+
+def _error_tables(curves: dict[str, Any], dataset: str, number: int) -> list[ReportTable]:
+    layouts = {
+        "worst_labels": ("Worst labels", "By F1, of those with enough test rows to tell.", slice(7)),
+        "levels": (
+            "Errors by level",
+            "Level 1 is the most general. AP is its labels' mean average precision.",
+            slice(None),
+        ),
+    }
+    tables = []
+    for key, (heading, caption, columns) in layouts.items():
+        if curves.get(key):
+            frame = pd.DataFrame(curves[key]).iloc[:, columns].round(1)
+            frame.columns = [_HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in frame]
+            tables.append(ReportTable.of_frame(f"{key}_{number}", f"{heading} of {dataset}", caption, frame))
+    return tables
+
+
+def blend_table(results: Results) -> ReportTable | None:
+    rows, objective = [], results.objective
+    validation, test = results.grid("score", frame=results.validation), results.grid(objective.key)
+    for dataset, blend in results.history.blends.items():
+        if blend.members and blend.score:
+            single = validation.loc[dataset].idxmax()
+            rows.append(
+                {"Dataset": dataset, "Models": titles(dict(blend.members)), "Members": len(blend.members)}
+                | {"Validation": blend.score, "Test": blend.metrics.get(objective.key), "Best single": title(single)}
+                | {"Its validation": validation.loc[dataset, single], "Its test": test.loc[dataset, single]}
+            )
+    caption = (
+        f"{objective.title} of the mean of the tuned models that together are best on validation, beside that of the "
+        f"best one alone, on {counted(len(rows), 'dataset')}. It is no single model, and enters no rank or test."
+    )
+    return (
+        ReportTable.of_frame("blends", "Ensembles of several models", caption, pd.DataFrame(rows), 2) if rows else None
+    )

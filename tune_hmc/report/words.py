@@ -1,0 +1,34 @@
+"""A line on each metric and model, for where it first appears."""
+
+PAPER = (
+    "“The paper” is Patel et al., Modeling Label Space Interactions in Multi-label Classification using Box Embeddings "
+    "(ICLR 2022), whose protocol and models these are."
+)
+METRIC_WORDS = {
+    "map": "MAP, mean average precision: how near the top of a row's ranking its true labels come. 100 is perfect.",
+    "cmap": "CMAP: MAP after each label's score is lowered to its ancestors' lowest, so that it respects the taxonomy.",
+    "cv": "CV, constraint violation: the percentage of ancestor–descendant pairs in which the descendant scores higher.",
+    "auprc": "AU(PRC): the area under the precision–recall curve of all rows and labels together.",
+    "h_f1": "hF1, hierarchical F1: the F1 of the predicted label sets, ancestors included.",
+    "micro_f1": "Micro F1: the F1 of the predicted label sets, ancestors included.",
+    "macro_f1": "Macro F1: the mean of the labels' own F1, in which a rare label counts as much as a common one.",
+}
+MODEL_WORDS = {
+    "mbm": "The paper's box model: a label is a box that holds its rows",
+    "mvm": "A vector per label, scored by a dot product",
+    "mhm": "A point per label in hyperbolic space",
+    "mbm-t": "MBM, with a loss that teaches it the taxonomy",
+    "mvm-t": "MVM, with a loss that teaches it the taxonomy",
+    "mhm-t": "MHM, with a loss that teaches it the taxonomy",
+    "boxe": "Boxes scored by distance, not by volume",
+    "chmcnn": "A network in which no label scores below its descendants",
+    "hmcn-f": "A network with a layer for each level of the taxonomy",
+    "mlp": "A plain network that ignores the taxonomy",
+    "linear": "A linear model per label",
+    "kernel": "Ridge regression with a Gaussian kernel",
+    "forest": "Extremely randomised trees",
+    "prior": "The label frequencies alone: the floor",
+}
+BOXE_AUPRC = (
+    " BoxE's can be near chance: its loss only orders the labels within a row, so two rows' scores do not compare."
+)
