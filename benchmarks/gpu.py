@@ -36,13 +36,9 @@ def steps(dataset):
 
 def sampling(dataset):
     for width in 500, 1750:
-        kinds = (
-            validated_epoch(dataset, "mbm", hidden_dim=width, lr=2e-3, sample_negatives_below=p) for p in (0, 0.25)
-        )
+        kinds = (validated_epoch(dataset, "mbm", hidden_dim=width, lr=2e-3, sample_negatives_below=p) for p in (0, 0.1))
         exact, sampled = side_by_side(*kinds, rounds=3, seconds=0.2)
-        print(
-            f"{dataset.name} MBM, width {width}: ms a validated epoch, {1e3 * exact:.1f} exact, {1e3 * sampled:.1f} sampled"
-        )
+        print(f"{dataset.name} MBM, width {width}: {1e3 * exact:.1f} ms an exact epoch, {1e3 * sampled:.1f} sampled")
 
 
 def estimates(dataset):

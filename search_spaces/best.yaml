@@ -26,9 +26,20 @@ parameters:
   row_weighting: 0.5
   averaging_epochs: 4
   label_init_scale: 0.02
+
+for_text:
   word_ngrams: {values: [1, 2], start: 2}
   char_ngrams: {values: [0, 4, 5], start: 5}
-  max_terms: 20000
+  max_terms: {values: [5000, 20000], start: 20000}
+  layers: {values: [1, 2], start: 1}
+  activation: relu
+  layer_norm: false
+  dropout: {min: 0, max: 0.6, start: 0.3}
+  input_dropout: {min: 0, max: 0.6, start: 0.3}
+  averaging_epochs: 1
+  batch_size: {values: [32, 256], start: 256}
+  hidden_dim: 256
+  lr: {min: 1e-3, max: 1e-2, distribution: log_uniform_values, start: 3e-3}
 
 per_model:
   mbm:

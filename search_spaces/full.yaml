@@ -1,4 +1,4 @@
-description: The paper's 96 settings on GPUs, with TPE and ASHA over the paper's ranges and beyond.
+description: The paper's 96 settings on GPUs, over the paper's ranges and beyond.
 datasets: [paper]
 models: [paper]
 trials: 100

@@ -1,4 +1,4 @@
-description: The paper's 96 settings on a few cores, with TPE and ASHA.
+description: The paper's 96 settings on a few cores.
 datasets: [paper]
 models: [paper]
 trials: 10
@@ -24,9 +24,17 @@ parameters:
   row_weighting: {value: 0.5}
   averaging_epochs: {value: 4}
   label_sample_percent: {value: 30}
+
+for_text:
   word_ngrams: {values: [1, 2], start: 2}
-  char_ngrams: {values: [0, 5], start: 5}
-  max_terms: {value: 20000}
+  char_ngrams: {values: [0, 4, 5], start: 5}
+  max_terms: {values: [5000, 20000], start: 20000}
+  layers: {values: [1, 2], start: 1}
+  activation: relu
+  layer_norm: false
+  dropout: {min: 0, max: 0.6, start: 0.3}
+  input_dropout: {min: 0, max: 0.6, start: 0.3}
+  averaging_epochs: 1
 
 per_model:
   mbm, mbm-t:

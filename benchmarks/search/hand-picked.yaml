@@ -14,7 +14,6 @@ parameters:
   averaging_epochs: 4
 per_model:
   chmcnn: {label_init_scale: 0.02, label_lr_factor: 1}
-  boxe: {label_init_scale: 0.1, label_lr_factor: 5}
   mbm:
     lr: {min: 1e-3, max: 5e-3, start: [2e-3, 2e-3, 4e-3]}
     weight_decay: {min: 0, max: 1, start: [0.3, 0.03, 0.3]}
@@ -30,11 +29,3 @@ per_model:
     label_init_scale: {values: [0.3, 1], start: [0.3, 1, 1]}
     label_lr_factor: 4
     width_lr_factor: {min: 15, max: 40, start: [20, 30, 30]}
-  mhm:
-    hidden_dim: 128
-    weight_decay: {min: 0, max: 1, start: [0.1, 0.3, 0.1]}
-    activation: softplus
-    dropout: {min: 0, max: 0.1, start: [0.05, 0.02, 0]}
-    input_dropout: {min: 0, max: 0.2, start: [0.1, 0.1, 0]}
-    label_init_scale: 1
-    label_lr_factor: {min: 5, max: 30, start: [10, 10, 25]}

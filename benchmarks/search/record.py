@@ -18,6 +18,7 @@ import random
 import time
 from collections import defaultdict
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from itertools import count
@@ -27,6 +28,7 @@ import numpy as np
 import torch
 
 from tune_hmc.learners.base import DivergedError
+from tune_hmc.learners.device import default_device
 from tune_hmc.learners.parameters import setting_parameters
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.learners.scored import Scored
@@ -57,23 +59,24 @@ def loaded(dataset):
     return replace(whole, **{name: split.take(rows[name]) for name, split in splits.items()})
 
 
-def with_curves(trial):
-    """Adds each epoch's MAP on the even and on the odd validation rows."""
+def epochs(dataset, model, configuration, space=SPACE, seed=0):
+    """Each one's MAP on the even and on the odd validation rows."""
     torch.set_num_threads(1)
-    learner, dataset = LEARNERS[trial["model"]], loaded(trial["dataset"])
-    hyper = learner.Hyper(**trial["configuration"])
-    data = phase_data(dataset, "search", hyper.recipe, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
-    curves, start = [], time.process_time()
-    try:
-        for fitted in learner.fit(data.training, dataset.taxonomy, hyper, seed=0):
-            precision = torch.cat(
-                [row_average_precision(*chunk) for chunk in Scored(fitted.score, data.held_out)]
-            ).cpu()
+    learner, curves = LEARNERS[model], []
+    hyper = learner.Hyper(**configuration)
+    data = phase_data(loaded(dataset), "search", hyper.recipe, default_device())
+    with suppress(DivergedError):
+        for fitted in learner.fit(data.training, loaded(dataset).taxonomy, hyper, seed):
+            precision = torch.cat([row_average_precision(*chunk) for chunk in Scored(fitted.score, data.held_out)])
             curves.append([round(100 * precision[half::2].mean().item(), 2) for half in (0, 1)])
-            if len(curves) >= min(SPACE.max_epochs, curves.index(max(curves, key=sum)) + 1 + SPACE.patience):
-                break
-    except DivergedError:
-        curves = []
+            yield curves[-1]
+            if len(curves) >= min(space.max_epochs, curves.index(max(curves, key=sum)) + 1 + space.patience):
+                return
+
+
+def with_curves(trial):
+    start = time.process_time()
+    curves = list(epochs(trial["dataset"], trial["model"], trial["configuration"]))
     return trial | {"curves": curves, "seconds": round(time.process_time() - start, 2)}
 
 
@@ -83,7 +86,7 @@ def draw(domain, generator, near=None):
     to_scale, back = (math.log, math.exp) if domain.is_log else (float, float)
     low, high = map(to_scale, domain.bounds)
     value = generator.uniform(low, high) if near is None else generator.gauss(to_scale(near), (high - low) / 6)
-    return min(max(float(f"{back(value):.3g}"), domain.min), domain.max)
+    return domain.nearest(float(f"{back(value):.3g}"))
 
 
 def changed(configuration, model, generator):

@@ -29,5 +29,3 @@ per_model:
     sample_negatives_below: {value: 0.25}
     label_init_scale: {min: 0.1, max: 1, distribution: log_uniform_values}
     width_lr_factor: {min: 5, max: 200, distribution: log_uniform_values}
-  mhm:
-    dropout: {min: 0, max: 0.5}

@@ -55,6 +55,7 @@ def test_every_metric(problem):
     violations = sum((scores[:, d] > scores[:, a]).sum() for a, d in pairs)
     coherent = over(nx.ancestors, np.min, taxonomy, scores)
     sets = precision_recall_fscore_support(truth, coherent >= 1, average="micro", zero_division=0)
+    by_label = [f1_score(truth[:, n], coherent[:, n] >= 1) for n in np.flatnonzero(truth.any(0))]
     hierarchy = Hierarchy(taxonomy)
     assert evaluate(chunks, hierarchy) | label_set_metrics(chunks, hierarchy, threshold=1) == pytest.approx({
         "map": by_row(scores, truth),
@@ -68,7 +69,7 @@ def test_every_metric(problem):
         "h_recall": 100 * sets[1],
         "h_f1": 100 * sets[2],
         "micro_f1": 100 * sets[2],
-        "macro_f1": 100 * np.mean([f1_score(truth[:, n], coherent[:, n] >= 1) for n in np.flatnonzero(truth.any(0))] or 0),
+        "macro_f1": 100 * np.mean(by_label or 0),
     })  # fmt: skip
 
 

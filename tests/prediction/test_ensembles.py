@@ -134,8 +134,8 @@ def test_evaluate_agrees_with_the_run_and_with_scikit_learn(data, tmp_path):
 
 @pytest.mark.slow
 def test_loading_imports_neither_ray_nor_optuna(data):
-    program = f"import sys, tune_hmc; tune_hmc.load_predictor({str(data / 'run')!r}); print({{'ray', 'optuna'}} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+    program = "import sys, tune_hmc; tune_hmc.load_predictor(sys.argv[1]); print({'ray', 'optuna'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program, data / "run"], text=True) == "set()\n"
 
 
 @pytest.mark.parametrize("model", ["mbm", "hmcn-f", "linear", "kernel", "forest"])

@@ -2,12 +2,16 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from typing import get_args
 
 import pytest
 import torch
+from scipy import sparse
 
 from tests.helpers import ROOT, TEST_MODELS
+from tune_hmc.data.dataset import Column, Schema
+from tune_hmc.data.sparse_rows import as_column
 from tune_hmc.kernels import backend_for
 from tune_hmc.learners import examples
 from tune_hmc.learners.neural.trainer import Trainer
@@ -66,6 +70,20 @@ def test_sampled_negatives_train_as_well_as_all(name, values):
         return trial.best().score
 
     assert best(sample_negatives_below=0.25) == pytest.approx(best(), abs=3)
+
+
+@pytest.mark.parametrize("name", ["mbm", "hmcn-f", "kernel"])
+def test_wide_sparse_features(name):
+    def widened(split):
+        noise = sparse.random_array((len(split), 40_000), density=1e-3, rng=0)
+        return replace(split, features=split.features.assign(wide=as_column(noise)))
+
+    schema = Schema(columns=(*DATASET.schema.columns, Column(name="wide", kind="sparse")))
+    dataset = replace(DATASET, schema=schema, **{key: widened(split) for key, split in DATASET.splits.items()})
+    hyper = ModelSpec(name).learner().Hyper(hidden_dim=32, lr=5e-3, epochs=5)
+    card, cpu = (final_run(dataset, ModelSpec(name), hyper, seed=0, device=device) for device in (CARD, CPU))
+    assert card.metrics["map"] == pytest.approx(cpu.metrics["map"], abs=4)
+    assert card.files()
 
 
 @pytest.mark.parametrize("objective", get_args(Objective))

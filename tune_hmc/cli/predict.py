@@ -72,9 +72,8 @@ def evaluate(
     )
     if unknown := found.unknown_labels:
         named = ", ".join(f"{name!r} ({counted(n_rows, 'row')})" for name, n_rows in list(unknown.items())[:N_SHOWN])
-        tell(
-            f"Left out {counted(len(unknown), 'label')} that it does not know: {named}{', ...' * (len(unknown) > N_SHOWN)}"
-        )
+        more = ", ..." * (len(unknown) > N_SHOWN)
+        tell(f"Left out {counted(len(unknown), 'label')} that it does not know: {named}{more}")
     if out:
         with reading(out):
             out.mkdir(parents=True, exist_ok=True)

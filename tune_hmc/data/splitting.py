@@ -10,7 +10,7 @@ HELD_OUT_SHARE = 0.2
 
 
 def hold_out(split: Split, n_rows: int, seed: int = 0, *, spare_labels: bool = True) -> tuple[Split, Split]:
-    """Split off about `n_rows` random rows, in whole groups. With `spare_labels`, a label's last rows go last of all."""
+    """Split off about `n_rows` random rows, in whole groups. With `spare_labels`, a label's last rows go last."""
     if not 0 < n_rows < len(split):
         raise InputError(f"{len(split)} rows are too few to split into training and held-out rows")
     members = split.members()

@@ -16,7 +16,7 @@ def check_space(space: Space, models: Iterable[ModelSpec], place: str) -> None:
     """Find misspelt names, also in the sections that this run does not use."""
     learners = LEARNERS | {spec.name: spec.learner() for spec in models}
     known = {name for learner in learners.values() for name in learner.Hyper.model_fields}
-    if unknown := sorted(space.parameters.keys() - known):
+    if unknown := sorted((space.parameters | space.for_text).keys() - known):
         raise InputError(f"{place}: no model has a parameter {unknown[0]!r}; known: {', '.join(sorted(known))}")
     sections = [(name, section) for key, section in space.per_model.items() for name in split_names(key)]
     sections += [item for by_model in space.per_setting.values() for item in by_model.items()]
@@ -40,7 +40,11 @@ def setting_parameters(
     except ValidationError as error:
         raise explain(error, f"{spec.source}, space") from error
     used = learner.Hyper.model_fields.keys() - learner.ignores
-    shared = {name: domain for name, domain in space.parameters.items() if name in used}
+    shared = {
+        name: domain
+        for name, domain in (space.parameters | (space.for_text if has_text else {})).items()
+        if name in used
+    }
     parameters = shared | own | space.of_model(spec.name) | (space.of_setting(dataset, spec.name) or {})
     checked = _checked(parameters, learner, f"{place}, {spec.name}")
     return {name: domain.within_work(n_cells) for name, domain in checked.items() if has_text or name not in OF_TEXT}

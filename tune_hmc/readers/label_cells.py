@@ -69,8 +69,9 @@ def check_joins(label_sets: LabelSets, labels: set[str], separator: str, place: 
         sure = [cell for cell, parts in joined.items() if labels.issuperset(parts)]
         likely = [cell for cell, parts in joined.items() if all(part in labels or n_cells[part] > 1 for part in parts)]
         if sure or (mark in ",;@" and len(likely) > len(cells) / 4):
+            spelt = "a space" if mark == " " else repr(mark)
             finding = (
-                f"the label {(sure or likely)[0]!r} looks like several joined by {'a space' if mark == ' ' else repr(mark)}, "
+                f"the label {(sure or likely)[0]!r} looks like several joined by {spelt}, "
                 f"and no cell has {separator!r}; if so, give --label-separator"
             )
             if sure and (mark in ",;|@" or sure[0].count("/") > 1 or len(sure) > len(cells) / 4):

@@ -58,7 +58,7 @@ def from_paths(rows: Rows, separator: str) -> Taxonomy:
 
 
 def from_graph(rows: Rows, graph: Graph, spec: DatasetSpec) -> tuple[Taxonomy, dict[str, str]]:
-    """The labels that rows have and their ancestors, with their aliases: an ontology is often far larger than the part in use."""
+    """The labels that rows have and their ancestors, as an ontology is often far larger. Also gives their aliases."""
     graph = graph.as_spelt({name.removesuffix(".0") for name in used_names(rows)} | used_names(rows))
     given = graph.taxonomy(spec.taxonomy)
     for table, position, names in _each(rows):

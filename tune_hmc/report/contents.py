@@ -55,8 +55,9 @@ MORE_METRICS = [
         "Rare labels",
         ["rare_map", "frequency_spearman"],
         "The mean average precision with which a rare label ranks the test rows, and Spearman's ρ between any label's "
-        "frequency and that precision, which is high where rare labels fare worst. Rare means in at most 1% of the training rows, since the paper's 0.001% is "
-        "below one row; labels without a true test row are left out.",
+        "frequency and that precision, which is high where rare labels fare worst. Rare means in at most 1% of the "
+        "training rows, since the paper's 0.001% is below one row; "
+        "labels without a true test row are left out.",
     ),
 ]
 ENSEMBLES = Layout(

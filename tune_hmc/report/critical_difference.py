@@ -63,5 +63,8 @@ def _caption(comparison: Comparison) -> str:
         return caption
     test = f"{'Friedman' if comparison.n_models > 2 else 'Sign'} test: p = {p_value(comparison.friedman_p)}"
     if comparison.ranks_differ:
-        return f"{caption} {test}. A bar joins models that Nemenyi's test cannot tell apart at the {ALPHA} level: their ranks differ by less than the critical difference, CD."
+        return (
+            f"{caption} {test}. A bar joins models that Nemenyi's test cannot tell apart at the {ALPHA} level: their "
+            "ranks differ by less than the critical difference, CD."
+        )
     return f"{caption} {test}, so no two models are shown to differ, and one bar joins them all."

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from tune_hmc.report.drawing import Picture, add_legend, look, panels
 from tune_hmc.report.naming import title
@@ -76,24 +77,26 @@ def against_width(results: Results, column: str, metric: str) -> Picture | None:
 
 
 def progress(results: Results) -> Picture | None:
-    searched = [setting for setting in results.settings if setting.best and len(setting.trials) > 1]
-    if not (datasets := list(dict.fromkeys(setting.entry.dataset for setting in searched))):
+    gaps = []
+    for setting in (setting for setting in results.settings if setting.best and len(setting.trials) > 1):
+        best = np.fmax.accumulate(np.array([trial.score for _, trial in sorted(setting.trials.items())], dtype=float))
+        gaps.append(pd.Series(best[-1] - best, range(1, len(best) + 1), name=setting.entry.model))
+    if not gaps:
         return None
-    figure, grid = panels(datasets, "Trials", f"{results.history.objective} still to gain")
-    for setting in searched:
-        trials = [trial for _, trial in sorted(setting.trials.items())]
-        best = np.fmax.accumulate(np.array([trial.score for trial in trials], dtype=float))
-        style: dict[str, Any] = look(setting.entry.model, results.models) | {"markevery": [len(trials) - 1]}
-        grid[datasets.index(setting.entry.dataset)].step(
-            range(1, len(best) + 1), best[-1] - best, where="post", **style
-        )
-    for axes in grid:
-        axes.set_yscale("symlog", linthresh=0.1, linscale=0.5)
-        axes.set_ylim(max(0.15, axes.get_ylim()[1]), -0.02)
-        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-        axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    _legend(figure, results, {setting.entry.model for setting in searched})
-    caption = "How far the best so far was below the setting's final best. One that gets there late wants more trials."
+    means = pd.concat(gaps, axis=1).ffill().T.groupby(level=0).mean().T
+    figure, (axes,) = panels([""], "Trials", f"{results.history.objective} still to gain")
+    figure.set_size_inches(5.5, 3.8)
+    for model, gap in means.items():
+        axes.plot(gap, **look(model, results.models) | {"markevery": 0.15})
+    axes.set_yscale("symlog", linthresh=0.1, linscale=0.5)
+    axes.set_ylim(0, max(0.15, 1.3 * means.max(axis=None)))
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _legend(figure, results, set(means))
+    caption = (
+        "How far a setting's best validation score so far was below its final one, as a mean over the datasets. "
+        "A line that reaches 0 only at its end wants more trials."
+    )
     return Picture("progress", "Convergence", caption, figure)
 
 

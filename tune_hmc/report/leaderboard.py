@@ -32,15 +32,15 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
             Cell(f"{row['average_rank']:.2f}", is_best=len(models) > 1 and model in comparison.leaders),
             Cell(str(row["wins"])),
             Cell(duration(row["seconds"]) if row["seconds"] > 0 else NO_VALUE),
-            Cell(NO_VALUE if model == leader else "yes" if model in behind else "not shown"),
+            Cell(NO_VALUE if model == leader else "established" if model in behind else "not established"),
             Cell(MODEL_WORDS.get(model, NO_VALUE)),
         ]
         for model, row in data.iterrows()
     ]
     caption = (
-        f"On the test split of {counted(comparison.n_datasets, 'dataset')}. {METRIC_WORDS.get(metric.key, '')} A win is "
-        "a dataset on which no model is better. Cost is the time of all its trials and final runs. “Behind” is by "
-        "Wilcoxon's test against the first, with Holm's correction."
+        f"On the test split of {counted(comparison.n_datasets, 'dataset')}. {METRIC_WORDS.get(metric.key, '')} "
+        "A win is a dataset on which no model is better. Cost is the time of all its trials and final runs. A gap is "
+        "established by Wilcoxon's test, with Holm's correction."
     )
-    header = ["Model", f"Mean {metric.heading}", "Average rank ↓", "Wins", "Cost", "Behind", "What it is"]
+    header = ["Model", f"Mean {metric.heading}", "Average rank ↓", "Wins", "Cost", "Behind the first", "What it is"]
     return ReportTable("leaderboard", "Leaderboard", caption, header, rows, data.rename_axis("model").reset_index())

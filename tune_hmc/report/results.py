@@ -31,7 +31,7 @@ class Results:
 
     @classmethod
     def read(cls, runs: Sequence[Path], scores: Sequence[Path] = (), lower_is_better: Sequence[str] = ()) -> "Results":
-        history, folders = History(), {}
+        history, folders = History(), dict[tuple[str, str], Path]()
         for run in dict.fromkeys(runs):
             history.merge(own := read_history(run), run)
             folders |= {key: run for key, setting in own.settings.items() if history.settings[key] is setting}

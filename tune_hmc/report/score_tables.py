@@ -123,8 +123,8 @@ def holm_table(comparisons: Sequence[Comparison], control: str) -> ReportTable |
     data = [(metric, control, model, p) for metric, by_model in adjusted.items() for model, p in by_model.items()]
     caption = (
         f"Two-sided Wilcoxon p-values with Holm's correction; those below {ALPHA} are bold. The correction is for one "
-        "control model, since over all pairs it would take many more datasets to reject anything. It holds for a control that "
-        "was chosen in advance (--control); the default is the model with the best rank."
+        "control model, since over all pairs it would take many more datasets to reject anything. It holds for a "
+        "control that was chosen in advance (--control); the default is the model with the best rank."
     )
     figures = pd.DataFrame(data, columns=["metric", "control", "model", "holm_p"])
     is_shown = any(comparison.has_enough_datasets for comparison in comparisons)

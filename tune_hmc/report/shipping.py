@@ -1,7 +1,7 @@
 """For each dataset, the predictor that `predict` takes, and where it errs."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -43,7 +43,7 @@ def _shipment(results: Results, dataset: str, number: int) -> Shipment | None:
         name, score, metrics, curves = f"the ensemble of {titles(models)}", blend.score, blend.metrics, blend.curves
     else:
         final, seeds, folder = setting.results[0], [0], Artefacts(run, setting).served
-        name, score = title(setting.entry.model), setting.winner and setting.winner.score
+        name, score = title(setting.entry.model), setting.winner.score if setting.winner else None
         metrics, curves = final.metrics, final.curves
     facts = {f"Validation {history.objective}": f"{score:.2f}"} if score else {}
     shown = (results.metrics[key] for key in dict.fromkeys([results.objective.key, "h_f1"]) if key in metrics)
@@ -72,7 +72,11 @@ def _error_tables(curves: dict[str, Any], dataset: str, number: int) -> list[Rep
         if curves.get(key):
             frame = pd.DataFrame(curves[key]).iloc[:, columns].round(1)
             frame.columns = [_HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in frame]
-            tables.append(ReportTable.of_frame(f"{key}_{number}", f"{heading} of {dataset}", caption, frame))
+            shown = frame.apply(
+                lambda cells: cells.map("{:.1f}".format, na_action="ignore") if cells.dtype == float else cells
+            )
+            table = ReportTable.of_frame(f"{key}_{number}", f"{heading} of {dataset}", caption, shown)
+            tables.append(replace(table, data=frame))
     return tables
 
 

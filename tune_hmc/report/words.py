@@ -7,7 +7,7 @@ PAPER = (
 METRIC_WORDS = {
     "map": "MAP, mean average precision: how near the top of a row's ranking its true labels come. 100 is perfect.",
     "cmap": "CMAP: MAP after each label's score is lowered to its ancestors' lowest, so that it respects the taxonomy.",
-    "cv": "CV, constraint violation: the percentage of ancestor–descendant pairs in which the descendant scores higher.",
+    "cv": "CV, constraint violation: the share of ancestor–descendant pairs in which the descendant scores higher.",
     "auprc": "AU(PRC): the area under the precision–recall curve of all rows and labels together.",
     "h_f1": "hF1, hierarchical F1: the F1 of the predicted label sets, ancestors included.",
     "micro_f1": "Micro F1: the F1 of the predicted label sets, ancestors included.",

@@ -11,7 +11,7 @@ from tune_hmc.runs.record import read_history
 
 
 def find_saved_model(run: Path, dataset: str | None, model: str | None) -> Path:
-    """The named setting's; without a model's name, the model or ensemble that is best on validation. Never an earlier winner's."""
+    """The named one, or else the model or ensemble that is best on validation. Never an earlier winner's."""
     remedy = f"`tune-hmc search --out {run}` makes it, given --seeds 1 or more"
     history = read_history(run)
     asked = list(history.settings.values())

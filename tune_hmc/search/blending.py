@@ -42,9 +42,7 @@ def update_blends(
             entry.members = [(member.model, member.seed) for member in made.predictor.manifest.members]
             entry.score, entry.metrics = made.score, made.metrics
             entry.curves = made.curves | {"bytes": sum(map(len, files.values()))}
-            say(
-                f"{name}: an ensemble of {made.predictor.manifest.models}, validation {history.objective} {made.score:.2f}"
-            )
+            say(f"{made.predictor.manifest.name}: validation {history.objective} {made.score:.2f}")
         else:
             shutil.rmtree(folder, ignore_errors=True)
         record.add_blend(entry)

@@ -17,7 +17,7 @@ OBJECTIVE_TITLES: dict[Objective, str] = {
     "map": "MAP", "cmap": "CMAP", "auprc": "AU(PRC)", "micro_f1": "micro F1", "macro_f1": "macro F1",
     "hierarchical_f1": "hierarchical F1",
 }  # fmt: skip
-AUTO_RUNGS = (5, 15, 45, 135)
+AUTO_RUNGS = (8, 24, 72, 216)  # earlier ones save no time in the replays, and would cut slow starters
 
 # A wheel carries the presets inside the package; a checkout has them beside it.
 _PACKAGED = Path(__file__).parent / "presets"
@@ -76,6 +76,8 @@ class Space(Protocol):
     seeds: int = Field(default=3, ge=0)
     parameters: Parameters = {}
     """For every model that has a hyperparameter of that name."""
+    for_text: Parameters = {}
+    """These replace them on a dataset with text."""
     per_model: dict[str, Parameters] = {}
     """A key may name several models: `mbm, mbm-t`."""
     per_setting: dict[str, dict[str, Parameters]] = {}
@@ -85,7 +87,7 @@ class Space(Protocol):
     def protocol(self) -> Protocol:
         rules = {name: getattr(self, name) for name in Protocol.model_fields}
         if self.method == "auto" and "rungs" not in self.model_fields_set:
-            rules["rungs"] = [epoch for epoch in AUTO_RUNGS if epoch <= self.max_epochs / 2]
+            rules["rungs"] = [epoch for epoch in AUTO_RUNGS if epoch <= 0.6 * self.max_epochs]
         return Protocol(**rules)
 
     def of_model(self, model: str) -> Parameters:

@@ -6,9 +6,11 @@ from tune_hmc.runs.entries import DatasetEntry, SettingEntry
 from tune_hmc.runs.history import History
 from tune_hmc.spaces.hyperparameters import Configuration
 
+N_SIBLINGS = 4  # more would crowd out a study's own trials
+
 
 def siblings_winners(setting: SettingEntry, history: History) -> list[Configuration]:
-    """The best configuration so far on each other dataset, that of the most similar size first."""
+    """The best configuration so far on each of the other datasets that are nearest in size, the nearest first."""
     if not setting.protocol.sharing:
         return []
     winners = {
@@ -17,7 +19,8 @@ def siblings_winners(setting: SettingEntry, history: History) -> list[Configurat
         if model == setting.model and dataset != setting.dataset and other.best
     }
     own = _size(history.datasets[setting.dataset])
-    return [winners[name] for name in sorted(winners, key=lambda name: math.dist(own, _size(history.datasets[name])))]
+    nearest = sorted(winners, key=lambda name: math.dist(own, _size(history.datasets[name])))
+    return [winners[name] for name in nearest[:N_SIBLINGS]]
 
 
 def _size(dataset: DatasetEntry) -> list[float]:

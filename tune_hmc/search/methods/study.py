@@ -3,7 +3,7 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 import optuna
@@ -13,7 +13,6 @@ from optuna.trial import TrialState
 from tune_hmc.runs.entries import SettingEntry, TrialEntry
 from tune_hmc.runs.optuna_view import as_optuna_trial
 from tune_hmc.search.methods.grid import grid_point, n_points
-from tune_hmc.search.methods.neighbours import neighbours
 from tune_hmc.spaces import portfolio
 from tune_hmc.spaces.distributions import distributions
 from tune_hmc.spaces.hyperparameters import Configuration
@@ -21,8 +20,6 @@ from tune_hmc.spaces.space import start_configuration
 
 RANDOM_TRIALS = 5  # before TPE has anything to learn from
 MIN_RIVALS = 2
-OPENING, TURNS = "ppp", "sptn"
-N_PARENTS = 3
 REDRAWS = 8
 
 
@@ -38,7 +35,6 @@ class Study:
         self._distributions = distributions(setting.parameters)
         self._asked: dict[int, optuna.Trial] = {}
         self._tried: dict[int, Configuration] = {}
-        self._scores: dict[int, float] = {}
         self._rungs: defaultdict[int, dict[int, float]] = defaultdict(dict)
         self._cut_short: set[int] = set()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -56,8 +52,6 @@ class Study:
         self._tried[trial.proposal] = trial.configuration
         if trial.state == "cut short":
             self._cut_short.add(trial.proposal)
-        if trial.score is not None:
-            self._scores[trial.proposal] = trial.score
         for epoch, score in trial.rungs.items():
             self._rungs[epoch][trial.proposal] = score
         self._forget_placeholder(trial.proposal)
@@ -88,27 +82,15 @@ class Study:
         return next(self._samples(proposal, sampler))
 
     def _candidates(self, proposal: int, seed: int) -> Iterator[Configuration]:
+        """`auto`'s, in the order of its preference. What has won elsewhere opens, and then takes turns with TPE."""
         parameters = self._setting.parameters
-        ranked = sorted(self._scores, key=lambda number: (-self._scores[number], number))
-        parents = [self._tried[number] for number in ranked[:N_PARENTS]] or self._starts
-        sources: dict[str, Iterable[Configuration]] = {
-            "p": (portfolio.nearest(known, parameters) for known in portfolio.learnt(self._setting.model)),
-            "s": (portfolio.nearest(winner, parameters) for winner in self._siblings_winners()),
-            "t": islice(
-                self._samples(proposal, TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS, multivariate=True)),
-                REDRAWS,
-            ),
-            "n": islice(neighbours(parents, parameters, np.random.default_rng(seed)), REDRAWS),
-        }
-        turn = OPENING[proposal] if proposal < len(OPENING) else TURNS[(proposal - len(OPENING)) % len(TURNS)]
         yield from self._starts[proposal : proposal + 1]
-        for source in turn:
-            yield from sources[source]
-        yield from sources[FALLBACK]
-        if n_points(parameters):
-            yield from (grid_point(parameters, number) for number in range(n_points(parameters)))
-        else:
-            yield from self._samples(proposal, RandomSampler(seed))
+        if proposal < RANDOM_TRIALS or proposal % 2:
+            pairs = zip_longest(portfolio.learnt(self._setting.model), self._siblings_winners())
+            yield from (portfolio.nearest(known, parameters) for known in chain(*pairs) if known is not None)
+        yield from islice(self._samples(proposal, TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)), REDRAWS)
+        yield from (grid_point(parameters, number) for number in range(n_points(parameters)))
+        yield from self._samples(proposal, RandomSampler(seed))
 
     def _samples(self, proposal: int, sampler: BaseSampler) -> Iterator[Configuration]:
         self._study.sampler = sampler
@@ -121,6 +103,3 @@ class Study:
         """It kept parallel trials apart. TPE ignores it from here on."""
         if proposal in self._asked:
             self._study.tell(self._asked.pop(proposal), state=TrialState.FAIL)
-
-
-FALLBACK = "n"
