@@ -12,7 +12,7 @@ import yaml
 
 from tests.helpers import ROOT
 from tune_hmc import load_results
-from tune_hmc.models.registry import MODELS
+from tune_hmc.learners.registry import LEARNERS
 from tune_hmc.spaces.space import parse_space
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -68,7 +68,7 @@ def test_python(follow):
 def test_the_space_file_and_every_hyperparameter_are_documented():
     assert parse_space(yaml.safe_load(blocks("searching.md", "yaml")[0]), "docs").trials == 20
     text = (ROOT / "docs" / "searching.md").read_text()
-    assert not {name for model in MODELS.values() for name in model.Hyper.model_fields if f"`{name}`" not in text}
+    assert not {name for model in LEARNERS.values() for name in model.Hyper.model_fields if f"`{name}`" not in text}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -59,7 +59,8 @@ def compare(space, dataset, model):
     )  # Student's t
     print(
         f"{dataset}/{model}: random search reaches {goal:.2f} in {seconds:.0f} s. Speed-ups, 0 if below 5: "
-        f"{np.round(speed_ups, 1)}. In a fifth of the time, with a 95% interval: {' on the even rows, '.join(gains)} on the odd",
+        f"{np.round(speed_ups, 1)}. In a fifth of the time, with a 95% interval: "
+        f"{' on the even rows, '.join(gains)} on the odd",
         flush=True,
     )
 
