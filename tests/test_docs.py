@@ -37,6 +37,7 @@ def follow(tmp_path):
     return follow
 
 
+@pytest.mark.slow
 def test_own_data(follow, tmp_path):
     assert "Fiction,Fiction/Crime," in follow("own-data.md")
     predictions = pd.read_csv(tmp_path / "predictions.csv")
@@ -45,6 +46,7 @@ def test_own_data(follow, tmp_path):
     assert load_results(tmp_path / "runs" / "books").results["map"].min() > 95
 
 
+@pytest.mark.slow
 def test_own_model(follow, tmp_path):
     follow("own-model.md")
     results = load_results(tmp_path / "runs" / "mine")
@@ -54,12 +56,14 @@ def test_own_model(follow, tmp_path):
 
 
 @pytest.mark.skipif(not Path("/usr/share/wordnet/data.noun").exists(), reason="needs Debian's wordnet-base")
+@pytest.mark.slow
 def test_extract(follow, tmp_path):
     follow("extract.md")
     scores = load_results(tmp_path / "runs" / "animals").results.set_index("model")["map"]
     assert scores["mlp"] > scores["prior"] + 10
 
 
+@pytest.mark.slow
 def test_python(follow):
     *_, folds = follow("python.md", "python").splitlines()
     assert min(map(float, folds.strip("[]").split())) > 0.8

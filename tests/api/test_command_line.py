@@ -8,6 +8,8 @@ import tune_hmc
 from tests.driving import drive
 from tests.helpers import RELEASED, run
 
+pytestmark = pytest.mark.slow
+
 
 def imported(*arguments):
     done = subprocess.run(

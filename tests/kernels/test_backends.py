@@ -59,6 +59,7 @@ for kernel, tile in kernels:
 CPU = torch.device("cpu")
 
 
+@pytest.mark.slow
 def test_triton_kernels_compile_for_turing_ampere_and_hopper():
     pytest.importorskip("triton")
     environment = os.environ | {"TRITON_INTERPRET": "0"}

@@ -18,7 +18,7 @@ needs_interpreter = pytest.mark.skipif(torch.cuda.is_available(), reason="the ca
 @pytest.fixture(
     params=[
         "numba",
-        pytest.param("interpreter", marks=needs_interpreter),
+        pytest.param("interpreter", marks=[pytest.mark.slow, needs_interpreter]),
         pytest.param("card", marks=[pytest.mark.gpu, needs_card]),
     ]
 )

@@ -23,6 +23,9 @@ DATASET = make_dataset(n_rows=500, n_labels=25, dag=True)
 SPECS = resolve_models(["all", f"{ROOT}/examples/my_model.py:Prototypes"])
 every_model = pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 trained_models = pytest.mark.parametrize("spec", [s for s in SPECS if s.learner().trains], ids=lambda spec: spec.name)
+networks = pytest.mark.parametrize(
+    "spec", [s for s in SPECS if s.learner().trains and s.learner().has_epochs], ids=lambda spec: spec.name
+)
 
 
 def trained(spec, seed=0, **values):
@@ -34,7 +37,7 @@ def trained(spec, seed=0, **values):
 
 def test_no_model_file_is_left_out_of_the_registry():
     files = {module.name for module in pkgutil.iter_modules(models.__path__)}
-    support = {"base", "encoder", "links", "registry", "taxonomy_loss", "violation_control"}
+    support = {"base", "box_estimates", "encoder", "links", "registry", "taxonomy_loss", "violation_control"}
     assert files - support == {model.__module__.rpartition(".")[2] for model in MODELS.values()}
 
 
@@ -48,7 +51,7 @@ def test_beats_the_label_frequencies(spec):
 def test_the_seed_decides_the_result(spec):
     first, again, other = (trained(spec, seed).predictor.scores(DATASET.test.features) for seed in (0, 0, 1))
     assert first.equals(again)
-    assert not first.equals(other)
+    assert first.equals(other) == (spec.name in ("linear", "kernel"))  # which have one optimum
 
 
 @every_model
@@ -60,19 +63,19 @@ def test_survives_saving(spec):
     assert mean_average_precision(scored) == run.metrics["map"]
 
 
-@trained_models
+@networks
 def test_every_parameter_is_optimised(spec):
     model = trained(spec).predictor.members[0].model
     grouped = [parameter for group in model.parameter_groups(1e-3) for parameter in group["params"]]
     assert sorted(map(id, grouped)) == sorted(map(id, model.parameters()))
 
 
-@trained_models
+@networks
 def test_an_epoch_mixes_no_devices_and_reads_no_value(spec):
     """Meta tensors have no values, so anything that would make a GPU wait fails on them."""
     examples = phase_data(DATASET, "search", PLAIN, CPU).training
     on_meta = replace(examples, device=torch.device("meta"))
-    steered = {"target_cv": 0.1} if spec.name == "mbm-t" else {}
+    steered = {"target_cv": 0.1, "sample_negatives_below": 0.1} if spec.name == "mbm-t" else {}
     hyper = spec.learner().Hyper(hidden_dim=8, batch_size=200, averaging_epochs=2, **steered)
     trainer = Trainer(spec.learner()._model_class, hyper, on_meta, DATASET.taxonomy, seed=0)
     trainer.run_steps()

@@ -144,6 +144,7 @@ def test_the_taxonomy_loss_lowers_violations():
     assert taught["ancestor_auc"] > max(0.9, without["ancestor_auc"])
 
 
+@pytest.mark.slow
 def test_steering_holds_violations_that_appear_late_near_the_target():
     def cv(target):
         rates = {"lr": 3e-3, "label_lr_factor": 4, "width_lr_factor": 20, "averaging_epochs": 2}

@@ -152,6 +152,7 @@ def test_a_model_from_a_later_version_is_refused(run_folder, tmp_path, change, m
         load_predictor(copy)
 
 
+@pytest.mark.slow
 def test_relations_mark_what_the_taxonomy_lacks(run_folder):
     predictor = load_predictor(run_folder, model="mbm")
     relations = learnt_relations(predictor, min_probability=0, per_label=5)

@@ -93,6 +93,7 @@ def test_the_audit_of_digits():
         ("enron", (1001, 56, 53, 66), (650, 338, 660), (9.96, 73.04)),
     ],
 )
+@pytest.mark.slow
 def test_benchmarks(name, counts, rows, maps):
     """`maps` are those of equal scores and of the label frequencies."""
     dataset = load_dataset(name)

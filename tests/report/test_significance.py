@@ -40,6 +40,7 @@ def test_wilcoxon_with_ties_and_zeros(comparison):
 
 
 @given(comparisons(max_datasets=9))
+@pytest.mark.slow
 def test_holm(comparison):
     adjusted = comparison.holm_p("a")
     expected = multipletests([comparison.wilcoxon_p("a", model) for model in adjusted], method="holm")[1]

@@ -103,6 +103,7 @@ def test_a_half_finished_run_resumes_on_its_own_split(copy):
 
 
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.9])
+@pytest.mark.slow
 def test_a_truncated_record_gets_a_message(copy, share):
     record = copy / "finished" / "record.sqlite"
     record.write_bytes(content := record.read_bytes()[: int(share * record.stat().st_size)])

@@ -161,6 +161,7 @@ from ray._private import node, ray_constants, worker
 from tune_hmc import run_search
 from tune_hmc.search.ray.connection import keep_ray_on_loopback
 
+pytestmark = pytest.mark.slow
 def state():
     levels = [logging.getLogger(name).level for name in ("ray", "ray.tune", "ray.train")]
     switches = node.Node.start_api_server, ray_constants.ENABLE_RAY_CLUSTER, worker._worker_logs_enabled

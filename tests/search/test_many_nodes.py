@@ -13,6 +13,8 @@ from tests.helpers import ROOT, TEST_MODELS, TINY_SPACE, finish, n_trials, run, 
 from tune_hmc import load_results
 from tune_hmc.search.ray.connection import keep_ray_on_loopback
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cluster():

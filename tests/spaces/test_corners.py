@@ -13,6 +13,7 @@ from tune_hmc.search.jobs import FinalJob, TrialJob
 from tune_hmc.search.worker import work
 from tune_hmc.spaces.space import Protocol, load_preset, start_configuration
 
+pytestmark = pytest.mark.slow
 DATASET = make_dataset(n_rows=22, n_labels=30, dag=True)  # 13 training rows: at batch 4, the last has one
 DEEPEST = {"hidden_dim": 1750, "batch_size": 4, "layers": 4, "activation": "sigmoid"}
 on_card = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")]

@@ -14,10 +14,29 @@ def plan_of(tmp_path, text, **flags):
     return {(setting.entry.dataset, setting.entry.model): setting.entry.parameters for setting in plan.settings}
 
 
-@pytest.mark.parametrize("name", preset_names())
+@pytest.mark.parametrize("name", sorted(set(preset_names()) - {"best"}))
 def test_every_preset_plans_the_papers_models(name):
     plan = make_plan(Request(), name, load_preset(name), dry=True)
     assert len({setting.entry.model for setting in plan.settings}) >= 8
+
+
+def test_best_takes_the_models_that_suit_the_data_unless_they_are_named(tmp_path):
+    def settings(**flags):
+        return {s.entry.model: s.entry for s in make_plan(Request(**flags), "best", load_preset("best")).settings}
+
+    (tmp_path / "t.csv").write_text("words,tags\n" + "".join(f"item number {n},a/{n % 2}\n" for n in range(30)))
+    of_numbers, of_text = settings(datasets="digits"), settings(datasets=tmp_path / "t.csv", label_column="tags")
+    assert (list(of_numbers), list(of_text)) == (
+        ["kernel", "forest", "mlp", "chmcnn", "mbm"],
+        ["linear", "kernel", "mlp"],
+    )
+    assert of_text["mlp"].parameters.keys() - of_numbers["mlp"].parameters.keys() == {
+        "word_ngrams",
+        "char_ngrams",
+        "max_terms",
+    }
+    assert "lr" not in of_text["linear"].parameters
+    assert list(settings(datasets="digits", models="linear")) == ["linear"]
 
 
 def test_narrower_sections_win(tmp_path):

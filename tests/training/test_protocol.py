@@ -103,5 +103,6 @@ def test_the_ancestor_auc_is_over_all_ordered_pairs():
 
 @needs_benchmarks
 @pytest.mark.parametrize(("model", "published", "tolerance"), [("boxe", 80.44, 1), ("mvm", 73.68, 2)])
+@pytest.mark.slow
 def test_the_authors_settings_give_the_published_map(model, published, tolerance):
     assert train(load_dataset("enron"), model, overrides={})["map"] == pytest.approx(published, abs=tolerance)

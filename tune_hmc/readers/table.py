@@ -96,4 +96,5 @@ def as_text(value: object) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
+    names = list(dict.fromkeys(names))
     return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")

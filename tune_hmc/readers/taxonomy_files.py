@@ -13,6 +13,7 @@ from tune_hmc.files import format_of, open_bytes, open_text, read_text, reading
 from tune_hmc.readers.formats import read_chunks
 from tune_hmc.readers.numbers import MISSING
 from tune_hmc.readers.ontology import obo, rdf
+from tune_hmc.readers.table import normalised
 from tune_hmc.readers.taxonomy_graph import Graph
 
 ARROW = " > "
@@ -68,9 +69,11 @@ def _lists_paths(path: Path) -> bool:
 
 def _read_paths(path: Path) -> Graph:
     """A path on each line, after its id where the list has ids: `212 - Clothing > Shirts`."""
-    lines = [line for line in map(str.strip, read_text(path).split("\n")) if line and not line.startswith("#")]
+    lines = [
+        line for line in map(str.strip, normalised(read_text(path)).split("\n")) if line and not line.startswith("#")
+    ]
     mark = ">" if any(">" in line for line in lines) else "/"
-    numbered = [re.fullmatch(r"(\d+)(?: - |[\t,;])(.+)", line) for line in lines]
+    numbered = [re.fullmatch(r"(\d+)(?: [-–—] |[\t,;])(.+)", line) for line in lines]
     has_ids = all(numbered[1:])  # the first may be a header
     entries = [(match[1], match[2]) for match in numbered if match] if has_ids else [("", line) for line in lines]
     ids = {ARROW.join(map(str.strip, text.strip('" ').split(mark))): number for number, text in entries}
@@ -83,7 +86,7 @@ def _read_paths(path: Path) -> Graph:
 
 def _read_children(path: Path) -> Graph:
     """A parent and its children on each line. `Root` only gathers the top labels."""
-    graph, text = Graph(), read_text(path)
+    graph, text = Graph(), normalised(read_text(path))
     for number, line in enumerate(text.split("\n"), start=1):
         names = [name.strip() for name in line.split("\t" if "\t" in text else None) if name.strip()]
         is_root = bool(names) and names[0].lower() == "root"

@@ -20,6 +20,7 @@ from tune_hmc.spaces.space import start_configuration
 
 RANDOM_TRIALS = 5  # before TPE has anything to learn from
 MIN_RIVALS = 2
+OPENING = 3  # of the portfolio, which do better than a sibling's winner
 REDRAWS = 8
 
 
@@ -86,7 +87,8 @@ class Study:
         parameters = self._setting.parameters
         yield from self._starts[proposal : proposal + 1]
         if proposal < RANDOM_TRIALS or proposal % 2:
-            pairs = zip_longest(portfolio.learnt(self._setting.model), self._siblings_winners())
+            learnt = portfolio.learnt(self._setting.model)
+            pairs = learnt[:OPENING], *zip_longest(self._siblings_winners(), learnt[OPENING:])
             yield from (portfolio.nearest(known, parameters) for known in chain(*pairs) if known is not None)
         yield from islice(self._samples(proposal, TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)), REDRAWS)
         yield from (grid_point(parameters, number) for number in range(n_points(parameters)))
