@@ -40,7 +40,7 @@ def train(
     if not space.covers(dataset.name, spec.name) and spec.learner().trains:
         raise InputError(f"{name} has no configuration for {dataset.name} / {spec.name}; try --preset laptop")
     parameters = setting_parameters(
-        space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name, has_text=dataset.schema.has_text
+        space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name, dataset.schema
     )
     configuration = {"epochs": space.max_epochs} | starts(parameters, spec.name, space.method)[0] | overrides
     hyper = hyperparameters(spec.learner(), configuration, "--set")

@@ -55,6 +55,10 @@ class Schema(BaseModel, frozen=True):
     labelling: Labelling | None = None
 
     @property
+    def has_numbers(self) -> bool:
+        return any(column.kind in ("number", "vector", "sentence") for column in self.columns)
+
+    @property
     def has_text(self) -> bool:
         return any(column.kind.startswith("text") for column in self.columns)
 

@@ -13,6 +13,7 @@ import pandas as pd
 from pydantic import BaseModel
 from scipy import sparse
 
+from tune_hmc import pulse
 from tune_hmc.data.scripts import UNSPACED
 from tune_hmc.spaces.hyperparameters import Recipe
 
@@ -104,6 +105,7 @@ def _counted(rows: Iterator[Iterator[str]], known: dict[str, int] | None) -> tup
     numbers = {} if known is None else known
     indices, counts, ends = array("i"), array("f"), array("q", [0])
     for terms in rows:
+        pulse.beat()
         if known is None:
             tally = Counter(numbers.setdefault(term, len(numbers)) for term in terms)
         else:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import TypeAdapter, ValidationError
 
+from tune_hmc.data.dataset import Schema
 from tune_hmc.errors import InputError, explain
 from tune_hmc.learners.base import Learner
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
@@ -29,10 +30,10 @@ def check_space(space: Space, models: Iterable[ModelSpec], place: str) -> None:
 
 
 def setting_parameters(
-    space: Space, dataset: str, spec: ModelSpec, n_cells: int, place: str, *, has_text: bool = False
+    space: Space, dataset: str, spec: ModelSpec, n_cells: int, place: str, schema: Schema | None = None
 ) -> Parameters:
     """The shared domains, overridden by the model class's, then the model's section, then the setting's."""
-    learner = spec.learner()
+    learner, has_text = spec.learner(), bool(schema and schema.has_text)
     if not learner.trains:
         return {}
     try:
@@ -46,6 +47,8 @@ def setting_parameters(
         if name in used
     }
     parameters = shared | own | space.of_model(spec.name) | (space.of_setting(dataset, spec.name) or {})
+    if schema and not schema.has_numbers and not learner.has_epochs:
+        parameters.pop("scaling", None)  # in so small a space, many trials would differ in nothing else
     checked = _checked(parameters, learner, f"{place}, {spec.name}")
     return {name: domain.within_work(n_cells) for name, domain in checked.items() if has_text or name not in OF_TEXT}
 

@@ -9,7 +9,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from tune_hmc.learners import pulse
+from tune_hmc import pulse
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.examples import Examples, Inputs
 

@@ -162,8 +162,8 @@ def _setting(plan: Plan, dataset: str, model: ModelSpec, recorded: SettingEntry 
     space, place, size = plan.space, plan.space_name, _size(plan, dataset)
     if recorded and recorded.protocol.method == "tpe" and "method" not in space.model_fields_set:
         space = space.model_copy(update={"method": "tpe"})  # the default of format 1
-    has_text = dataset in plan.datasets and plan.datasets[dataset].schema.has_text
-    parameters = setting_parameters(space, dataset, model, size.train * size.labels, place, has_text=has_text)
+    schema = plan.datasets[dataset].schema if dataset in plan.datasets else None
+    parameters = setting_parameters(space, dataset, model, size.train * size.labels, place, schema)
     if space.folds > (n_rows := size.train + size.valid):
         raise InputError(f"{dataset}: its {n_rows} training and validation rows cannot make {space.folds} folds")
     varying = [name for name, domain in parameters.items() if not domain.is_fixed]

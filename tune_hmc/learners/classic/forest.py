@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 from scipy import sparse
 
+from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
 from tune_hmc.features.blocks import Features
 from tune_hmc.jit import kernel
-from tune_hmc.learners import pulse
 from tune_hmc.learners.classic.base import Arrays, ClassicLearner, Stored, for_scikit_learn, stored
 from tune_hmc.learners.examples import Examples
 from tune_hmc.spaces.hyperparameters import Hyperparameters
@@ -69,7 +69,7 @@ class Forest(ClassicLearner):
     Hyper, Model, link = ForestHyperparameters, Trees, "log"
     space = {
         "min_leaf": {"values": [1, 2, 3, 5, 10, 20], "start": [3, 1, 10]},
-        "feature_share": {"min": 0.02, "max": 1, "distribution": "log_uniform_values", "start": 0.3},
+        "feature_share": {"values": [0.03, 0.1, 0.3, 1], "start": 0.3},
         "scaling": "standard",
         "char_ngrams": 0,
         "max_terms": 4096,

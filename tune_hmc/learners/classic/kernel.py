@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
 from tune_hmc.features.blocks import Block, Features
-from tune_hmc.learners import pulse
 from tune_hmc.learners.classic.base import SCALINGS, Arrays, ClassicLearner, Stored, stored
 from tune_hmc.learners.examples import Examples
 from tune_hmc.spaces.hyperparameters import Hyperparameters
@@ -63,8 +63,8 @@ class Expansion(Stored):
 class Kernel(ClassicLearner):
     Hyper, Model, link = KernelHyperparameters, Expansion, "none"
     space = {
-        "alpha": {"min": 0.01, "max": 30, "distribution": "log_uniform_values", "start": [1, 0.1, 4]},
-        "gamma": {"min": 0.1, "max": 10, "distribution": "log_uniform_values", "start": [1, 2, 1]},
+        "alpha": {"values": [0.01, 0.03, 0.1, 0.3, 1, 2, 4, 10], "start": [1, 0.1, 4]},
+        "gamma": {"values": [0.125, 0.25, 0.5, 1, 2, 4, 8], "start": [1, 2, 1]},
         "scaling": SCALINGS,
         "max_terms": 500_000,
     }

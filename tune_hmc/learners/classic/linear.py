@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 from scipy import sparse
 
+from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
 from tune_hmc.features.blocks import Features
-from tune_hmc.learners import pulse
 from tune_hmc.learners.classic.base import SCALINGS, Arrays, ClassicLearner, Stored, for_scikit_learn, stored
 from tune_hmc.learners.examples import Examples
 from tune_hmc.spaces.hyperparameters import Hyperparameters
@@ -37,8 +37,8 @@ class Weights(Stored):
 class Linear(ClassicLearner):
     Hyper, Model = LinearHyperparameters, Weights
     space = {
-        "c": {"min": 1e-3, "max": 10, "distribution": "log_uniform_values", "start": [0.3, 0.03]},
-        "loss": {"values": ["squared_hinge", "logistic"], "start": ["squared_hinge", "logistic"]},
+        "c": {"values": [0.003, 0.01, 0.03, 0.1, 0.3, 1, 3], "start": [0.3, 0.03, 0.1]},
+        "loss": {"values": ["squared_hinge", "logistic"], "start": ["squared_hinge", "logistic", "logistic"]},
         "scaling": SCALINGS,
         "max_terms": 500_000,
     }

@@ -6,8 +6,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from tune_hmc import pulse
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.learners import pulse
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import random_state_kept
 from tune_hmc.learners.examples import Examples

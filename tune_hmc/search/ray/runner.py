@@ -8,8 +8,8 @@ from typing import Any
 import ray
 from ray import tune
 
+from tune_hmc import pulse
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.learners import pulse
 from tune_hmc.search.jobs import Outcome
 from tune_hmc.search.worker import work
 
