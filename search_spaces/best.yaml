@@ -8,7 +8,7 @@ suits:
   mbm: {text: false, max_work: 2e7}
 time_budget: 600
 trials: 40
-seeds: 2
+seeds: 1
 max_epochs: 60
 patience: 6
 

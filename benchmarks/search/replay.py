@@ -14,7 +14,6 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import StrMethodFormatter
 from portfolio import chosen
 from record import SETTINGS, SPACE, draw
 from studying import RANDOM_TRIALS, at, expected_best, seconds_to, steps
@@ -75,7 +74,8 @@ def plot(runs, path):
         axes.plot(RANDOM_TRIALS * shares, np.nanmedian(gaps, axis=0), color=colour, label=name)
     axes.axhline(0, color="#888888", linestyle=":")
     axes.set(xscale="log", ylim=(-3, 1), xlabel="CPU time, in random trials", ylabel="Best MAP, less the goal")
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.set_xticks(ticks := [3, 5, 10, 20, 50], ticks)
+    axes.minorticks_off()
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right")
     figure.savefig(path, metadata={"Date": None})

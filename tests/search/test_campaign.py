@@ -12,12 +12,14 @@ from tests.helpers import TEST_MODELS, TINY_SPACE, write_space
 from tune_hmc import InputError, RunError, load_results
 from tune_hmc.runs.history import History
 from tune_hmc.runs.record import Record, read_history
+from tune_hmc.search.campaign import Campaign
 from tune_hmc.search.cost import GIB
 from tune_hmc.search.jobs import Outcome
 from tune_hmc.search.plan import plan_for
 from tune_hmc.search.request import Request
 from tune_hmc.search.resources import Capacity, Node
 from tune_hmc.search.resuming import enter
+from tune_hmc.search.setting import Setting
 from tune_hmc.search.time_budget import TimeBudget
 
 
@@ -178,6 +180,19 @@ def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, mo
     assert read_history(tmp_path).status()["settings_finished"] == 4
     trials = Counter(job.model.name for job in jobs if job.kind == "trial")
     assert max(trials.values()) <= min(trials.values()) + 1
+
+
+def test_an_estimate_alone_ends_no_search(tmp_path, monkeypatch):
+    monkeypatch.setattr(Setting, "seconds", lambda self, *_: (1e5, 1e5) if self.model.name == "mvm" else (1, 1))
+    with closing(Record(tmp_path)) as record:
+        request = Request(preset="demo", datasets="digits", models="mvm,mlp")
+        enter(plan := plan_for(request, "demo", History()), record, History(), retry_failed=False)
+        budget = TimeBudget(time.monotonic() + 600)
+        campaign = Campaign(plan, read_history(tmp_path), record, request, Capacity([Node(2)]), print, budget)
+        slow, quick = iter(campaign.next_job, None)
+        campaign.finish(quick, Outcome(quick.entry(state="complete", seconds=1, epochs=1, best_epoch=1, score=1)))
+        following = campaign.next_job()
+    assert (slow.model.name, following.model.name, following.kind) == ("mvm", "mlp", "trial")
 
 
 def test_a_trial_that_was_cut_short_says_so_and_is_run_again(tmp_path):

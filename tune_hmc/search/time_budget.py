@@ -39,7 +39,9 @@ class TimeBudget:
         n_seeds = search.history.entry.n_seeds
         rounds_of_finals = math.ceil(n_seeds / slots)
         in_a_row = trial + final * rounds_of_finals
-        if search.n_started and needed(search.n_started + 1) > left * slots:
+        # An estimate may be off severalfold, and a search that has been ended stays so.
+        is_measured = all(other.trial_seconds for other in open_searches if other.running)
+        if search.n_started and is_measured and needed(search.n_started + 1) > left * slots:
             self._max_trials = min(self._max_trials, search.n_started)  # else the last ones would share what is left
         if search.n_started >= self._max_trials or (search.n_started and in_a_row > left):
             search.end_search()
