@@ -2,7 +2,7 @@
 
 python benchmarks/sampling.py [DATASET ...]
 
-The goal is 0.1 below the best of the second kind. Curves are means over the seeds. Each kind's epochs take turns, and
+The goal is 0.1 below the best of the second kind. The kinds' epochs take turns, with one seed, and
 every MAP is exact: a sketch is timed, but not believed.
 """
 
@@ -19,7 +19,7 @@ from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.mbm import MBM
 from tune_hmc.training.trial import SearchTrial, Validation
 
-EPOCHS, SEEDS = 30, range(2)
+EPOCHS = 30
 SHARED = {"hidden_dim": 500, "layers": 3, "input_dropout": 0.1, "row_weighting": 0.5, "averaging_epochs": 4}
 SHARED |= {"scaling": "robust", "weight_decay": 0.3}
 BOXES = {"lr": 2e-3, "layer_norm": True, "volume_temperature": 27, "label_init_scale": 0.3}
@@ -33,7 +33,7 @@ class WholeForward(MBM):
 
     def loss(self, features, truth):
         scores = self(features)
-        return self.mean_loss(self.log_loss(scores, truth) * self._drawn(scores.detach(), truth), truth)
+        return self.mean_loss(self.log_loss(scores, truth) * self.sampler.weights(scores.detach(), truth), truth)
 
 
 KINDS = {
@@ -43,10 +43,10 @@ KINDS = {
 }
 
 
-def epochs(dataset, learner, values, seed):
+def epochs(dataset, learner, values):
     """Each one's seconds and MAP."""
     hyper, cpu = learner.Hyper(**SHARED | values), torch.device("cpu")
-    trial = SearchTrial(dataset, learner, hyper, max_epochs=EPOCHS, patience=EPOCHS, device=cpu, seed=seed)
+    trial = SearchTrial(dataset, learner, hyper, max_epochs=EPOCHS, patience=EPOCHS, device=cpu)
     start = time.process_time()
     for score in trial:
         seconds = time.process_time() - start
@@ -62,8 +62,7 @@ def main():
     print(hardware())
     for name in sys.argv[1:] or ["cellcycle_go", "derisi_go", "spo_go", "cellcycle_fun", "diatoms"]:
         dataset = benchmark_data(name)
-        runs = [list(zip(*(epochs(dataset, *kind, seed) for kind in KINDS.values()), strict=True)) for seed in SEEDS]
-        seconds, maps = np.mean(runs, axis=0).T
+        seconds, maps = np.array(list(zip(*(epochs(dataset, *kind) for kind in KINDS.values()), strict=True))).T
         goal = maps[0].max() - 0.1
         for kind, spent, curve in zip(KINDS, seconds, maps, strict=True):
             n_epochs = np.argmax(curve >= goal) + 1

@@ -37,7 +37,7 @@ def trained(spec, seed=0, **values):
 
 def test_no_model_file_is_left_out_of_the_registry():
     files = {module.name for module in pkgutil.iter_modules(models.__path__)}
-    support = {"base", "box_estimates", "encoder", "links", "registry", "taxonomy_loss", "violation_control"}
+    support = {"base", "box_sampling", "encoder", "links", "registry", "taxonomy_loss", "violation_control"}
     assert files - support == {model.__module__.rpartition(".")[2] for model in MODELS.values()}
 
 

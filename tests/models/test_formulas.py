@@ -10,8 +10,8 @@ from tune_hmc import kernels, load_dataset
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.base import Task
+from tune_hmc.models.box_sampling import MIN_ESTIMATED_ROWS
 from tune_hmc.models.boxe import margin_terms
-from tune_hmc.models.mbm import MIN_ESTIMATED_ROWS
 from tune_hmc.models.registry import MODELS
 from tune_hmc.readers.builtin import make_dataset
 from tune_hmc.training.final import final_run

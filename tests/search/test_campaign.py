@@ -192,7 +192,8 @@ def test_an_estimate_alone_ends_no_search(tmp_path, monkeypatch):
         slow, quick = iter(campaign.next_job, None)
         campaign.finish(quick, Outcome(quick.entry(state="complete", seconds=1, epochs=1, best_epoch=1, score=1)))
         following = campaign.next_job()
-    assert (slow.model.name, following.model.name, following.kind) == ("mvm", "mlp", "trial")
+    assert (slow.model.name, following.kind) == ("mvm", "trial")
+    assert all(search.n_unasked for search in campaign.searches)
 
 
 def test_a_trial_that_was_cut_short_says_so_and_is_run_again(tmp_path):

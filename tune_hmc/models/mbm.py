@@ -1,6 +1,5 @@
 """The multi-label box model of Patel et al. (ICLR 2022), without and with the taxonomy loss."""
 
-import math
 from typing import Any
 
 import torch
@@ -10,17 +9,11 @@ from torch import Tensor, nn
 from tune_hmc import kernels
 from tune_hmc.kernels.reference import log_volume
 from tune_hmc.models.base import EmbeddingHyperparameters, EmbeddingModel, Task, log1mexp
-from tune_hmc.models.box_estimates import Boxes, estimated_scores, tangent_slopes
+from tune_hmc.models.box_sampling import NegativeSampler, sketched_scores
 from tune_hmc.models.encoder import encoder
 from tune_hmc.models.taxonomy_loss import TaxonomyHyperparameters, TaxonomyLoss
 from tune_hmc.models.violation_control import ViolationControl
 from tune_hmc.spaces.hyperparameters import MAX_TEMPERATURE, MIN_TEMPERATURE
-
-MIN_ESTIMATED_ROWS = 16  # fewer are scored sooner than estimated
-EXACT_ROWS, EXACT_SKETCHED_ROWS = 2, 16
-SLOPE_STEPS = 12
-MIN_CHANCE = 1e-3
-LIKELY = 0.005
 
 
 class BoxHyperparameters(EmbeddingHyperparameters):
@@ -54,8 +47,8 @@ class MBM(EmbeddingModel):
     def __init__(self, task: Task, hyper: BoxHyperparameters) -> None:
         super().__init__(task, hyper)
         self.temperature, self.width_lr_factor = hyper.temperature, hyper.width_lr_factor
-        self.sample_negatives_below = hyper.sample_negatives_below
-        self.sketches, self._steps = bool(hyper.sample_negatives_below), 0
+        self.sampler = NegativeSampler(hyper.sample_negatives_below) if hyper.sample_negatives_below else None
+        self.sketches = self.sampler is not None
         self.encoder = encoder(task, hyper)
         self.centre = nn.Parameter(hyper.label_init_scale * torch.rand(task.n_labels, hyper.hidden_dim))
         self.raw_half_width = nn.Parameter(torch.empty_like(self.centre).normal_(0.01, 0.005))
@@ -66,11 +59,8 @@ class MBM(EmbeddingModel):
 
     @torch.no_grad()
     def sketch(self, features: Tensor) -> Tensor:
-        """Exact for each row's likely labels, on which its average precision mostly rests."""
-        points, boxes = self.encoder(features), (self.centre, kernels.softplus(self.raw_half_width), self.temperature)
-        estimates = estimated_scores(points, boxes, tangent_slopes(points, boxes), EXACT_SKETCHED_ROWS)
-        wanted = estimates > math.log(LIKELY)
-        return torch.where(wanted, kernels.mbm_log_probability(points, *boxes, wanted), estimates)
+        boxes = self.centre, kernels.softplus(self.raw_half_width), self.temperature
+        return sketched_scores(self.encoder(features), boxes)
 
     def loss(self, features: Tensor, truth: Tensor) -> Tensor:
         return self._label_loss(features, truth, kernels.softplus(self.raw_half_width))[0]
@@ -78,36 +68,11 @@ class MBM(EmbeddingModel):
     def _label_loss(self, features: Tensor, truth: Tensor, half_width: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the scores of those rows that were scored whole."""
         points, boxes = self.encoder(features), (self.centre, half_width, self.temperature)
-        if self.sample_negatives_below and len(points) >= MIN_ESTIMATED_ROWS:
-            estimates = estimated_scores(points, boxes, self._recent_slopes(points, boxes), EXACT_ROWS)
-            whole, weights = estimates[:EXACT_ROWS], self._drawn(estimates, truth)
-            losses = self._weighted(kernels.mbm_log_probability(points, *boxes, weights > 0), truth, weights)
+        if self.sampler:
+            losses, scores = self.sampler.losses(points, boxes, truth, self.log_loss)
         else:
-            losses = self.log_loss(whole := kernels.mbm_log_probability(points, *boxes), truth)
-            losses = losses * self._drawn(whole.detach(), truth) if self.sample_negatives_below else losses
-        return self.mean_loss(losses, truth), whole
-
-    def _weighted(self, scores: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
-        """A CPU picks out the few cells that have a weight, and gives each row's mean. A GPU must keep its shapes."""
-        if not scores.is_cpu:
-            return self.log_loss(scores, truth) * weights
-        cells = weights.nonzero(as_tuple=True)
-        losses = self.log_loss(scores[cells], truth[cells]) * weights[cells]
-        return losses.new_zeros(len(scores)).index_add(0, cells[0], losses)[:, None] / scores.shape[1]
-
-    def _recent_slopes(self, points: Tensor, boxes: Boxes) -> Tensor:
-        """They change slowly. A GPU replays one step, so there each step has its own."""
-        if not points.is_cpu:
-            return tangent_slopes(points, boxes)
-        if self._steps % SLOPE_STEPS == 0:
-            self._slopes = tangent_slopes(points, boxes)
-        self._steps += 1
-        return self._slopes
-
-    def _drawn(self, estimates: Tensor, truth: Tensor) -> Tensor:
-        """A weight for each cell. Most are 0 and the mean is 1, so the loss is unbiased whatever the estimates."""
-        chance = (estimates.exp() / self.sample_negatives_below + truth).clamp(MIN_CHANCE, 1)
-        return (torch.rand_like(chance) < chance) / chance
+            losses = self.log_loss(scores := kernels.mbm_log_probability(points, *boxes), truth)
+        return self.mean_loss(losses, truth), scores
 
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
         return [

@@ -17,25 +17,15 @@ def update_blends(
     history = read_history(record.folder)
     for name, dataset in datasets.items():
         settings = [setting for setting in history.settings.values() if setting.entry.dataset == name]
-        candidates = {s.entry.model: found for s in settings if (found := _candidate(record, s))}
+        candidates = {setting: found for setting in settings if (found := _candidate(record, setting))}
         if len(candidates) < 2 or any(setting.entry.model.lower() == ENSEMBLE for setting in settings):
             continue
-        offered = {
-            s.entry.model: (s.winner_number, len(candidates[s.entry.model].seeds))
-            for s in settings
-            if s.entry.model in candidates
-        }
-        entry, folder = (
-            BlendEntry(dataset=name, offered=offered, max_members=max_members),
-            blend_folder(record.folder, name),
-        )
-        last = history.blends.get(name)
-        if (
-            last
-            and (last.offered, last.max_members) == (offered, max_members)
-            and (not last.members or read_files(folder))
-        ):
+        offered = {s.entry.model: (s.winner_number, len(candidate.seeds)) for s, candidate in candidates.items()}
+        folder, last = blend_folder(record.folder, name), history.blends.get(name)
+        is_current = last and (last.offered, last.max_members) == (offered, max_members)
+        if last and is_current and (not last.members or read_files(folder)):
             continue
+        entry = BlendEntry(dataset=name, offered=offered, max_members=max_members)
         protocol = next(setting.entry.protocol for setting in settings if setting.winner)
         if made := blend(dataset, protocol, list(candidates.values()), max_members):
             write_files(record.folder, folder, Key(0), files := made.predictor.files())

@@ -43,7 +43,7 @@ class TimeBudget:
         is_measured = all(other.trial_seconds for other in open_searches if other.running)
         if search.n_started and is_measured and needed(search.n_started + 1) > left * slots:
             self._max_trials = min(self._max_trials, search.n_started)  # else the last ones would share what is left
-        if search.n_started >= self._max_trials or (search.n_started and in_a_row > left):
+        if search.n_started >= self._max_trials or (search.trial_seconds and in_a_row > left):
             search.end_search()
             return
         # A trial's length bounds that of its final runs, so this also shortens those where time is very short.
