@@ -20,7 +20,7 @@ LOG2_E = tl.constexpr(1 / math.log(2))
 
 @triton.jit
 def _cubic(c: tl.constexpr, t: tl.tensor) -> tl.tensor:
-    return ((c[0] * t + c[1]) * t + c[2]) * t + c[3]
+    return ((t * c[0] + c[1]) * t + c[2]) * t + c[3]
 
 
 @triton.jit
@@ -58,7 +58,7 @@ def positive_part(x: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def soft_ramp(x: tl.tensor) -> tl.tensor:
-    return positive_part(x) + BETA * _softplus_tail(tl.abs(x) * (1 / BETA))
+    return positive_part(x) + _softplus_tail(tl.abs(x) * (1 / BETA)) * BETA
 
 
 @triton.jit

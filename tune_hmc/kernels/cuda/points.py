@@ -100,7 +100,7 @@ def forward(
         scores, _ = _sum_terms(x, c, s, per_temperature, width, "boxe", DIMS)
     else:
         scores, n_near = _sum_terms(x, c, s, per_temperature, width, "hard", DIMS)
-        needs_mending = n_near * (MOST_GAP * per_temperature) > -NEGLIGIBLE * scores
+        needs_mending = n_near * (per_temperature * MOST_GAP) > -scores * NEGLIGIBLE
         if tl.max(needs_mending.to(tl.int32)):
             mended, _ = _sum_terms(x, c, s, per_temperature, width, "soft", DIMS)
             scores = tl.where(needs_mending, mended, scores)  # so that no row's score depends on its neighbours

@@ -30,7 +30,7 @@ class Weights(Stored):
         self._weights = self._block("weights")
 
     def scores(self, features: Features) -> NDArray[Any]:
-        product = features.matrix() @ self._weights
+        product = for_scikit_learn(features.matrix()) @ self._weights  # or else SciPy widens all the weights' indices
         return np.asarray((product if isinstance(product, np.ndarray) else product.toarray()) + self._arrays["bias"])
 
 
