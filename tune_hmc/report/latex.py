@@ -1,6 +1,7 @@
 """Tables in LaTeX, cut into parts that each fit a page at a legible size. They need only booktabs and graphicx."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -74,7 +75,7 @@ def _width(table: ReportTable, columns: range | list[int]) -> float:
 
 def _float(table: ReportTable, columns: list[int], number: int) -> str:
     def cell(cell: Cell) -> str:
-        text = rf"\textbf{{{_escaped(cell.text)}}}" if cell.is_best else _escaped(cell.text)
+        text = rf"\textbf{{{_wrapped(cell.text)}}}" if cell.is_best else _wrapped(cell.text)
         return text + _escaped(cell.mark) + (rf"\,{{\scriptsize {_escaped(cell.aside)}}}" if cell.aside else "")
 
     def kind(column: int) -> str:
@@ -82,7 +83,7 @@ def _float(table: ReportTable, columns: list[int], number: int) -> str:
             return f"p{{{CHARACTER * WRAPPED_CHARACTERS:g}pt}}"
         return "l" if column < table.n_label_columns else "r"
 
-    lines = [" & ".join(_escaped(table.header[column]) for column in columns) + r" \\", r"\midrule"]
+    lines = [" & ".join(_wrapped(table.header[column]) for column in columns) + r" \\", r"\midrule"]
     for position, row in enumerate(table.rows):
         lines += [r"\addlinespace"] if position and table.is_grouped and row[0].text else []
         lines.append(" & ".join(cell(row[column]) for column in columns) + r" \\")
@@ -91,7 +92,7 @@ def _float(table: ReportTable, columns: list[int], number: int) -> str:
         [
             r"\begin{table}[!htbp]",
             rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP / 2}pt}}",
-            rf"\caption{{{_escaped(caption, breaks=False)}}}",
+            rf"\caption{{{_escaped(caption)}}}",
             rf"\label{{tab:{table.name}{f':{number + 1}' if number else ''}}}",
             rf"\sbox0{{\begin{{tabular}}{{@{{}}{''.join(map(kind, columns))}@{{}}}}",
             r"\toprule",
@@ -107,9 +108,12 @@ def _float(table: ReportTable, columns: list[int], number: int) -> str:
     )
 
 
-def _escaped(text: str, *, breaks: bool = True) -> str:
-    """A long name may have no space to break at."""
-    step = 8 if breaks and len(text) > WRAPPED_CHARACTERS else len(text) + 1
-    return r"\hspace{0pt plus 3em}".join(
-        text[start : start + step].translate(_ESCAPES) for start in range(0, len(text), step)
-    )
+def _escaped(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def _wrapped(text: str) -> str:
+    """Ragged, and with places to break a long name that has no space."""
+    if len(text) <= WRAPPED_CHARACTERS:
+        return _escaped(text)
+    return r"\rightskip0pt plus 1fil\relax " + r"\allowbreak{}".join(map(_escaped, re.findall(r"\S{1,14}\s*", text)))
