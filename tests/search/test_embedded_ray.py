@@ -18,6 +18,8 @@ from tests.helpers import TEST_MODELS, TINY_SPACE, finish, n_trials, run, start,
 from tune_hmc import load_results
 from tune_hmc.runs.record import read_history
 
+pytestmark = pytest.mark.slow
+
 
 def survivors(processes):
     def is_alive(process):
@@ -161,7 +163,6 @@ from ray._private import node, ray_constants, worker
 from tune_hmc import run_search
 from tune_hmc.search.ray.connection import keep_ray_on_loopback
 
-pytestmark = pytest.mark.slow
 def state():
     levels = [logging.getLogger(name).level for name in ("ray", "ray.tune", "ray.train")]
     switches = node.Node.start_api_server, ray_constants.ENABLE_RAY_CLUSTER, worker._worker_logs_enabled
