@@ -87,7 +87,7 @@ def progress(results: Results) -> Picture | None:
     figure, (axes,) = panels([""], "Trials", f"{results.history.objective} still to gain")
     figure.set_size_inches(5.5, 3.8)
     for model, gap in means.items():
-        axes.plot(gap, **look(model, results.models) | {"markevery": 0.15})
+        axes.plot(gap, markevery=0.15, **look(model, results.models))
     axes.set_yscale("symlog", linthresh=0.1, linscale=0.5)
     axes.set_ylim(0, max(0.15, 1.3 * means.max(axis=None)))
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))

@@ -85,12 +85,16 @@ class Study:
     def _candidates(self, proposal: int, seed: int) -> Iterator[Configuration]:
         """`auto`'s, in the order of its preference. What has won elsewhere opens, and then takes turns with TPE."""
         parameters = self._setting.parameters
+        samples = self._samples(proposal, TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS))
         yield from self._starts[proposal : proposal + 1]
         if proposal < RANDOM_TRIALS or proposal % 2:
             learnt = portfolio.learnt(self._setting.model)
             pairs = learnt[:OPENING], *zip_longest(self._siblings_winners(), learnt[OPENING:])
-            yield from (portfolio.nearest(known, parameters) for known in chain(*pairs) if known is not None)
-        yield from islice(self._samples(proposal, TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)), REDRAWS)
+            for known in filter(None, chain(*pairs)):
+                part = portfolio.nearest(known, {name: parameters[name] for name in parameters.keys() & known})
+                if not any(part.items() <= tried.items() for tried in self._tried.values()):
+                    yield next(samples) | part  # TPE chooses what it says nothing of, such as a model's own
+        yield from islice(samples, REDRAWS)
         yield from (grid_point(parameters, number) for number in range(n_points(parameters)))
         yield from self._samples(proposal, RandomSampler(seed))
 
