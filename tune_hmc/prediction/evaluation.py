@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import torch
 
-from tune_hmc.data.dataset import Split
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.errors import level_errors
 from tune_hmc.metrics.rare_labels import rare_label_metrics
@@ -31,17 +30,9 @@ class Evaluation:
 def evaluate_file(predictor: "Predictor", path: Path, label_column: str | None = None) -> Evaluation:
     manifest, taxonomy = predictor.manifest, predictor.taxonomy
     split, unknown = read_labelled_rows(path, manifest.columns, taxonomy, label_column)
-    chunks, hierarchy = _chunks(predictor, split), Hierarchy(taxonomy)
+    chunks, hierarchy = predictor.scored(split), Hierarchy(taxonomy)
     metrics = judge(chunks, predictor.meaning, hierarchy, manifest.threshold, manifest.decisions)
     if frequencies := manifest.members[0].label_frequencies:
         metrics |= rare_label_metrics(chunks, torch.tensor(frequencies))
     labels = predictor.label_errors(chunks, split.labels)
     return Evaluation(metrics, labels, level_errors(labels), unknown, len(split))
-
-
-def _chunks(predictor: "Predictor", split: Split) -> list[tuple[torch.Tensor, torch.Tensor]]:
-    chunks, start = [], 0
-    for scores in predictor.raw_chunks(split.features):
-        chunks.append((scores, torch.from_numpy(split.labels[start : start + len(scores)].toarray())))
-        start += len(scores)
-    return chunks

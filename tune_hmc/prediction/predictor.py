@@ -12,6 +12,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from tune_hmc.data.dataset import Split
 from tune_hmc.errors import InputError
 from tune_hmc.features.encoders import Category
 from tune_hmc.files import reading
@@ -104,6 +105,14 @@ class Predictor:
     def raw_chunks(self, features: pd.DataFrame) -> Iterator[Tensor]:
         step = chunk_rows(len(self.taxonomy))
         return (self.raw_scores(features.iloc[start : start + step]) for start in range(0, max(1, len(features)), step))
+
+    def scored(self, split: Split) -> Chunks:
+        """Its raw scores beside its truth."""
+        chunks, start = [], 0
+        for scores in self.raw_chunks(split.features):
+            chunks.append((scores, torch.from_numpy(split.labels[start : start + len(scores)].toarray())))
+            start += len(scores)
+        return chunks
 
     def decided(self, scores: Tensor, *, coherent: bool = True) -> Tensor:
         decided = self.meaning.decision_scores(scores)

@@ -14,7 +14,6 @@ from tune_hmc.learners.examples import chunk_rows
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.objectives import objective_score, threshold_for
 from tune_hmc.metrics.precision import Chunks
-from tune_hmc.models.links import Linked
 from tune_hmc.prediction.decisions import decide
 from tune_hmc.prediction.ensemble import Mean, combined, vote
 from tune_hmc.prediction.judging import judge
@@ -45,7 +44,7 @@ def blend(dataset: Dataset, protocol: Protocol, candidates: Sequence[Candidate],
     hierarchy, mean, step = Hierarchy(dataset.taxonomy), Mean("log"), chunk_rows(len(dataset.taxonomy))
     truth = torch.from_numpy(held_out_labels(dataset, protocol.folds).toarray())
 
-    def chunks(scores: Tensor, truth: Tensor = truth) -> Chunks:
+    def chunks(scores: Tensor) -> Chunks:
         return list(zip(scores.split(step), truth.split(step), strict=True))
 
     def score(numbers: list[int]) -> float:
@@ -75,9 +74,7 @@ def blend(dataset: Dataset, protocol: Protocol, candidates: Sequence[Candidate],
     predictor = Predictor(manifest, [part.members[0] for part in parts], CPU)
 
     start = time.perf_counter()
-    tested = chunks(
-        torch.cat(list(predictor.raw_chunks(dataset.test.features))), torch.from_numpy(dataset.test.labels.toarray())
-    )
+    tested = predictor.scored(dataset.test)
     speed = {"rows_per_second": len(dataset.test) / (time.perf_counter() - start)}
     metrics = judge(tested, mean, hierarchy, threshold, decisions)
     return Blend(predictor, max(scores), metrics, in_use(predictor, tested, dataset) | speed)
@@ -86,6 +83,5 @@ def blend(dataset: Dataset, protocol: Protocol, candidates: Sequence[Candidate],
 def _validation_vote(candidate: Candidate) -> Tensor | None:
     """None for a model that has no probabilities."""
     first = Predictor.from_files(candidate.seeds[0])
-    meaning: Linked = first.meaning
     scores = safetensors.torch.load(candidate.validation[VALIDATION])["scores"]
-    return vote(scores, meaning, first.manifest.decisions.calibration) if first.gives_probabilities else None
+    return vote(scores, first.meaning, first.manifest.decisions.calibration) if first.gives_probabilities else None
