@@ -64,6 +64,20 @@ def test_the_ensemble_is_served_where_it_wins_and_stays_out_of_the_ranks(data):
     assert 100 * found == pytest.approx(blend.metrics["map"], abs=1e-3)
 
 
+def test_the_ensemble_is_coherent_as_it_is_scored(data):
+    history = read_history(data / "run")
+    assert history.blends["d"].metrics["cv"] == 0
+    assert history.settings["d", "kernel"].results[0].metrics["cv"] > 0
+
+
+def test_too_many_validation_scores_are_named_as_the_cause(data, tmp_path, monkeypatch, capsys):
+    for module in "worker", "blending":
+        monkeypatch.setattr(f"tune_hmc.search.{module}.MAX_KEPT_SCORES", 100)
+    search(tmp_path, data, models=["linear", "kernel"], seeds=1)
+    assert "d gets no ensemble: its validation rows × labels are more than 100." in capsys.readouterr().out
+    assert not list(tmp_path.rglob("validation.safetensors"))
+
+
 def test_it_is_bounded_remade_and_never_stale(data, tmp_path):
     folder = shutil.copytree(data / "run", tmp_path / "run")
     assert not search(folder, data, ensemble_size=2)

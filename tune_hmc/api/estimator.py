@@ -18,7 +18,7 @@ from tune_hmc.data.dataset import Column, Dataset, Schema, Split
 from tune_hmc.data.sparse_rows import as_column
 from tune_hmc.data.splitting import hold_out
 from tune_hmc.errors import InputError
-from tune_hmc.learners.device import default_device, random_state_kept
+from tune_hmc.learners.device import CPU, default_device, random_state_kept
 from tune_hmc.learners.parameters import hyperparameters, setting_parameters
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.prediction.manifest import Manifest
@@ -107,12 +107,12 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         for _ in trial:
             if trial.best_epoch == trial.epochs:
                 state = {name: tensor.to("cpu", copy=True) for name, tensor in trial.latest[0].state().items()}
-        best, cpu = trial.best(), torch.device("cpu")
-        fitted = spec.learner().restore(state, data.training.task(dataset.taxonomy), hyper, seed, cpu)
+        best = trial.best()
+        fitted = spec.learner().restore(state, data.training.task(dataset.taxonomy), hyper, seed, CPU)
         self.best_epoch_, self.threshold_ = best.best_epoch, np.inf if best.threshold is None else best.threshold
         self._spec = spec
         self._predictor = Predictor(
-            Manifest.of(dataset, data.member(spec, hyper, seed), best.threshold, trial.decisions()), [fitted], cpu
+            Manifest.of(dataset, data.member(spec, hyper, seed), best.threshold, trial.decisions()), [fitted], CPU
         )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.models.links import Link, Linked
 from tune_hmc.prediction.calibration import calibrated_logits
 from tune_hmc.runs.entries import Calibration
@@ -31,3 +32,8 @@ def combined(votes: Sequence[Tensor], link: Link) -> Tensor:
     for scores in votes[1:]:
         total = total + scores if link == "none" else torch.logaddexp(total, scores.double())
     return (total / len(votes) if link == "none" else total - math.log(len(votes))).float()
+
+
+def coherent_mean(votes: Sequence[Tensor], hierarchy: Hierarchy) -> Tensor:
+    """Of a dataset's ensemble. On validation, raising the ancestors ranks better than lowering the descendants."""
+    return hierarchy.max_of_descendants(combined(votes, "log"))

@@ -25,7 +25,7 @@ from tune_hmc.metrics.errors import label_errors
 from tune_hmc.metrics.precision import Chunks
 from tune_hmc.models.links import Linked
 from tune_hmc.prediction.decisions import margins, probabilities
-from tune_hmc.prediction.ensemble import Mean, combined, vote
+from tune_hmc.prediction.ensemble import Mean, coherent_mean, vote
 from tune_hmc.prediction.evaluation import Evaluation, evaluate_file
 from tune_hmc.prediction.manifest import MANIFEST, Manifest
 from tune_hmc.prediction.restoring import restore
@@ -100,7 +100,8 @@ class Predictor:
         ]
         if len(scores) == 1:
             return scores[0]
-        return combined(list(map(vote, scores, self.members, (member.calibration for member in members))), "log")
+        votes = list(map(vote, scores, self.members, (member.calibration for member in members)))
+        return coherent_mean(votes, self._hierarchy)
 
     def raw_chunks(self, features: pd.DataFrame) -> Iterator[Tensor]:
         step = chunk_rows(len(self.taxonomy))

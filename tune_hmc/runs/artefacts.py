@@ -17,6 +17,7 @@ from tune_hmc.runs.history import SettingHistory
 Files = dict[str, bytes]
 INDEX, VALIDATION = "artefact.json", "validation.safetensors"
 BLENDED_SEEDS = 3  # whose predictors are kept for a dataset's ensemble
+MAX_KEPT_SCORES = 2**25  # of a trial's validation rows × labels
 
 
 class Key(NamedTuple):

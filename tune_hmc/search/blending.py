@@ -2,13 +2,23 @@
 
 import shutil
 from collections.abc import Callable, Mapping
+from math import prod
 
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.runs.artefacts import BLENDED_SEEDS, Artefacts, Key, blend_folder, read_files, write_files
+from tune_hmc.runs.artefacts import (
+    BLENDED_SEEDS,
+    MAX_KEPT_SCORES,
+    Artefacts,
+    Key,
+    blend_folder,
+    read_files,
+    write_files,
+)
 from tune_hmc.runs.entries import ENSEMBLE, BlendEntry
 from tune_hmc.runs.history import SettingHistory
 from tune_hmc.runs.record import Record, read_history
 from tune_hmc.training.blend import Candidate, blend
+from tune_hmc.training.phases import held_out_labels
 
 
 def update_blends(
@@ -17,8 +27,15 @@ def update_blends(
     history = read_history(record.folder)
     for name, dataset in datasets.items():
         settings = [setting for setting in history.settings.values() if setting.entry.dataset == name]
-        candidates = {setting: found for setting in settings if (found := _candidate(record, setting))}
-        if len(candidates) < 2 or any(setting.entry.model.lower() == ENSEMBLE for setting in settings):
+        winners = [setting for setting in settings if setting.winner and setting.results]
+        if len(winners) < 2 or any(setting.entry.model.lower() == ENSEMBLE for setting in settings):
+            continue
+        protocol = winners[0].entry.protocol
+        if max_members > 1 and prod(held_out_labels(dataset, protocol.folds).shape) > MAX_KEPT_SCORES:
+            say(f"{name} gets no ensemble: its validation rows × labels are more than {MAX_KEPT_SCORES:,}.")
+            continue
+        candidates = {setting: found for setting in winners if (found := _candidate(record, setting))}
+        if len(candidates) < 2:
             continue
         offered = {s.entry.model: (s.winner_number, len(candidate.seeds)) for s, candidate in candidates.items()}
         folder, last = blend_folder(record.folder, name), history.blends.get(name)
@@ -26,7 +43,6 @@ def update_blends(
         if last and is_current and (not last.members or read_files(folder)):
             continue
         entry = BlendEntry(dataset=name, offered=offered, max_members=max_members)
-        protocol = next(setting.entry.protocol for setting in settings if setting.winner)
         if made := blend(dataset, protocol, list(candidates.values()), max_members):
             write_files(record.folder, folder, Key(0), files := made.predictor.files())
             entry.members = [(member.model, member.seed) for member in made.predictor.manifest.members]
@@ -40,9 +56,9 @@ def update_blends(
 
 def _candidate(record: Record, setting: SettingHistory) -> Candidate | None:
     """Never a user's own model, whose code an ensemble could not carry."""
-    if setting.entry.model_code or not setting.winner:
+    if setting.entry.model_code:
         return None
-    artefacts, trial = Artefacts(record.folder, setting), setting.winner.trial
+    artefacts, trial = Artefacts(record.folder, setting), setting.winner_number
     seeds = [files for seed in range(BLENDED_SEEDS) if (files := artefacts.read(Key(trial, seed)))]
     validation = artefacts.read(Key(trial)) if seeds else None
     return Candidate(validation, seeds) if validation else None

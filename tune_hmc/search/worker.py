@@ -18,8 +18,9 @@ import torch
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import first_line
 from tune_hmc.learners.base import DivergedError
+from tune_hmc.learners.device import CPU
 from tune_hmc.prediction.predictor import saved_tensors
-from tune_hmc.runs.artefacts import VALIDATION
+from tune_hmc.runs.artefacts import MAX_KEPT_SCORES, VALIDATION
 from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.search.cost import CUDA_CONTEXT_BYTES
 from tune_hmc.search.jobs import EnsembleJob, FinalJob, Job, Outcome, State, TrialJob
@@ -27,7 +28,6 @@ from tune_hmc.spaces.hyperparameters import Hyperparameters
 from tune_hmc.training.final import UnfaithfulError, final_run, score_ensemble
 from tune_hmc.training.trial import SearchTrial
 
-MAX_KEPT_SCORES = 2**25
 # As torch, its libraries, Triton and the driver word their errors.
 _CARD_ERROR = re.compile(r"CUDA (\w+ )?(error|driver)|cuDNN error|Error \[CUDA]|NVIDIA driver|No CUDA GPUs")
 
@@ -108,10 +108,10 @@ def _final(job: FinalJob, dataset: Dataset, hyper: Hyperparameters, device: torc
 def _claim_device(job: Job) -> torch.device:
     torch.set_num_threads(job.cpus)
     if not job.gpu_share:
-        return torch.device("cpu")
+        return CPU
     if not torch.cuda.device_count():
         warnings.warn("A worker has a share of a GPU that its torch cannot use, and trains on the CPU.", stacklevel=1)
-        return torch.device("cpu")
+        return CPU
     gc.collect()  # the last job's model may hang in a reference cycle
     torch.cuda.empty_cache()
     # Ray's shares are only bookkeeping. This limit is what keeps a trial from starving its neighbours.

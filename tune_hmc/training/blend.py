@@ -15,7 +15,7 @@ from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.objectives import objective_score, threshold_for
 from tune_hmc.metrics.precision import Chunks
 from tune_hmc.prediction.decisions import decide
-from tune_hmc.prediction.ensemble import Mean, combined, vote
+from tune_hmc.prediction.ensemble import Mean, coherent_mean, vote
 from tune_hmc.prediction.judging import judge
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.runs.artefacts import VALIDATION, Files
@@ -44,12 +44,12 @@ def blend(dataset: Dataset, protocol: Protocol, candidates: Sequence[Candidate],
     hierarchy, mean, step = Hierarchy(dataset.taxonomy), Mean("log"), chunk_rows(len(dataset.taxonomy))
     truth = torch.from_numpy(held_out_labels(dataset, protocol.folds).toarray())
 
-    def chunks(scores: Tensor) -> Chunks:
-        return list(zip(scores.split(step), truth.split(step), strict=True))
+    def mixed(numbers: list[int]) -> Chunks:
+        by_chunk = zip(truth.split(step), *(votes[number].split(step) for number in numbers), strict=True)
+        return [(coherent_mean(scores, hierarchy), true) for true, *scores in by_chunk]
 
     def score(numbers: list[int]) -> float:
-        mixed = chunks(combined([votes[number] for number in numbers], "log"))
-        return objective_score(protocol.objective, mixed, hierarchy, mean.decision_scores)
+        return objective_score(protocol.objective, mixed(numbers), hierarchy, mean.decision_scores)
 
     votes = {number: found for number, each in enumerate(candidates) if (found := _validation_vote(each)) is not None}
     # Greedily to the end, since a model that does not help two others may help three.
@@ -64,7 +64,7 @@ def blend(dataset: Dataset, protocol: Protocol, candidates: Sequence[Candidate],
     parts = [Predictor.from_files(files) for number in chosen for files in candidates[number].seeds[:n_seeds]]
     if len(parts) < 2:
         return None
-    validation = chunks(combined([votes[number] for number in chosen], "log"))
+    validation = mixed(chosen)
     threshold = threshold_for(protocol.objective, validation, hierarchy)
     members = [
         p.manifest.members[0].model_copy(update={"calibration": p.manifest.decisions.calibration}) for p in parts
