@@ -37,7 +37,7 @@ for_text:
   dropout: {min: 0, max: 0.6, start: 0.3}
   input_dropout: {min: 0, max: 0.6, start: 0.3}
   averaging_epochs: 1
-  batch_size: {values: [32, 256], start: 256}
+  batch_size: {values: [128, 256], start: 256}
   hidden_dim: 256
   lr: {min: 1e-3, max: 1e-2, distribution: log_uniform_values, start: 3e-3}
 

@@ -45,7 +45,7 @@ per_model:
   mbm-t:
     taxonomy_weight: {value: 1e-7}  # steered, not searched: MAP alone would choose too little
     weight_at_pairs: {value: 1000}
-    target_cv: {value: 0.15}
+    target_cv: {value: 0.08}
     containment_margin: {value: 0.06}
     label_sample_percent: {value: 100}
     max_sampled_pairs: {value: 3000}

@@ -4,9 +4,9 @@ models: [paper]
 trials: 10
 max_work: 6.5e6
 seeds: 3
-max_epochs: 40
-patience: 6
-rungs: [15]
+max_epochs: 120
+patience: 12
+rungs: [15, 40]
 reduction_factor: 2
 
 # Every study begins with three unlike configurations: the columns of `start`.
@@ -14,12 +14,12 @@ parameters:
   batch_size: {value: 64}
   lr: {min: 1.5e-3, max: 1e-2, distribution: log_uniform_values, start: [6e-3, 4e-3, 3e-3]}
   weight_decay: {min: 0.03, max: 0.8, distribution: log_uniform_values, start: [0.4, 0.4, 0.1]}
-  hidden_dim: {values: [128, 256, 512], start: 256, max_work: 2e9}
+  hidden_dim: {values: [128, 256, 512], start: [256, 256, 512], max_work: 2e9}
   layers: {values: [2, 3], start: [2, 3, 2]}
   activation: {values: [softplus, gelu], start: [gelu, softplus, softplus]}
   layer_norm: {values: [false, true], start: [false, false, true]}
   dropout: {min: 0, max: 0.4, start: [0.3, 0.1, 0.2]}
-  input_dropout: {min: 0, max: 0.3, start: [0.2, 0.1, 0.1]}
+  input_dropout: {min: 0, max: 0.35, start: [0.2, 0.1, 0.1]}
   scaling: {values: [robust, quantile], start: [robust, robust, quantile]}
   row_weighting: {value: 0.5}
   averaging_epochs: {value: 4}
@@ -44,7 +44,7 @@ per_model:
     activation: {value: softplus}
     layer_norm: {values: [false, true], start: [true, false, true]}
     dropout: {value: 0}
-    input_dropout: {min: 0, max: 0.2, start: [0.1, 0, 0.1]}
+    input_dropout: {min: 0, max: 0.35, start: [0.2, 0, 0.1]}
     scaling: {values: [standard, robust, quantile], start: [robust, standard, quantile]}
     volume_temperature: {min: 4, max: 12, distribution: log_uniform_values, start: [7, 9, 5]}
     temperature_at_width: {value: 128}
@@ -66,7 +66,7 @@ per_model:
   mbm-t:
     taxonomy_weight: {value: 1e-7}  # steered, not searched: MAP alone would choose too little
     weight_at_pairs: {value: 1000}
-    target_cv: {value: 0.15}
+    target_cv: {value: 0.08}
     containment_margin: {value: 0.06}
     label_sample_percent: {value: 100}
     max_sampled_pairs: {value: 3000}
@@ -75,8 +75,7 @@ per_model:
     weight_at_pairs: {value: 1000}
   mvm-t:
     taxonomy_weight: {min: 1e-7, max: 1e-3, distribution: log_uniform_values, start: 1e-6}
-  hmcn-f:  # it has a layer for every level
-    hidden_dim: {values: [64, 128, 256], start: 128, max_work: 5e8}
-    layers: {value: 1}
+  hmcn-f:
+    layers: {value: 1}  # it has one for every level
     layer_norm: {value: true}
     dropout: {min: 0.1, max: 0.6, start: [0.4, 0.2, 0.3]}

@@ -12,7 +12,7 @@ from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import default_device
 from tune_hmc.learners.parameters import check_space, hyperparameters, setting_parameters
 from tune_hmc.learners.registry import ModelSpec, resolve_models
-from tune_hmc.spaces.hyperparameters import Configuration
+from tune_hmc.spaces.hyperparameters import Configuration, Hyperparameters
 from tune_hmc.spaces.portfolio import starts
 from tune_hmc.spaces.space import load_preset, load_space
 from tune_hmc.training.final import final_run
@@ -42,7 +42,9 @@ def train(
     parameters = setting_parameters(
         space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name, dataset.schema
     )
-    configuration = {"epochs": space.max_epochs} | starts(parameters, spec.name, space.method)[0] | overrides
+    # A preset's limit is for trials, which stop early.
+    epochs = space.max_epochs if space_file else min(space.max_epochs, Hyperparameters().epochs)
+    configuration = {"epochs": epochs} | starts(parameters, spec.name, space.method)[0] | overrides
     hyper = hyperparameters(spec.learner(), configuration, "--set")
     torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))  # torch overlooks a container's quota
     try:

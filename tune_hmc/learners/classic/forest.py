@@ -68,8 +68,8 @@ class Trees(Stored):
 class Forest(ClassicLearner):
     Hyper, Model, link = ForestHyperparameters, Trees, "log"
     space = {
-        "min_leaf": {"values": [1, 2, 3, 5, 10, 20], "start": [3, 1, 10]},
-        "feature_share": {"values": [0.03, 0.1, 0.3, 1], "start": 0.3},
+        "min_leaf": {"values": [1, 2, 3, 5, 10, 20], "start": [3, 10, 1]},
+        "feature_share": {"values": [0.03, 0.1, 0.3, 1], "start": [0.3, 1, 0.3]},
         "scaling": "standard",
         "char_ngrams": 0,
         "max_terms": 4096,

@@ -63,7 +63,7 @@ class Expansion(Stored):
 class Kernel(ClassicLearner):
     Hyper, Model, link = KernelHyperparameters, Expansion, "none"
     space = {
-        "alpha": {"values": [0.01, 0.03, 0.1, 0.3, 1, 2, 4, 10], "start": [1, 0.1, 4]},
+        "alpha": {"values": [0.01, 0.03, 0.1, 0.3, 1, 2, 4, 10], "start": [1, 0.03, 4]},
         "gamma": {"values": [0.125, 0.25, 0.5, 1, 2, 4, 8], "start": [1, 2, 1]},
         "scaling": SCALINGS,
         "max_terms": 500_000,
