@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -163,8 +164,9 @@ def test_relations_mark_what_the_taxonomy_lacks(run_folder):
     assert run("relations", run_folder)[0].startswith("parent,child,probability,in_taxonomy\n")
 
 
-def test_sentence_embeddings_label_words_that_training_never_saw(tmp_path):
+def test_sentence_embeddings_label_words_that_training_never_saw(tmp_path, monkeypatch):
     pytest.importorskip("sentence_transformers", reason="needs the `text` extra, and downloads its default model")
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
     words = {"Animal/Bird": "robin owl crow duck", "Animal/Fish": "trout cod carp tuna", "Tool": "saw drill axe pliers"}
     rows = [
         {"note": f"a {size} {colour} {word}", "tags": tags}
@@ -181,3 +183,23 @@ def test_sentence_embeddings_label_words_that_training_never_saw(tmp_path):
     predictor = load_predictor(tmp_path / "run")
     assert list(predictor.predict(new)) == [["Animal", "Animal/Bird"], ["Animal", "Animal/Fish"], ["Tool"]]
     assert predictor.scores(new[:0]).shape == (0, 4)
+
+
+def test_a_dataset_is_embedded_once_and_new_rows_are_not_kept(tmp_path, monkeypatch):
+    encoded = []
+
+    def encode(texts, **_):
+        encoded.extend(texts)
+        return [[len(text), text.count("o")] for text in texts]
+
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr("tune_hmc.readers.vectors._encoder", lambda model: SimpleNamespace(encode=encode))
+    notes = pd.DataFrame({"note": [f"a n{'o' * n}te of mine" for n in range(40)], "tags": ["a/b", "a/c"] * 20})
+    notes.to_csv(tmp_path / "notes.csv", index=False)
+    source = {"name": "notes", "train": tmp_path / "notes.csv", "label_column": "tags", "text_features": "both"}
+    for trials in 1, 2:
+        drive(tmp_path / "run", datasets=[source], trials=trials, seeds=1)
+    assert encoded == list(notes["note"])
+    load_predictor(tmp_path / "run").predict(notes[:5])
+    assert len(encoded) == 45
+    assert len(list((tmp_path / "cache/sentences").iterdir())) == 1

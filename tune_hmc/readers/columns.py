@@ -17,7 +17,7 @@ from tune_hmc.errors import InputError
 from tune_hmc.readers.numbers import LARGEST, decimal_mark, is_missing, looks_dressed, looks_numeric, read_numbers
 from tune_hmc.readers.spec import DatasetSpec
 from tune_hmc.readers.table import Table, is_unnamed
-from tune_hmc.readers.vectors import as_vector, embedded, read_vectors
+from tune_hmc.readers.vectors import as_vector, embedded, embedded_once, read_vectors
 
 _ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|guid|key|sku|index))$|^(?i:id)[\s_.-]|[a-z](Id|ID)$")
 _WORDS = re.compile(rf"\w\W*\s\W*\w|[{UNSPACED}]{{4}}")
@@ -126,7 +126,7 @@ def _repeats_with_its_row(table: Table, name: str, features: list[str]) -> bool:
     )
 
 
-def typed_features(table: Table, schema: Schema) -> pd.DataFrame:
+def typed_features(table: Table, schema: Schema, *, is_dataset: bool = False) -> pd.DataFrame:
     if (numbers := _as_they_are(table, schema)) is not None:
         return numbers
     features: dict[str, Any] = {}
@@ -141,7 +141,7 @@ def typed_features(table: Table, schema: Schema) -> pd.DataFrame:
         elif column.kind != "sentence":
             features[name] = table.texts(name).to_numpy()
         if schema.sentence_model and "sentence" in column.kind:
-            vectors = embedded(table.texts(name).tolist(), schema.sentence_model)
+            vectors = (embedded_once if is_dataset else embedded)(table.texts(name).tolist(), schema.sentence_model)
         features |= {} if vectors is None else {f"{name}[{index}]": values for index, values in enumerate(vectors.T)}
     return pd.DataFrame(features, index=range(len(table.cells)))
 

@@ -55,7 +55,7 @@ def read_labelled_tables(spec: DatasetSpec, notes: list[str]) -> Read:
         spec = spec.model_copy(update={"text_columns": [TEXT]})
     schema = infer_schema(tables["train"], spec, labelling, notes)
     splits = {
-        name: Split(typed_features(table, schema), taxonomy.encode(label_sets))
+        name: Split(typed_features(table, schema, is_dataset=True), taxonomy.encode(label_sets))
         for name, (table, label_sets) in zip(tables, rows, strict=True)
     }
     keys = {name: _keys(table, {"id": schema.id_column, "group": spec.group_column}) for name, table in tables.items()}

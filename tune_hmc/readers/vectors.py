@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import sys
 from functools import cache
 from typing import Any
 
@@ -14,8 +15,6 @@ from tune_hmc.errors import InputError
 from tune_hmc.readers import printed_lists
 from tune_hmc.readers.numbers import MISSING
 from tune_hmc.readers.table import Table, as_text
-
-MIN_CACHED_ROWS = 500
 
 
 def as_vector(cell: object) -> NDArray[np.float32] | None:
@@ -45,21 +44,20 @@ def read_vectors(table: Table, name: str, width: int) -> NDArray[np.float32]:
     return matrix
 
 
-def embedded(texts: list[str], model: str) -> NDArray[np.float32]:
-    """Those of many texts are kept in the user's cache, under a hash of the model's name and the texts."""
-    file = (
-        pooch.os_cache("tune_hmc")
-        / "sentences"
-        / f"{hashlib.sha256(json.dumps([model, texts]).encode()).hexdigest()}.npy"
-    )
-    if file.exists():
-        return np.asarray(np.load(file))
-    vectors: NDArray[np.float32] = _encoder(model).encode(texts or [""])[: len(texts)].astype(np.float32)
-    if len(texts) >= MIN_CACHED_ROWS:
+def embedded(texts: list[str], model: str, *, show_progress: bool = False) -> NDArray[np.float32]:
+    return np.asarray(_encoder(model).encode(texts or [""], show_progress_bar=show_progress), np.float32)[: len(texts)]
+
+
+def embedded_once(texts: list[str], model: str) -> NDArray[np.float32]:
+    """For a dataset's rows, which every command reads again. They are kept in the user's cache."""
+    digest = hashlib.sha256(json.dumps([model, texts]).encode()).hexdigest()
+    file = pooch.os_cache("tune_hmc") / "sentences" / f"{digest}.npy"
+    if not file.exists():
+        vectors = embedded(texts, model, show_progress=sys.stderr.isatty())
         file.parent.mkdir(parents=True, exist_ok=True)
         np.save(partial := file.with_suffix(f".{os.getpid()}.npy"), vectors)
         partial.replace(file)
-    return vectors
+    return np.asarray(np.load(file))
 
 
 @cache
