@@ -23,8 +23,8 @@ SCALINGS = {"values": ["standard", "robust", "quantile"], "start": "robust"}
 
 
 class Stored(Fitted):
-    def __init__(self, arrays: Arrays, hyper: Any) -> None:
-        self._arrays, self._hyper = arrays, hyper
+    def __init__(self, arrays: Arrays) -> None:
+        self._arrays = arrays
 
     @abstractmethod
     def scores(self, features: Features) -> NDArray[Any]: ...
@@ -67,9 +67,9 @@ class ClassicLearner(Learner):
     def fit(self, examples: Examples, taxonomy: Taxonomy, hyper: Hyperparameters, seed: int) -> Iterator[Fitted]:
         with threadpool_limits(torch.get_num_threads()):
             arrays = self.solve(examples, hyper, seed)
-        yield self.Model(arrays, hyper)
+        yield self.Model(arrays)
 
     def restore(
         self, state: dict[str, Tensor], task: Task, hyper: Hyperparameters, seed: int, device: torch.device
     ) -> Fitted:
-        return self.Model({name: tensor.numpy() for name, tensor in state.items()}, hyper)
+        return self.Model({name: tensor.numpy() for name, tensor in state.items()})

@@ -45,8 +45,8 @@ def _leaves(rows: NDArray[Any], roots: NDArray[Any], splits: NDArray[Any], thres
 class Trees(Stored):
     link = "log"
 
-    def __init__(self, arrays: Arrays, hyper: Any) -> None:
-        super().__init__(arrays, hyper)
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
         self._labels, members = self._block("labels").astype(np.float32), self._marked(arrays["leaves"]).T.tocsr()
         self._shares = sparse.diags_array(1 / (len(arrays["roots"]) * np.diff(members.indptr).clip(min=1))) @ members
         self._prior = (self._labels.sum(axis=0) + 0.5) / (self._labels.shape[0] + 1)

@@ -51,8 +51,8 @@ def _parts(block: Block) -> list[Any]:
 class Expansion(Stored):
     link = "none"
 
-    def __init__(self, arrays: Arrays, hyper: Any) -> None:
-        super().__init__(arrays, hyper)
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
         self._kernel = Gaussian(self._block("landmarks"), arrays["gamma"].item())
 
     def scores(self, features: Features) -> NDArray[Any]:

@@ -25,8 +25,8 @@ class LinearHyperparameters(Hyperparameters):
 
 
 class Weights(Stored):
-    def __init__(self, arrays: Arrays, hyper: Any) -> None:
-        super().__init__(arrays, hyper)
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
         self._weights = self._block("weights")
 
     def scores(self, features: Features) -> NDArray[Any]:
