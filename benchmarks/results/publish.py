@@ -1,0 +1,115 @@
+"""From the record in docs/run: write results.csv, the diagrams and `laptop-best`, and print results.md's tables."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import yaml
+from run import DATASETS, PUBLISHED
+from scipy import stats
+
+from tune_hmc import build_report, load_results
+from tune_hmc.report.naming import title, titles
+from tune_hmc.report.significance import Comparison
+
+DOCS = Path("docs")
+PAPER = pd.read_csv("tune_hmc/report/published.csv")
+# AU(PRC) of C-HMCNN and HMCN-F, as Table 9 of Patel et al. quotes them.
+QUOTED_AUPRC = {
+    "cellcycle_fun": (25.5, 25.2), "derisi_fun": (19.5, 19.3), "spo_fun": (21.5, 21.1),
+    "cellcycle_go": (41.3, 40.0), "derisi_go": (37.0, 36.9), "spo_go": (38.2, 37.6),
+    "enron": (75.6, 72.4), "diatoms": (75.8, 53.0), "imclef07a": (95.6, 95.0), "imclef07d": (92.7, 92.0),
+}  # fmt: skip
+PAIRS = [("mbm", "mvm"), ("mbm-t", "mvm-t"), ("mbm", "chmcnn"), ("mbm", "boxe"), ("mbm", "mhm")]
+
+
+def show(rows, index="Dataset", *, with_mean=True):
+    frame = pd.DataFrame(rows).T.infer_objects()
+    if with_mean:
+        frame.loc["Mean"] = frame.mean(numeric_only=True)
+    cells = frame.map(lambda cell: "" if pd.isna(cell) else f"{cell:.2f}" if isinstance(cell, float) else str(cell))
+    alignment = ["---", *("--:" if kind.kind == "f" else "---" for kind in frame.dtypes)]
+    lines = [index, *frame], alignment, *cells.itertuples()
+    print(*(f"| {' | '.join(line).replace(' -0', ' −0')} |" for line in lines), "", sep="\n")
+
+
+def winners(results):
+    valid, test, errors = (
+        results.grid("score", frame=results.validation),
+        results.grid("map"),
+        results.grid("map", "sem"),
+    )
+    best, singles, blends = results.grid("map", frame=PAPER).max(axis=1), {}, {}
+    for name, model in valid.idxmax(axis=1).items():
+        singles[name] = {"Model": title(model), "MAP": test.loc[name, model], "Standard error": errors.loc[name, model]}
+        singles[name] |= {"Best in Table 1": best[name], "Lead": test.loc[name, model] - best[name]}
+        blend = results.history.blends[name]
+        blends[name] = {
+            "Models": titles(dict(blend.members)),
+            "MAP": blend.metrics["map"],
+            "Over the single model": blend.metrics["map"] - test.loc[name, model],
+            "Over its CMAP": blend.metrics["map"] - results.grid("cmap").loc[name, model],
+            "Over Table 1": blend.metrics["map"] - best[name],
+            "AU(PRC)": blend.metrics["auprc"],
+            "Published AU(PRC)": max(QUOTED_AUPRC[name]),
+        }
+    show(singles)
+    show(blends)
+
+
+def every_model(results):
+    ours, theirs = results.grid("map").T, results.grid("map", frame=PAPER).T.dropna()
+    rows = {}
+    for model in ours.index:
+        rows[title(model)] = {**ours.loc[model], "Mean": ours.loc[model].mean()}
+        if model in theirs.index:
+            rows[f"*published {title(model)}*"] = {**theirs.loc[model], "Mean": theirs.loc[model].mean()}
+    show(rows, "Model", with_mean=False)
+
+
+def boxes_against_the_rest(results):
+    """Datasets are the samples, each with its mean over seeds."""
+    rows = {}
+    for key in "map", "cmap", "cv", "rare_map":
+        for a, b in PAIRS:
+            pair = Comparison.of(results.metrics[key], results.grid(key)[[a, b]].dropna())
+            gaps = (results.grid(key)[a] - results.grid(key)[b]).dropna()
+            low, high = stats.ttest_1samp(gaps, 0).confidence_interval()
+            lead = f"{(pair.table[a] > pair.table[b]).sum()} of {len(gaps)}"
+            cell = f"{gaps.mean():+.2f} [{low:+.2f}, {high:+.2f}]; {lead}; p = {pair.wilcoxon_p(a, b):.3f}"
+            rows.setdefault(f"{title(a)} less {title(b)}", {})[results.metrics[key].heading] = cell.replace("-", "−")
+    show(rows, "", with_mean=False)
+
+
+def violations(results):
+    cv, test = results.grid("cv"), results.grid("map")
+    columns = {"CV of MBM": cv["mbm"], "CV of MBM-T": cv["mbm-t"]}
+    columns["Published, MBM-T"] = results.grid("cv", frame=PAPER)["mbm-t"]
+    show(pd.DataFrame(columns | {"MAP, MBM-T less MBM": test["mbm-t"] - test["mbm"]}).T, with_mean=False)
+
+
+def write_files(results):
+    results.results.sort_values(["dataset", "model", "seed"]).round(4).to_csv(DOCS / "results.csv", index=False)
+    with tempfile.TemporaryDirectory() as folder:
+        report = build_report(PUBLISHED, out=folder).parent
+        for name in "cd_map.svg", "cd_cv.svg":
+            shutil.copy(report / name, DOCS)
+        space = yaml.safe_load((report / "best.yaml").read_text())
+    space["description"] = "No search. The winners of the `laptop` run in docs/results.md."
+    text = yaml.safe_dump(space, sort_keys=False, default_flow_style=None, width=600)
+    Path("search_spaces/laptop-best.yaml").write_text(text)
+
+
+def main():
+    results = load_results(PUBLISHED)
+    results.datasets = [name for name in DATASETS if name in results.datasets]
+    for table in winners, every_model, boxes_against_the_rest, violations:
+        table(results)
+    hours = sum(job.seconds for setting in results.settings for job in setting.jobs) / 3600
+    print(f"{len(results.trials)} trials and {len(results.results)} final runs took {hours:.1f} core-hours.")
+    write_files(results)
+
+
+if __name__ == "__main__":
+    main()
