@@ -43,6 +43,11 @@ def test_train_and_inspect_give_json(tmp_path):
     assert (tmp_path / "digits.png").is_file()
 
 
+def test_train_does_not_run_to_a_presets_limit_for_trials():
+    result = json.loads(run("train", "--dataset", "digits", "--model", "mlp", "--set", "hidden_dim=8", "--json")[0])
+    assert (result["preset"], result["epochs"]) == ("laptop", 40)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
