@@ -28,10 +28,10 @@ def show(rows, index="Dataset", *, with_mean=True):
     frame = pd.DataFrame(rows).T.infer_objects()
     if with_mean:
         frame.loc["Mean"] = frame.mean(numeric_only=True)
-    cells = frame.map(lambda cell: "" if pd.isna(cell) else f"{cell:.2f}" if isinstance(cell, float) else str(cell))
+    cells = frame.map(lambda cell: f"{cell:.2f}".replace("-", "−") if isinstance(cell, float) else cell, "ignore")
     alignment = ["---", *("--:" if kind.kind == "f" else "---" for kind in frame.dtypes)]
-    lines = [index, *frame], alignment, *cells.itertuples()
-    print(*(f"| {' | '.join(line).replace(' -0', ' −0')} |" for line in lines), "", sep="\n")
+    lines = [index, *frame], alignment, *cells.fillna("").itertuples()
+    print(*(f"| {' | '.join(line)} |" for line in lines), "", sep="\n")
 
 
 def winners(results):
