@@ -1,6 +1,10 @@
-"""From the record in docs/run: write results.csv, the diagrams and `laptop-best`, and print results.md's tables."""
+"""From the record in docs/run: write results.csv, the pictures and `laptop-best`, and print results.md's tables.
+
+The picture of the report needs chromium.
+"""
 
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -95,6 +99,8 @@ def write_files(results):
         report = build_report(PUBLISHED, out=folder).parent
         for name in "cd_map.svg", "cd_cv.svg":
             shutil.copy(report / name, DOCS)
+        browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1030,800"]
+        subprocess.run([*browser, f"--screenshot={DOCS / 'report.png'}", (report / "index.html").as_uri()], check=True)
         space = yaml.safe_load((report / "best.yaml").read_text())
     space["description"] = "No search. The winners of the `laptop` run in docs/results.md."
     text = yaml.safe_dump(space, sort_keys=False, default_flow_style=None, width=600)
