@@ -8,10 +8,10 @@ from unittest import mock
 import torch
 from common import benchmark_data, hardware, hyperparameters, our_step, plain_step, side_by_side
 
+from tune_hmc.learners.neural import cost
 from tune_hmc.learners.registry import LEARNERS
 from tune_hmc.models.registry import MODELS, PAPER_MODELS
-from tune_hmc.readers.catalogue import PAPER
-from tune_hmc.search import cost
+from tune_hmc.readers.benchmarks.catalogue import PAPER
 from tune_hmc.search.checks.device import measured_peak_bytes
 from tune_hmc.training.trial import SearchTrial
 

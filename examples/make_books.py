@@ -8,7 +8,7 @@ GENRES = {
     "Fiction/Fantasy": "dragon wizard quest kingdom",
     "Science/Biology": "cell species evolution gene",
     "Science/Physics": "quantum energy particle gravity",
-    "History": "empire war century revolution",
+    "Record": "empire war century revolution",
 }
 FILLER = ["a", "the", "story", "new", "great", "short", "guide", "of"]
 

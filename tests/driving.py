@@ -4,16 +4,16 @@ from contextlib import closing
 from dataclasses import replace
 
 from tests.helpers import TINY_SPACE
-from tune_hmc.runs.history import History
-from tune_hmc.runs.record import Record, has_record, read_history
-from tune_hmc.search.blending import update_blends
-from tune_hmc.search.campaign import Campaign
-from tune_hmc.search.plan import make_plan, plan_for
+from tune_hmc.runs.record import Record
+from tune_hmc.runs.record_file import RecordWriter, has_record, read_record
+from tune_hmc.search.planning.capacity import Capacity, Node
+from tune_hmc.search.planning.plan import make_plan, plan_for
+from tune_hmc.search.planning.resuming import enter
 from tune_hmc.search.request import Request
-from tune_hmc.search.resources import Capacity, Node
-from tune_hmc.search.resuming import enter
-from tune_hmc.search.worker import work
+from tune_hmc.search.scheduling.campaign import Campaign
+from tune_hmc.search.scheduling.ensemble_queue import update_blends
 from tune_hmc.spaces.space import parse_space
+from tune_hmc.training.worker import work
 
 
 def really(campaign, job, plan):
@@ -50,15 +50,15 @@ def drive_request(**flags):
 
 
 def _history(folder):
-    return read_history(folder) if has_record(folder) else History()
+    return read_record(folder) if has_record(folder) else Record()
 
 
 def _carry_out(folder, plan, request, stop_after, slots, do, budget):
     folder.mkdir(exist_ok=True)
     running, done = [], []
-    with closing(Record(folder)) as record:
-        enter(plan, record, read_history(folder), retry_failed=request.retry_failed)
-        campaign = Campaign(plan, read_history(folder), record, request, Capacity([Node(slots)]), print, budget)
+    with closing(RecordWriter(folder)) as record:
+        enter(plan, record, read_record(folder), retry_failed=request.retry_failed)
+        campaign = Campaign(plan, read_record(folder), record, request, Capacity([Node(slots)]), print, budget)
         while not campaign.is_done and len(done) != stop_after:
             running += iter(campaign.next_job, None)
             assert len(running) <= slots

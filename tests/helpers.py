@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tune_hmc.runs.record import has_record, read_history
+from tune_hmc.runs.record_file import has_record, read_record
 
 ROOT = Path(__file__).parents[1]
 TEST_MODELS = ROOT / "tests" / "troubled_models.py"
@@ -67,4 +67,4 @@ def wait_until(condition, seconds=180):
 
 
 def n_trials(folder):
-    return read_history(folder).status()["trials_finished"] if has_record(folder) else 0
+    return read_record(folder).status()["trials_finished"] if has_record(folder) else 0

@@ -7,7 +7,7 @@ import numpy as np
 from tune_hmc.learners.parameters import setting_parameters
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.runs.entries import DatasetEntry, FinalEntry, SettingEntry, TrialEntry
-from tune_hmc.runs.record import Record
+from tune_hmc.runs.record_file import RecordWriter
 from tune_hmc.spaces.space import load_preset
 
 
@@ -16,7 +16,7 @@ def made_up_run(folder, datasets, models, n_trials, *, failed=(), unfinished=())
     random, space = np.random.RandomState(0), load_preset("full")
     sizes = {"features": 9, "labels": 9, "edges": 8, "ancestor_pairs": 9, "rows": {"train": 9, "valid": 3, "test": 3}}
     folder.mkdir(parents=True, exist_ok=True)
-    with closing(Record(folder)) as record:
+    with closing(RecordWriter(folder)) as record:
         record._connection.execute("PRAGMA synchronous = OFF")
         record.declare([DatasetEntry(name=name, source=name, fingerprint={}, **sizes) for name in datasets])
         for dataset, (strength, model) in ((dataset, item) for dataset in datasets for item in enumerate(models)):

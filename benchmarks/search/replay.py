@@ -19,7 +19,7 @@ from record import SETTINGS, SPACE, draw
 from studying import RANDOM_TRIALS, at, expected_best, seconds_to, steps
 from surrogate import Surrogate
 
-from tune_hmc.report.drawing import BLUE, GREEN, ORANGE
+from tune_hmc.report.figures.drawing import BLUE, GREEN, ORANGE
 from tune_hmc.spaces import portfolio
 
 SEEDS, SIBLING_SHARE, MAX_SHARE = range(5), 0.2, 0.5

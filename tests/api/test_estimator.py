@@ -13,7 +13,7 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tune_hmc import HierarchicalClassifier, InputError
-from tune_hmc.readers.builtin import make_dataset
+from tune_hmc.readers.benchmarks.builtin import make_dataset
 
 DATASET = make_dataset(n_rows=600, n_labels=12, dag=True)
 X = DATASET.train.features

@@ -15,8 +15,8 @@ import yaml
 
 from tests.helpers import ROOT, write_space
 from tune_hmc import load_results
+from tune_hmc.search.planning.capacity import Node, launcher_capacity
 from tune_hmc.search.ray.connection import keep_ray_on_loopback
-from tune_hmc.search.resources import Node, launcher_capacity
 
 
 def prepared(name):

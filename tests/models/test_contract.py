@@ -13,7 +13,7 @@ from tune_hmc.learners.registry import resolve_models
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.registry import MODELS
 from tune_hmc.prediction.predictor import Predictor
-from tune_hmc.readers.builtin import make_dataset
+from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.training.final import final_run
 from tune_hmc.training.phases import phase_data

@@ -13,7 +13,7 @@ from tune_hmc.models.base import Task
 from tune_hmc.models.box_sampling import MIN_ESTIMATED_ROWS
 from tune_hmc.models.boxe import margin_terms
 from tune_hmc.models.registry import MODELS
-from tune_hmc.readers.builtin import make_dataset
+from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.training.final import final_run
 from tune_hmc.training.trial import SearchTrial, Validation
 

@@ -13,8 +13,8 @@ from sklearn.metrics import average_precision_score, f1_score, precision_recall_
 from tests.driving import drive
 from tests.helpers import TINY_SPACE, run
 from tune_hmc import InputError, load_dataset, load_predictor, load_results
-from tune_hmc.readers.builtin import make_dataset
-from tune_hmc.runs.record import read_history
+from tune_hmc.readers.benchmarks.builtin import make_dataset
+from tune_hmc.runs.record_file import read_record
 
 MADE = make_dataset(n_rows=2400, n_labels=16, n_features=8)
 MODELS = ["mlp", "boxe", "linear", "kernel", "forest"]
@@ -53,7 +53,7 @@ def rows_and_truth(data, predictor, split="test"):
 
 
 def test_the_ensemble_is_served_where_it_wins_and_stays_out_of_the_ranks(data):
-    history, predictor = read_history(data / "run"), load_predictor(data / "run")
+    history, predictor = read_record(data / "run"), load_predictor(data / "run")
     blend = history.blends["d"]
     assert blend.score > max(setting.best.score for setting in history.settings.values())
     assert [(member.model, member.seed) for member in predictor.manifest.members] == blend.members
@@ -65,7 +65,7 @@ def test_the_ensemble_is_served_where_it_wins_and_stays_out_of_the_ranks(data):
 
 
 def test_the_ensemble_is_coherent_as_it_is_scored(data):
-    history = read_history(data / "run")
+    history = read_record(data / "run")
     assert history.blends["d"].metrics["cv"] == 0
     assert history.settings["d", "kernel"].results[0].metrics["cv"] > 0
 

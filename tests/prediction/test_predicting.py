@@ -10,8 +10,8 @@ import pytest
 from tests.driving import drive
 from tests.helpers import ROOT, TINY_SPACE, run
 from tune_hmc import InputError, load_predictor, load_results
+from tune_hmc.api.predicting import predict_file
 from tune_hmc.learners import examples
-from tune_hmc.prediction.files import predict_file
 from tune_hmc.prediction.relations import learnt_relations
 from tune_hmc.runs.entries import Decisions
 
@@ -193,7 +193,7 @@ def test_a_dataset_is_embedded_once_and_new_rows_are_not_kept(tmp_path, monkeypa
         return [[len(text), text.count("o")] for text in texts]
 
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
-    monkeypatch.setattr("tune_hmc.readers.vectors._encoder", lambda model: SimpleNamespace(encode=encode))
+    monkeypatch.setattr("tune_hmc.tables.vectors._encoder", lambda model: SimpleNamespace(encode=encode))
     notes = pd.DataFrame({"note": [f"a n{'o' * n}te of mine" for n in range(40)], "tags": ["a/b", "a/c"] * 20})
     notes.to_csv(tmp_path / "notes.csv", index=False)
     source = {"name": "notes", "train": tmp_path / "notes.csv", "label_column": "tags", "text_features": "both"}

@@ -14,7 +14,7 @@ from tests.helpers import TEST_MODELS
 from tune_hmc import InputError, load_dataset, load_predictor, load_results
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.runs.artefacts import Artefacts, Key
-from tune_hmc.runs.record import read_history
+from tune_hmc.runs.record_file import read_record
 
 DATASET = load_dataset("synthetic_tree")
 
@@ -100,7 +100,7 @@ def test_any_damage_to_the_manifest_gives_a_predictor_or_a_message(saved):
 
 def test_a_run_keeps_its_winners_validation_scores_and_no_others(tmp_path):
     drive(tmp_path, trials=8)
-    (setting,) = read_history(tmp_path).settings.values()
+    (setting,) = read_record(tmp_path).settings.values()
     assert [path.name for path in tmp_path.glob("artefacts/*/*/*")] == [f"trial-{setting.best.trial}"]
     files = Artefacts(tmp_path, setting).read(Key(setting.best.trial))
     scores = safetensors.torch.load(files["validation.safetensors"])["scores"]

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tune_hmc import InputError, load_dataset
-from tune_hmc.features.encoding import Encoding
+from tune_hmc.features.preparation import Preparation
 
 TREE = """@relation toy
 @attribute size numeric
@@ -33,7 +33,7 @@ def test_a_tree(tmp_path):
     dataset = load(tmp_path, TREE)
     assert set(dataset.taxonomy.named_edges) == {("a", "a/0"), ("a/0", "a/0/x"), ("a", "a/1")}
     assert label_sets(dataset)[:3] == [{"a", "a/0", "a/0/x", "b"}, {"a", "a/1"}, {"b"}]
-    features = Encoding.fit(dataset.train.features, dataset.schema)(dataset.train.features).dense()
+    features = Preparation.fit(dataset.train.features, dataset.schema)(dataset.train.features).dense()
     assert features[:3, 1:].tolist() == [[1, 0], [0, 1], [0, 0]]
     assert features[2, 0] == 0
 
@@ -114,7 +114,7 @@ def test_any_input_gives_a_dataset_or_our_error(tmp_path_factory, edits):
     except InputError as error:
         assert "any.arff" in str(error)
     else:
-        assert np.isfinite(Encoding.fit(dataset.train.features, dataset.schema)(dataset.test.features).dense()).all()
+        assert np.isfinite(Preparation.fit(dataset.train.features, dataset.schema)(dataset.test.features).dense()).all()
 
 
 def test_names_may_repeat_and_hold_a_percent_sign(tmp_path):

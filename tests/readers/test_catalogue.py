@@ -11,11 +11,11 @@ import torch
 from tests.helpers import needs_benchmarks
 from tune_hmc import InputError, load_dataset
 from tune_hmc.data.audit import Audit, sizes
-from tune_hmc.features.encoding import n_features
+from tune_hmc.features.preparation import n_features
 from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.readers import catalogue
+from tune_hmc.readers.benchmarks import catalogue
 from tune_hmc.search.driver import dry_run
-from tune_hmc.search.plan import make_plan
+from tune_hmc.search.planning.plan import make_plan
 from tune_hmc.search.request import Request
 from tune_hmc.spaces.space import load_preset
 

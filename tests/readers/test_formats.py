@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from tune_hmc import InputError, load_dataset
-from tune_hmc.features.encoding import Encoding, n_features
+from tune_hmc.features.preparation import Preparation, n_features
 from tune_hmc.spaces.hyperparameters import Recipe
 
 PATHS = ["bird/owl", "bird/jay", "fish/cod"]
@@ -155,7 +155,7 @@ def test_sparse_formats_stay_sparse(load, tmp_path):
     for name in "t.svm", "t.txt", "X.npz":
         dataset = load(None, name, ("x.csv", "parent,child\n1,3\n1,4\n2,5\n"), label_column=None)
         assert shape(dataset) == EXPECTED
-        assert sparse.issparse(Encoding.fit(dataset.train.features, dataset.schema)(dataset.test.features).blocks[0])
+        assert sparse.issparse(Preparation.fit(dataset.train.features, dataset.schema)(dataset.test.features).blocks[0])
 
 
 def test_fasttext(load):
@@ -188,14 +188,14 @@ def test_vectors(load, tmp_path):
 @pytest.mark.parametrize(("text", "words"), [("猫が好きです", {"猫が", "です"}), ("पीला दाना", {"पीला", "दाना"})])
 def test_text_in_any_script(load, text, words):
     dataset = load("text,tags\n" + "".join(f"{text}{chr(0x4E00 + n)},{PATHS[n % 3]}\n" for n in range(30)))
-    assert words < set(Encoding.fit(dataset.train.features, dataset.schema).steps["text"].idf)
+    assert words < set(Preparation.fit(dataset.train.features, dataset.schema).steps["text"].idf)
 
 
 def test_large_and_rare_numbers_keep_their_differences(load):
     rows = pd.DataFrame({"time": 1_700_000_000 + np.arange(1000) % 40, "rare": 5 * (np.arange(1000) == 7), "tags": "a"})
     dataset = load(rows.to_csv(index=False))
     features = whole(dataset).features
-    encoded = Encoding.fit(features, dataset.schema, Recipe("quantile"))(features).dense()
+    encoded = Preparation.fit(features, dataset.schema, Recipe("quantile"))(features).dense()
     assert [len(set(column)) for column in encoded.T] == [40, 2]
 
 

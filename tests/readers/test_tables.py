@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tune_hmc import InputError, load_dataset
-from tune_hmc.features.encoding import Encoding
+from tune_hmc.features.preparation import Preparation
 from tune_hmc.readers.formats import read_chunks
 
 TAGS = ["Books/Fiction/Drama", "Books/Poetry|Film/Drama", "Film", "Books/Fiction"]
@@ -143,7 +143,7 @@ def test_a_dataset_file_gives_splits_and_text(tmp_path):
     keys = "train: train.csv\ntest: test.csv\nlabel_column: tags\ntext_columns: [words]\nignore_columns: [junk]\n"
     (tmp_path / "fruit.yaml").write_text(keys)
     dataset = load_dataset(tmp_path / "fruit.yaml")
-    features = Encoding.fit(dataset.train.features, dataset.schema)(dataset.test.features).dense()
+    features = Preparation.fit(dataset.train.features, dataset.schema)(dataset.test.features).dense()
     assert (dataset.name, features.tolist()) == ("fruit", [[0, 0, 0, 1]])
 
     (tmp_path / "test.csv").write_text("words,tags\nplum,c\n")

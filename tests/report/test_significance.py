@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from tune_hmc.report.naming import METRICS
-from tune_hmc.report.significance import Comparison
+from tune_hmc.report.statistics.significance import Comparison
+from tune_hmc.report.titles import METRICS
 
 
 @st.composite

@@ -12,7 +12,7 @@ import pytest
 from tests.driving import drive_request
 from tests.helpers import RELEASED, run
 from tune_hmc import InputError, build_report, load_predictor, load_results
-from tune_hmc.runs.record import read_history
+from tune_hmc.runs.record_file import read_record
 
 PREDICTIONS = pd.read_csv(RELEASED / "predictions.csv", keep_default_na=False).groupby(["dataset", "model"])
 NEW_ROWS = pd.read_csv(RELEASED / "new.csv")
@@ -71,7 +71,7 @@ def test_a_predictor_that_lacked_its_label_frequencies_can_be_made_again(copy, r
 
 @pytest.mark.slow
 def test_a_half_finished_run_resumes_on_its_own_split(copy):
-    before = read_history(folder := copy / "half_finished")
+    before = read_record(folder := copy / "half_finished")
     served = load_predictor(folder).scores(NEW_ROWS)
     run(
         "search",
@@ -86,7 +86,7 @@ def test_a_half_finished_run_resumes_on_its_own_split(copy):
         "--seeds",
         4,
     )
-    after = read_history(folder)
+    after = read_record(folder)
     assert all(job in after.settings["mixed", "mbm"].jobs for job in before.settings["mixed", "mbm"].jobs)
     assert after.datasets["mixed"].fingerprint.items() > before.datasets["mixed"].fingerprint.items()
     results = load_results(folder)
@@ -98,7 +98,7 @@ def test_a_half_finished_run_resumes_on_its_own_split(copy):
 
     drive_request(out=copy / "again", space=folder / "report" / "best.yaml", seeds=1)
     drive_request(out=copy / "new", space="space.yaml", datasets="mixed.yaml", seeds=0)
-    again, new = (read_history(copy / name).datasets["mixed"].fingerprint for name in ("again", "new"))
+    again, new = (read_record(copy / name).datasets["mixed"].fingerprint for name in ("again", "new"))
     assert again == after.datasets["mixed"].fingerprint != new
 
 

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from tests.driving import drive
 from tests.helpers import TINY_SPACE
 from tune_hmc import load_results
-from tune_hmc.runs.record import read_history
-from tune_hmc.search.jobs import Outcome
+from tune_hmc.runs.record_file import read_record
 from tune_hmc.spaces import portfolio
 from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.space import parse_space
+from tune_hmc.training.jobs import Outcome
 
 WIDE = {"lr": {"min": 1e-5, "max": 0.1, "distribution": "log_uniform_values"}, "dropout": {"min": 0, "max": 0.9}}
 AUTO = {"method": "auto", "seeds": 0}
@@ -59,7 +59,7 @@ def test_no_configuration_runs_twice(tmp_path, slots):
 def test_a_study_tries_what_has_won_on_another_dataset_in_an_earlier_command(tmp_path, sharing):
     shared = {"do": scored, "parameters": WIDE, "sharing": sharing, **AUTO}
     drive(tmp_path, datasets=["digits"], trials=30, **shared)
-    winner = read_history(tmp_path).settings["digits", "mlp"].best.configuration
+    winner = read_record(tmp_path).settings["digits", "mlp"].best.configuration
     assert (winner in configurations(drive(tmp_path, datasets=["synthetic_dag"], trials=6, **shared))) == sharing
 
 
@@ -73,7 +73,7 @@ def test_a_run_that_began_with_tpe_keeps_it(tmp_path, monkeypatch):
     drive(tmp_path, method="tpe", trials=1, seeds=0)
     monkeypatch.delitem(TINY_SPACE, "method", raising=False)
     assert len(drive(tmp_path, trials=2, seeds=0)) == 1
-    assert [setting.entry.protocol.method for setting in read_history(tmp_path).settings.values()] == ["tpe"]
+    assert [setting.entry.protocol.method for setting in read_record(tmp_path).settings.values()] == ["tpe"]
 
 
 @settings(max_examples=200, derandomize=True)

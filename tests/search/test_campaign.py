@@ -10,17 +10,17 @@ import pytest
 from tests.driving import drive, drive_request, really
 from tests.helpers import TEST_MODELS, TINY_SPACE, write_space
 from tune_hmc import InputError, RunError, load_results
-from tune_hmc.runs.history import History
-from tune_hmc.runs.record import Record, read_history
-from tune_hmc.search.campaign import Campaign
-from tune_hmc.search.cost import GIB
-from tune_hmc.search.jobs import Outcome
-from tune_hmc.search.plan import plan_for
+from tune_hmc.learners.neural.cost import GIB
+from tune_hmc.runs.record import Record
+from tune_hmc.runs.record_file import RecordWriter, read_record
+from tune_hmc.search.planning.capacity import Capacity, Node
+from tune_hmc.search.planning.plan import plan_for
+from tune_hmc.search.planning.planned_setting import Setting
+from tune_hmc.search.planning.resuming import enter
 from tune_hmc.search.request import Request
-from tune_hmc.search.resources import Capacity, Node
-from tune_hmc.search.resuming import enter
-from tune_hmc.search.setting import Setting
-from tune_hmc.search.time_budget import TimeBudget
+from tune_hmc.search.scheduling.campaign import Campaign
+from tune_hmc.search.scheduling.time_budget import TimeBudget
+from tune_hmc.training.jobs import Outcome
 
 
 def kinds(jobs):
@@ -65,11 +65,11 @@ def test_extending_does_only_the_new_work(tmp_path):
 
 
 def test_a_folder_alone_resumes_with_the_runs_own_choices(tmp_path):
-    with closing(Record(tmp_path)) as record:
+    with closing(RecordWriter(tmp_path)) as record:
         for datasets in "digits", "synthetic_dag":
             request = Request(preset="demo", datasets=datasets, models="mlp", trials=2)
-            enter(plan_for(request, "demo", History()), record, read_history(tmp_path), retry_failed=False)
-    history = read_history(tmp_path)
+            enter(plan_for(request, "demo", Record()), record, read_record(tmp_path), retry_failed=False)
+    history = read_record(tmp_path)
     history.meta["space"]["seeds"] = 7  # as if the preset had changed since
     resumed = plan_for(Request(out=tmp_path), "demo", history)
     assert (len(resumed.settings), resumed.n_trials, resumed.n_finals) == (2, 4, 6)
@@ -91,7 +91,7 @@ def test_a_new_winner_gets_its_own_final_runs(tmp_path):
 def test_final_runs_take_the_winners_choices_and_do_not_wait_for_other_settings(tmp_path):
     jobs = drive(tmp_path, models=["mlp", "mbm"])
     assert [job.model.name for job in jobs] == ["mbm"] * 7 + ["mlp"] * 7
-    best = read_history(tmp_path).settings["synthetic_tree", "mbm"].best
+    best = read_record(tmp_path).settings["synthetic_tree", "mbm"].best
     assert (jobs[4].configuration, jobs[4].threshold) == (
         best.configuration | {"epochs": best.best_epoch},
         best.threshold,
@@ -177,18 +177,18 @@ def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, mo
     jobs = drive(tmp_path, trials=1000, do=in_simulated_time, budget=TimeBudget(seconds), **settings)
     assert 0.6 * seconds < clock[0] <= seconds
     assert kinds(jobs)["final"] == 8
-    assert read_history(tmp_path).status()["settings_finished"] == 4
+    assert read_record(tmp_path).status()["settings_finished"] == 4
     trials = Counter(job.model.name for job in jobs if job.kind == "trial")
     assert max(trials.values()) <= min(trials.values()) + 1
 
 
 def test_an_estimate_alone_ends_no_search(tmp_path, monkeypatch):
     monkeypatch.setattr(Setting, "seconds", lambda self, *_: (1e5, 1e5) if self.model.name == "mvm" else (1, 1))
-    with closing(Record(tmp_path)) as record:
+    with closing(RecordWriter(tmp_path)) as record:
         request = Request(preset="demo", datasets="digits", models="mvm,mlp")
-        enter(plan := plan_for(request, "demo", History()), record, History(), retry_failed=False)
+        enter(plan := plan_for(request, "demo", Record()), record, Record(), retry_failed=False)
         budget = TimeBudget(time.monotonic() + 600)
-        campaign = Campaign(plan, read_history(tmp_path), record, request, Capacity([Node(2)]), print, budget)
+        campaign = Campaign(plan, read_record(tmp_path), record, request, Capacity([Node(2)]), print, budget)
         slow, quick = iter(campaign.next_job, None)
         campaign.finish(quick, Outcome(quick.entry(state="complete", seconds=1, epochs=1, best_epoch=1, score=1)))
         following = campaign.next_job()
@@ -226,8 +226,8 @@ def test_a_folder_alone_resumes_only_what_was_asked_for(tmp_path):
     drive_request(out=out, space=write_space(tmp_path, trials=1, seeds=1))
     drive_request(out=out, space=write_space(tmp_path, trials=2, max_epochs=1), datasets="digits", models="mvm")
     assert not drive_request(out=out)
-    assert {(job.dataset, job.model.name) for job in drive_request(out=out, seeds=3)} == set(read_history(out).settings)
-    assert len(read_history(out).settings) == 2
+    assert {(job.dataset, job.model.name) for job in drive_request(out=out, seeds=3)} == set(read_record(out).settings)
+    assert len(read_record(out).settings) == 2
 
 
 def test_a_changed_kind_of_column_is_refused(tmp_path):

@@ -16,7 +16,7 @@ import torch
 
 from tests.helpers import TEST_MODELS, TINY_SPACE, finish, n_trials, run, start, wait_until, write_space
 from tune_hmc import load_results
-from tune_hmc.runs.record import read_history
+from tune_hmc.runs.record_file import read_record
 
 pytestmark = pytest.mark.slow
 
@@ -44,14 +44,14 @@ def test_kills_lose_nothing(tmp_path):
         family = psutil.Process(driver.pid).children(recursive=True)
         driver.kill()
         finish(driver, -signal.SIGKILL)
-        kept = [job for setting in read_history(out).settings.values() for job in setting.jobs]
+        kept = [job for setting in read_record(out).settings.values() for job in setting.jobs]
         for orphan in survivors(family):  # Ray's agents would take a minute to notice
             with suppress(psutil.NoSuchProcess):
                 orphan.kill()
     assert len(kept) < 80
 
     printed, log = run(*command)
-    jobs = [job for setting in read_history(out).settings.values() for job in setting.jobs]
+    jobs = [job for setting in read_record(out).settings.values() for job in setting.jobs]
     assert all(job in jobs for job in kept)
     status = json.loads(run("status", out, "--json")[0])
     assert [status[key] for key in ("trials_finished", "finals_finished", "settings_finished", "settings_total")] == [

@@ -18,9 +18,9 @@ from tune_hmc.search.checks.device import examine
 from tune_hmc.search.checks.findings import DeviceReport, NodeReport, Problem
 from tune_hmc.search.checks.roster import Roster
 from tune_hmc.search.driver import dry_run
+from tune_hmc.search.planning.capacity import Capacity, Node
 from tune_hmc.search.request import Request
-from tune_hmc.search.resources import Capacity, Node
-from tune_hmc.search.worker import _state_after
+from tune_hmc.training.worker import _state_after
 
 CPU = torch.device("cpu")
 without_card = pytest.mark.skipif(torch.cuda.is_available(), reason="the card that it pretends is there must not be")

@@ -11,8 +11,8 @@ from tests.driving import drive, drive_request
 from tests.helpers import write_space
 from tune_hmc import InputError, load_predictor, load_results
 from tune_hmc.learners.registry import LEARNERS
-from tune_hmc.readers.builtin import make_dataset
-from tune_hmc.runs.record import read_history
+from tune_hmc.readers.benchmarks.builtin import make_dataset
+from tune_hmc.runs.record_file import read_record
 from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.spaces.space import Objective
 from tune_hmc.training.phases import search_data
@@ -54,7 +54,7 @@ def test_the_objective_chooses_the_trial_and_the_model(tmp_path):
     drive_request(space=write_space(tmp_path), **flags)
     trials = load_results(tmp_path / "run").trials
     assert (trials["score"] < trials["valid_map"]).all()
-    for (_, model), setting in read_history(tmp_path / "run").settings.items():
+    for (_, model), setting in read_record(tmp_path / "run").settings.items():
         assert setting.winner.score == trials.loc[trials["model"] == model, "score"].max()
     assert load_predictor(tmp_path / "run").manifest.members[0].model == trials.loc[trials["score"].idxmax(), "model"]
     assert not drive_request(out=tmp_path / "run")

@@ -8,10 +8,10 @@ import torch
 from tune_hmc.learners.parameters import setting_parameters
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.models.registry import MODELS
-from tune_hmc.readers.builtin import make_dataset
-from tune_hmc.search.jobs import FinalJob, TrialJob
-from tune_hmc.search.worker import work
+from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.spaces.space import Protocol, load_preset, start_configuration
+from tune_hmc.training.jobs import FinalJob, TrialJob
+from tune_hmc.training.worker import work
 
 pytestmark = pytest.mark.slow
 DATASET = make_dataset(n_rows=22, n_labels=30, dag=True)  # 13 training rows: at batch 4, the last has one

@@ -1,8 +1,8 @@
 import pytest
 
 from tune_hmc import InputError
-from tune_hmc.runs.history import History
-from tune_hmc.search.plan import make_plan, plan_for
+from tune_hmc.runs.record import Record
+from tune_hmc.search.planning.plan import make_plan, plan_for
 from tune_hmc.search.request import Request
 from tune_hmc.spaces.space import load_preset, load_space, preset_names
 
@@ -58,7 +58,7 @@ def test_narrower_sections_win(tmp_path):
 def test_large_datasets_get_fewer_trials_unless_a_flag_says_otherwise(tmp_path, flags, expected):
     (tmp_path / "space.yaml").write_text("max_work: 6.5e6\nparameters: {lr: {min: 1, max: 3, start: [1, 2, 3]}}")
     request = Request(space=tmp_path / "space.yaml", datasets="derisi_fun,derisi_go", models="mvm", **flags)
-    plan = plan_for(request, request.space_name, History(), dry=True)
+    plan = plan_for(request, request.space_name, Record(), dry=True)
     assert [setting.entry.n_trials for setting in plan.settings] == expected
 
 

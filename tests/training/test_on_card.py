@@ -20,15 +20,15 @@ from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.summary import evaluate
 from tune_hmc.models.registry import MODELS
 from tune_hmc.prediction.predictor import Predictor
-from tune_hmc.readers.builtin import make_dataset
+from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.search.checks.machine import check_cards
-from tune_hmc.search.jobs import TrialJob
-from tune_hmc.search.worker import work
 from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.spaces.space import Objective, Protocol
 from tune_hmc.training.final import final_run
+from tune_hmc.training.jobs import TrialJob
 from tune_hmc.training.phases import phase_data
 from tune_hmc.training.trial import SearchTrial
+from tune_hmc.training.worker import work
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")]
 CARD, CPU = torch.device("cuda"), torch.device("cpu")

@@ -14,9 +14,9 @@ from tune_hmc.learners.neural.embeddings import label_scores
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.models.registry import MODELS
 from tune_hmc.prediction.predictor import Predictor
-from tune_hmc.readers.builtin import make_dataset
+from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.spaces.hyperparameters import PLAIN
-from tune_hmc.training.final import final_run, score_ensemble
+from tune_hmc.training.final import final_run, score_seed_mean
 from tune_hmc.training.phases import phase_data
 from tune_hmc.training.trial import SearchTrial
 
@@ -75,7 +75,7 @@ def test_an_ensemble_scores_the_mean_probability():
     members = [final_run(DATASET, ModelSpec("mvm"), HYPER, seed=seed, device=CPU).predictor for seed in range(3)]
     mean = sum(member.scores(DATASET.test.features, coherent=False) for member in members).to_numpy() / 3
     expected = 100 * average_precision_score(DATASET.test.labels.toarray().ravel(), mean.ravel())
-    assert score_ensemble(DATASET, ModelSpec("mvm"), HYPER, [m.files() for m in members], CPU)[
+    assert score_seed_mean(DATASET, ModelSpec("mvm"), HYPER, [m.files() for m in members], CPU)[
         "auprc"
     ] == pytest.approx(expected, rel=1e-4)
 

@@ -23,9 +23,9 @@ from tune_hmc.learners.parameters import hyperparameters, setting_parameters
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
-from tune_hmc.readers.table import FEATURES
 from tune_hmc.spaces.portfolio import starts
 from tune_hmc.spaces.space import load_preset
+from tune_hmc.tables.table import FEATURES
 from tune_hmc.training.trial import SearchTrial
 
 

@@ -10,7 +10,7 @@ from tune_hmc.cli import options
 from tune_hmc.cli.options import option
 from tune_hmc.cli.output import print_table, tell
 from tune_hmc.errors import InputError
-from tune_hmc.wording import counted
+from tune_hmc.formatting import counted
 
 MAX_EDGES_SHOWN = 10
 
@@ -25,7 +25,7 @@ def inspect(
 ) -> None:
     """Audit datasets: their sizes, the shape of their taxonomy, and what to beware of."""
     from tune_hmc.data.audit import Audit
-    from tune_hmc.features.encoding import n_features
+    from tune_hmc.features.preparation import n_features
     from tune_hmc.readers.loading import load
     from tune_hmc.readers.spec import resolve
 
@@ -37,7 +37,7 @@ def inspect(
         for audit in audits:
             _print_audit(audit.summary())
     if out:
-        from tune_hmc.report.audit_figure import draw_audit
+        from tune_hmc.report.figures.audit import draw_audit
 
         for audit in audits:
             draw_audit(audit, out)
@@ -80,7 +80,7 @@ def download(
     data_dir: options.DataDir = None,
 ) -> None:
     """Fetch and verify benchmarks now. Otherwise that happens on first use."""
-    from tune_hmc.readers import catalogue
+    from tune_hmc.readers.benchmarks import catalogue
     from tune_hmc.readers.spec import resolve
 
     missing = []

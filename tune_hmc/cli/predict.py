@@ -12,7 +12,7 @@ from tune_hmc.cli.options import AsJson, option
 from tune_hmc.cli.output import print_table, tell
 from tune_hmc.errors import InputError
 from tune_hmc.files import reading, spreadsheet_text
-from tune_hmc.wording import counted
+from tune_hmc.formatting import counted
 
 Source = Annotated[Path, typer.Argument(metavar="RUN_OR_MODEL", help="A run folder, or a folder under its models/.")]
 DatasetName = Annotated[str | None, option("Needed if the run has several.")]
@@ -36,7 +36,7 @@ def predict(
     coherent: Annotated[bool, typer.Option("--coherent/--raw", help="Never put a label above its ancestors.")] = True,
 ) -> None:
     """Label new rows."""
-    from tune_hmc.prediction.files import predict_file
+    from tune_hmc.api.predicting import predict_file
 
     if scores and (precision or top_k or leaves):
         raise InputError("--scores writes every label; --precision, --top-k and --leaves are for label sets")
@@ -60,7 +60,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a predictor on labelled rows, over all and by label and level."""
-    from tune_hmc.report.tables import write_csv
+    from tune_hmc.report.tables.table import write_csv
 
     predictor = functions.load_predictor(source, dataset=dataset, model=model)
     found = predictor.evaluate(rows, label_column=label_column)

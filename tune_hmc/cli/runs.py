@@ -14,9 +14,9 @@ from tune_hmc.cli.output import print_report, print_table
 
 def status(run: Annotated[Path, typer.Argument(help="A run folder.")], as_json: options.AsJson = False) -> None:
     """How far a run has come."""
-    from tune_hmc.runs.record import read_history
+    from tune_hmc.runs.record_file import read_record
 
-    history = read_history(run)
+    history = read_record(run)
     counts = history.status()
     if as_json:
         print(json.dumps(counts, indent=2))

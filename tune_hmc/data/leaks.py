@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from tune_hmc.data.dataset import Split
 from tune_hmc.data.taxonomy import Indices
-from tune_hmc.wording import counted
+from tune_hmc.formatting import counted
 
 MIN_DISTINCT_ROWS, MIN_DISTINCT_SHARE = 20, 0.1  # with fewer, equal features are chance, and no copies
 SAMPLED_ROWS, MIN_TELLING_ROWS = 5000, 10

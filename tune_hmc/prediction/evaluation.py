@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import torch
 
+from tune_hmc.metrics.by_label import level_errors
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.errors import level_errors
 from tune_hmc.metrics.rare_labels import rare_label_metrics
 from tune_hmc.prediction.judging import judge
 from tune_hmc.readers.labelled_rows import read_labelled_rows

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from tune_hmc.data.dataset import Dataset, Schema
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError, explain
-from tune_hmc.features.encoding import Encoding
+from tune_hmc.features.preparation import Preparation
 from tune_hmc.runs.entries import Calibration, Decisions
 
 FORMAT_VERSION = 2
@@ -22,7 +22,7 @@ class Member(BaseModel):
     """The hash of the file of a user's own model."""
     hyperparameters: dict[str, Any]
     seed: int
-    encoding: Encoding
+    encoding: Preparation
     n_features: int = Field(ge=0)
     label_frequencies: list[float] | None
     """Format 1 did not keep them, nor a checksum."""

@@ -14,24 +14,24 @@ from torch import Tensor
 
 from tune_hmc.data.dataset import Split
 from tune_hmc.errors import InputError
-from tune_hmc.features.encoders import Category
+from tune_hmc.features.transforms import Category
 from tune_hmc.files import reading
 from tune_hmc.learners.base import Fitted
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Inputs, chunk_rows
 from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.metrics.by_label import label_errors
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.errors import label_errors
 from tune_hmc.metrics.precision import Chunks
 from tune_hmc.models.links import Linked
 from tune_hmc.prediction.decisions import margins, probabilities
-from tune_hmc.prediction.ensemble import Mean, coherent_mean, vote
 from tune_hmc.prediction.evaluation import Evaluation, evaluate_file
 from tune_hmc.prediction.manifest import MANIFEST, Manifest
 from tune_hmc.prediction.restoring import restore
+from tune_hmc.prediction.voting import Mean, coherent_mean, vote
 from tune_hmc.readers.columns import typed_features
-from tune_hmc.readers.table import Table, listed
 from tune_hmc.runs.artefacts import Files
+from tune_hmc.tables.table import Table, listed
 
 
 class Predictor:

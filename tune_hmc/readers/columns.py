@@ -14,10 +14,10 @@ from tune_hmc.data.dataset import Column, Kind, Labelling, Schema
 from tune_hmc.data.scripts import UNSPACED
 from tune_hmc.data.sparse_rows import SparseRow, as_matrix
 from tune_hmc.errors import InputError
-from tune_hmc.readers.numbers import LARGEST, decimal_mark, is_missing, looks_dressed, looks_numeric, read_numbers
 from tune_hmc.readers.spec import DatasetSpec
-from tune_hmc.readers.table import Table, is_unnamed
-from tune_hmc.readers.vectors import as_vector, embedded, embedded_once, read_vectors
+from tune_hmc.tables.numbers import LARGEST, decimal_mark, is_missing, looks_dressed, looks_numeric, read_numbers
+from tune_hmc.tables.table import Table, is_unnamed
+from tune_hmc.tables.vectors import as_vector, embedded, embedded_once, read_vectors
 
 _ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|guid|key|sku|index))$|^(?i:id)[\s_.-]|[a-z](Id|ID)$")
 _WORDS = re.compile(rf"\w\W*\s\W*\w|[{UNSPACED}]{{4}}")

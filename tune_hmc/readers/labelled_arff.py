@@ -8,10 +8,10 @@ import pandas as pd
 
 from tune_hmc.data.dataset import Column, Schema, Split
 from tune_hmc.errors import InputError
-from tune_hmc.readers import clus, mulan
 from tune_hmc.readers.formats.arff import MISSING, Arff, Attribute, read_arff
+from tune_hmc.readers.labels import clus, mulan
 from tune_hmc.readers.spec import DatasetSpec, Read
-from tune_hmc.readers.table import FEATURES, column_key
+from tune_hmc.tables.table import FEATURES, column_key
 
 MIN_SPARSE_NUMBERS = 2000  # fewer are scaled one by one, which trains better
 

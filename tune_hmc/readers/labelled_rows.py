@@ -11,15 +11,15 @@ from tune_hmc.data.leaks import merged
 from tune_hmc.data.taxonomy import Taxonomy, path_edges
 from tune_hmc.errors import InputError
 from tune_hmc.files import format_of
-from tune_hmc.readers import clus
 from tune_hmc.readers.columns import typed_features
 from tune_hmc.readers.formats import read_table
 from tune_hmc.readers.formats.arff import read_arff
-from tune_hmc.readers.label_cells import LabelSets
-from tune_hmc.readers.label_taxonomy import respell_paths
 from tune_hmc.readers.labelled_table import read_label_sets
-from tune_hmc.readers.table import Table
+from tune_hmc.readers.labels import clus
+from tune_hmc.readers.labels.label_cells import LabelSets
+from tune_hmc.readers.labels.label_taxonomy import respell_paths
 from tune_hmc.spaces.space import split_names
+from tune_hmc.tables.table import Table
 
 
 def read_labelled_rows(

@@ -6,17 +6,17 @@ import pandas as pd
 
 from tune_hmc.data.dataset import Labelling, Split
 from tune_hmc.errors import InputError
-from tune_hmc.readers import label_cells, label_taxonomy
 from tune_hmc.readers.columns import infer_schema, near_twins, typed_features
 from tune_hmc.readers.formats import marks_its_labels, read_table
 from tune_hmc.readers.formats.arrays import LABEL_PREFIX
-from tune_hmc.readers.label_cells import NO_LABEL, LabelSets
-from tune_hmc.readers.label_taxonomy import Rows
-from tune_hmc.readers.numbers import MISSING
+from tune_hmc.readers.labels import label_cells, label_taxonomy
+from tune_hmc.readers.labels.label_cells import NO_LABEL, LabelSets
+from tune_hmc.readers.labels.label_taxonomy import Rows
 from tune_hmc.readers.spec import DatasetSpec, Read
-from tune_hmc.readers.table import LABELS, TEXT, Table, column_key, is_unnamed
-from tune_hmc.readers.taxonomy_files import read_graph
+from tune_hmc.readers.taxonomies.files import read_graph
 from tune_hmc.spaces.space import split_names
+from tune_hmc.tables.numbers import MISSING
+from tune_hmc.tables.table import LABELS, TEXT, Table, column_key, is_unnamed
 
 
 def read_labelled_tables(spec: DatasetSpec, notes: list[str]) -> Read:

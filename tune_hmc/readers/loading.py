@@ -11,8 +11,8 @@ from tune_hmc.data.dataset import Dataset, Split
 from tune_hmc.data.splitting import complete
 from tune_hmc.errors import InputError
 from tune_hmc.files import format_of
-from tune_hmc.readers import catalogue
-from tune_hmc.readers.builtin import BUILT_IN
+from tune_hmc.readers.benchmarks import catalogue
+from tune_hmc.readers.benchmarks.builtin import BUILT_IN
 from tune_hmc.readers.labelled_arff import read_labelled_arff
 from tune_hmc.readers.labelled_table import read_labelled_tables
 from tune_hmc.readers.spec import DatasetSpec

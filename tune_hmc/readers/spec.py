@@ -12,8 +12,8 @@ from tune_hmc.data.dataset import Kind, Schema, Split
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError, explain
 from tune_hmc.files import read_yaml, unpacked
-from tune_hmc.readers import catalogue
-from tune_hmc.readers.builtin import BUILT_IN
+from tune_hmc.readers.benchmarks import catalogue
+from tune_hmc.readers.benchmarks.builtin import BUILT_IN
 from tune_hmc.readers.table_options import TableOptions
 
 _SPLIT = r"(?P<train>train(?:valid)?|trn)|(?P<valid>valid(?:ation)?|val|dev)|(?P<test>test|tst)"

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from tune_hmc.report.naming import title, titles
+from tune_hmc.formatting import counted
 from tune_hmc.report.results import Results
-from tune_hmc.report.search_tables import edge_table
-from tune_hmc.report.significance import ALPHA, Comparison
-from tune_hmc.report.tables import p_value
-from tune_hmc.wording import counted
+from tune_hmc.report.statistics.significance import ALPHA, Comparison
+from tune_hmc.report.tables.search_tables import edge_table
+from tune_hmc.report.tables.table import p_value
+from tune_hmc.report.titles import title, titles
 
 
 def answer(comparison: Comparison | None, control: str) -> list[str]:

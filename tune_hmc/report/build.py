@@ -11,17 +11,18 @@ from pathlib import Path
 import jinja2
 
 from tune_hmc.errors import InputError, RunError
-from tune_hmc.report import exports, studies
+from tune_hmc.report import exports
 from tune_hmc.report.answer import answer, caveats
 from tune_hmc.report.contents import compared_metrics, sections
-from tune_hmc.report.drawing import Picture, house_style
-from tune_hmc.report.latex import latex
-from tune_hmc.report.leaderboard import leaderboard
+from tune_hmc.report.figures.drawing import Picture, house_style
+from tune_hmc.report.glossary import PAPER
 from tune_hmc.report.results import Results
 from tune_hmc.report.shipping import shipments
-from tune_hmc.report.significance import Comparison
-from tune_hmc.report.tables import ReportTable, escape_markdown, write_csv
-from tune_hmc.report.words import PAPER
+from tune_hmc.report.statistics import studies
+from tune_hmc.report.statistics.significance import Comparison
+from tune_hmc.report.tables.latex import latex
+from tune_hmc.report.tables.leaderboard import leaderboard
+from tune_hmc.report.tables.table import ReportTable, escape_markdown, write_csv
 
 _MEDIA_TYPES = {"csv": "text/csv", "tex": "text/x-tex", "svg": "image/svg+xml", "pdf": "application/pdf"}
 _LISTING = ".report-files"

@@ -3,17 +3,25 @@
 import re
 from dataclasses import replace
 
-from tune_hmc.report import figures, search_tables
-from tune_hmc.report.critical_difference import diagram
-from tune_hmc.report.drawing import Picture
-from tune_hmc.report.naming import HEADLINE, METRICS
+from tune_hmc.report.figures import plots
+from tune_hmc.report.figures.critical_difference import diagram
+from tune_hmc.report.figures.drawing import Picture
+from tune_hmc.report.glossary import BOXE_AUPRC, METRIC_WORDS
 from tune_hmc.report.results import Results
-from tune_hmc.report.score_tables import Layout, chosen_table, holm_table, metric_table, published_table, wilcoxon_table
 from tune_hmc.report.shipping import blend_table
-from tune_hmc.report.significance import Comparison
-from tune_hmc.report.tables import ReportTable
-from tune_hmc.report.words import BOXE_AUPRC, METRIC_WORDS
-from tune_hmc.runs.history import SettingHistory
+from tune_hmc.report.statistics.significance import Comparison
+from tune_hmc.report.tables import search_tables
+from tune_hmc.report.tables.score_tables import (
+    Layout,
+    chosen_table,
+    holm_table,
+    metric_table,
+    published_table,
+    wilcoxon_table,
+)
+from tune_hmc.report.tables.table import ReportTable
+from tune_hmc.report.titles import HEADLINE, METRICS
+from tune_hmc.runs.record import SettingRecord
 
 Item = ReportTable | Picture | str
 TOO_FEW = "With fewer than six datasets no test between two models can be significant, so their p-values are not shown."
@@ -94,7 +102,7 @@ def sections(
     results: Results,
     comparisons: dict[str, Comparison],
     control: str,
-    importances: dict[SettingHistory, dict[str, float]],
+    importances: dict[SettingRecord, dict[str, float]],
 ) -> dict[str, list[Item]]:
     slugs = _file_names(list(comparisons))
     tested = {key: comparison for key, comparison in comparisons.items() if comparison.friedman_p is not None}
@@ -125,12 +133,12 @@ def sections(
         ],
         "More metrics": [metric_table(results, layout) for layout in more if unshown & set(layout.metrics)],
         "Ensembles": [blend_table(results), metric_table(results, ENSEMBLES, results.ensembles)],
-        "Label embeddings": [metric_table(results, EMBEDDINGS), figures.roc(results), figures.label_sizes(results)],
+        "Label embeddings": [metric_table(results, EMBEDDINGS), plots.roc(results), plots.label_sizes(results)],
         "The search": [
             metric_table(results, validation, results.validation.rename(columns={"score": objective})),
-            figures.progress(results),
-            figures.against_width(results, "valid_map", "MAP"),
-            figures.against_width(results, "valid_cv", "CV"),
+            plots.progress(results),
+            plots.against_width(results, "valid_map", "MAP"),
+            plots.against_width(results, "valid_cv", "CV"),
             search_tables.importance_table(importances),
             search_tables.edge_table(results),
             search_tables.effort_table(results),

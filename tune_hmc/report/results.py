@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from tune_hmc.errors import InputError
-from tune_hmc.report.naming import COLUMNS, METRICS, Metric, in_order
 from tune_hmc.report.score_files import read_scores
-from tune_hmc.runs.history import History, SettingHistory
-from tune_hmc.runs.record import read_history
+from tune_hmc.report.titles import COLUMNS, METRICS, Metric, in_order
+from tune_hmc.runs.record import Record, SettingRecord
+from tune_hmc.runs.record_file import read_record
 
 KEYS = ["dataset", "model", "seed"]
 _ALWAYS = [*KEYS, "map", "cmap", "cmap_max", "cv", "ghv", "auprc"]
@@ -23,7 +23,7 @@ _TRIAL_COLUMNS = ["dataset", "model", "trial", "state", "valid_map", "valid_cv",
 class Results:
     """`results`, `trials`, `best`, `ensembles` and `failures` are public."""
 
-    history: History
+    history: Record
     scores: pd.DataFrame = field(default_factory=pd.DataFrame)
     lower_is_better: Sequence[str] = ()
     folders: dict[tuple[str, str], Path] = field(default_factory=dict)
@@ -31,9 +31,9 @@ class Results:
 
     @classmethod
     def read(cls, runs: Sequence[Path], scores: Sequence[Path] = (), lower_is_better: Sequence[str] = ()) -> "Results":
-        history, folders = History(), dict[tuple[str, str], Path]()
+        history, folders = Record(), dict[tuple[str, str], Path]()
         for run in dict.fromkeys(runs):
-            history.merge(own := read_history(run), run)
+            history.merge(own := read_record(run), run)
             folders |= {key: run for key, setting in own.settings.items() if history.settings[key] is setting}
         taken = {key for key, setting in history.settings.items() if setting.results}
         frames = []
@@ -51,7 +51,7 @@ class Results:
         return results
 
     @property
-    def settings(self) -> list[SettingHistory]:
+    def settings(self) -> list[SettingRecord]:
         return list(self.history.settings.values())
 
     @cached_property

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from tune_hmc.report.naming import title, titles
+from tune_hmc.formatting import counted
 from tune_hmc.report.results import Results
-from tune_hmc.report.tables import ReportTable
+from tune_hmc.report.tables.table import ReportTable
+from tune_hmc.report.titles import title, titles
 from tune_hmc.runs.artefacts import Artefacts, blend_folder
 from tune_hmc.runs.entries import ENSEMBLE
-from tune_hmc.wording import counted
 
 _HEADINGS = {"f1": "F1", "average_precision": "AP", "support": "Rows", "confusion": "Commonest confusion"}
 

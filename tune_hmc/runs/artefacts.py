@@ -12,7 +12,7 @@ from urllib.parse import quote
 from tune_hmc.files import short_name
 from tune_hmc.runs.entries import ENSEMBLE
 from tune_hmc.runs.folder import writing
-from tune_hmc.runs.history import SettingHistory
+from tune_hmc.runs.record import SettingRecord
 
 Files = dict[str, bytes]
 INDEX, VALIDATION = "artefact.json", "validation.safetensors"
@@ -29,7 +29,7 @@ class Key(NamedTuple):
 class Artefacts:
     """Of one setting. Each is a folder, whose index has its key and its files' checksums."""
 
-    def __init__(self, run: Path, setting: SettingHistory) -> None:
+    def __init__(self, run: Path, setting: SettingRecord) -> None:
         self._run, self._setting = run, setting
         self.place = _place(setting.entry.dataset, setting.entry.model)
         self.served = run / "models" / self.place

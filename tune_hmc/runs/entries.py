@@ -106,7 +106,7 @@ class FinalEntry(JobEntry):
     curves: dict[str, Any] = {}
 
 
-class BlendEntry(BaseModel):
+class EnsembleEntry(BaseModel):
     """A dataset's ensemble of several models."""
 
     dataset: str
@@ -120,7 +120,7 @@ class BlendEntry(BaseModel):
     curves: dict[str, Any] = {}
 
 
-class EnsembleEntry(JobEntry):
+class SeedMeanEntry(JobEntry):
     """The mean of one setting's final runs."""
 
     members: int = 0

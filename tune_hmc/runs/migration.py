@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tune_hmc.runs.artefacts import INDEX, Artefacts, index_of
-from tune_hmc.runs.history import History
+from tune_hmc.runs.record import Record
 
 Body = dict[str, Any]
 MODEL_FILES = ("predictor.json", "weights.safetensors")
@@ -34,7 +34,7 @@ def _with_old_split(source: str | Body) -> str | Body:
     return source | {"as_format_1": True} if isinstance(source, dict) else source
 
 
-def migrate_models(run: Path, history: History) -> None:
+def migrate_models(run: Path, history: Record) -> None:
     """Give each saved model its key and checksums. If this is interrupted, it can be done again."""
     waiting = run / ".ensemble-members"
     for setting in history.settings.values():

@@ -1,143 +1,172 @@
-"""The record: one SQLite file, written by the driver alone, one transaction per finished job."""
+"""A run as it stands, in memory: what follows from its entries."""
 
-import json
-import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
 
-from tune_hmc.errors import InputError, first_line
+from tune_hmc.errors import InputError
 from tune_hmc.runs.entries import (
-    BlendEntry,
+    NO_TRIAL,
     DatasetEntry,
     EnsembleEntry,
     FinalEntry,
     JobEntry,
+    SeedMeanEntry,
     SettingEntry,
     TrialEntry,
 )
-from tune_hmc.runs.folder import writing
-from tune_hmc.runs.history import BLEND_KEY, History, SettingHistory
-from tune_hmc.runs.migration import migrate_models, migrate_record
+from tune_hmc.spaces.hyperparameters import Configuration
+from tune_hmc.spaces.space import OBJECTIVE_TITLES, Objective
 
-FORMAT_VERSION = 2
-FILE_NAME = "record.sqlite"
-_KINDS: dict[str, type[JobEntry]] = {"trial": TrialEntry, "final": FinalEntry, "ensemble": EnsembleEntry}
-_SCHEMA = f"""
-    BEGIN;
-    CREATE TABLE meta (key TEXT PRIMARY KEY, body TEXT NOT NULL);
-    CREATE TABLE datasets (name TEXT PRIMARY KEY, body TEXT NOT NULL);
-    CREATE TABLE settings (dataset TEXT, model TEXT, body TEXT NOT NULL, PRIMARY KEY (dataset, model));
-    CREATE TABLE jobs (
-        dataset TEXT, model TEXT, kind TEXT, trial INTEGER, seed INTEGER, failed INTEGER NOT NULL,
-        body TEXT NOT NULL, PRIMARY KEY (dataset, model, kind, trial, seed)
-    );
-    PRAGMA user_version = {FORMAT_VERSION};
-    COMMIT;
-"""
+TIE = 0.005
+BLEND_KEY = "blend of "  # and the dataset's name, in `meta`
 
 
-def has_record(folder: Path) -> bool:
-    return (folder / FILE_NAME).is_file()
-
-
-def read_history(folder: Path) -> History:
-    """A consistent view, also while a search is writing."""
-    if not has_record(folder):
-        raise InputError(f"{folder}: not a run folder, since it has no {FILE_NAME}")
-    # Not read-only: after a kill, whoever comes first must roll the journal back.
-    with _reading(folder), closing(_connect(folder)) as file, closing(sqlite3.connect(":memory:")) as copy:
-        file.backup(copy)  # only a search may migrate the file itself
-        if (version := _version(copy, folder)) == 1:
-            migrate_record(copy)
-        return _history(copy) if version else History()
-
-
-@contextmanager
-def _reading(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (sqlite3.DatabaseError, ValueError, LookupError, TypeError) as error:
-        raise InputError(
-            f"{folder / FILE_NAME} cannot be read: {first_line(error)}. If it is a copy, copy it again; else start a "
-            "new run with --out. The predictors under models/ load without it."
-        ) from error
-
-
-def _history(database: sqlite3.Connection) -> History:
-    meta, datasets, settings = (
-        database.execute(f"SELECT * FROM {table} ORDER BY rowid").fetchall()
-        for table in ("meta", "datasets", "settings")
-    )
-    jobs = database.execute("SELECT dataset, model, kind, body FROM jobs ORDER BY rowid")
-    history = History(
-        {name: DatasetEntry.model_validate_json(body) for name, body in datasets},
-        {(dataset, model): SettingHistory(SettingEntry.model_validate_json(body)) for dataset, model, body in settings},
-        {key: json.loads(body) for key, body in meta},
-    )
-    for dataset, model, kind, body in jobs:
-        history.settings[dataset, model].add(_KINDS[kind].model_validate_json(body))
-    return history
-
-
-def _connect(folder: Path) -> sqlite3.Connection:
-    # SQLite's default journal, unlike WAL, also works on network file systems and in read-only folders.
-    return sqlite3.connect(folder / FILE_NAME, timeout=120)
-
-
-def _version(connection: sqlite3.Connection, folder: Path) -> int:
-    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    if version > FORMAT_VERSION:
-        raise InputError(f"{folder}: written by a later tune_hmc, in format {version}; upgrade to open it")
-    return version
-
-
-class Record:
-    """The writing end. Hold the folder's `exclusive` lock."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        with _reading(folder), writing(folder):
-            self._connection = _connect(folder)
-            if not (version := _version(self._connection, folder)):
-                self._connection.executescript(_SCHEMA)
-            elif version == 1:
-                migrate_models(folder, read_history(folder))
-                migrate_record(self._connection)
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def declare(
-        self, datasets: Iterable[DatasetEntry] = (), settings: Iterable[SettingEntry] = (), **meta: Any
-    ) -> None:
-        update = "ON CONFLICT DO UPDATE SET body = excluded.body"
-        with writing(self.folder), self._connection as database:
-            database.executemany(
-                f"INSERT INTO meta VALUES (?, ?) {update}", [(key, json.dumps(value)) for key, value in meta.items()]
-            )
-            database.executemany(
-                f"INSERT INTO datasets VALUES (?, ?) {update}",
-                [(entry.name, entry.model_dump_json()) for entry in datasets],
-            )
-            database.executemany(
-                f"INSERT INTO settings VALUES (?, ?, ?) {update}",
-                [(entry.dataset, entry.model, entry.model_dump_json()) for entry in settings],
-            )
+@dataclass(eq=False)
+class SettingRecord:
+    entry: SettingEntry
+    trials: dict[int, TrialEntry] = field(default_factory=dict)
+    finals: dict[int, dict[int, FinalEntry]] = field(default_factory=dict)
+    """By trial, then by seed."""
+    ensembles: dict[int, SeedMeanEntry] = field(default_factory=dict)
+    best: TrialEntry | None = None
 
     def add(self, job: JobEntry) -> None:
-        """A final run that was made again for its predictor replaces the first, whose scores may differ a little."""
-        kind = next(kind for kind, entry in _KINDS.items() if isinstance(job, entry))
-        row = job.dataset, job.model, kind, job.trial, getattr(job, "seed", 0), job.error is not None
-        with writing(self.folder), self._connection as database:
-            database.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, job.model_dump_json()))
+        if isinstance(job, TrialEntry):
+            self.trials[job.trial] = job
+            if job.state != "failed":
+                self.best = max(job, self.best or job, key=_merit)
+        elif isinstance(job, FinalEntry):
+            self.finals.setdefault(job.trial, {})[job.seed] = job
+        elif isinstance(job, SeedMeanEntry):
+            self.ensembles[job.trial] = job
 
-    def add_blend(self, blend: BlendEntry) -> None:
-        self.declare(**{BLEND_KEY + blend.dataset: blend.model_dump(mode="json")})  # type: ignore[arg-type]
+    @property
+    def name(self) -> str:
+        return f"{self.entry.dataset} / {self.entry.model}"
 
-    def forget_failures(self, settings: Iterable[tuple[str, str]]) -> None:
-        with writing(self.folder), self._connection as database:
-            database.executemany("DELETE FROM jobs WHERE failed AND dataset = ? AND model = ?", settings)
+    @property
+    def jobs(self) -> list[JobEntry]:
+        finals = (final for by_seed in self.finals.values() for final in by_seed.values())
+        return [*self.trials.values(), *finals, *self.ensembles.values()]
+
+    @property
+    def best_number(self) -> int | None:
+        """Whose configuration the final runs should have."""
+        if self.entry.protocol.method == "fixed":
+            return NO_TRIAL
+        return self.best.trial if self.best else None
+
+    @property
+    def winner(self) -> TrialEntry | None:
+        """The trial that is reported: the best one, once it has final runs or if no other has any."""
+        confirmed = [self.trials[number] for number in self.finals if number in self.trials]
+        return max(confirmed, key=_merit, default=self.best)
+
+    @property
+    def winner_number(self) -> int:
+        return self.winner.trial if self.winner else NO_TRIAL
+
+    @property
+    def results(self) -> list[FinalEntry]:
+        """The winner's final runs; those of an earlier winner are never mixed in."""
+        by_seed = self.finals.get(self.winner_number, {})
+        return [final for _, final in sorted(by_seed.items()) if not final.error]
+
+    @property
+    def ensemble(self) -> SeedMeanEntry | None:
+        ensemble = self.ensembles.get(self.winner_number)
+        return ensemble if ensemble and ensemble.members > 1 else None
+
+    def final_configuration(self, trial: TrialEntry | None) -> Configuration:
+        if trial is None:
+            return {name: domain.choices[0] for name, domain in self.entry.parameters.items()}
+        return trial.configuration | {"epochs": trial.best_epoch or 1}
+
+    @property
+    def is_finished(self) -> bool:
+        if len(self.trials) < self.entry.n_trials:
+            return False
+        return self.best_number is None or len(self.finals.get(self.best_number, {})) >= self.entry.n_seeds
+
+    @property
+    def failure(self) -> str | None:
+        """Why this setting has no result, if errors are the reason."""
+        has_result = self.results or (self.best and not self.finals)
+        errors = Counter(job.error for job in self.jobs if job.error and (not self.best or isinstance(job, FinalEntry)))
+        return None if has_result or not errors else errors.most_common(1)[0][0]
+
+
+def _merit(trial: TrialEntry) -> tuple[float, int]:
+    return trial.score or 0.0, -trial.trial
+
+
+@dataclass
+class Record:
+    datasets: dict[str, DatasetEntry] = field(default_factory=dict)
+    settings: dict[tuple[str, str], SettingRecord] = field(default_factory=dict)
+    meta: dict[str, Any] = field(default_factory=dict)
+    """`space_name`, `space` and `choices` of the last search, `versions` of each, and `left_out` (name -> reason)."""
+
+    @property
+    def blends(self) -> dict[str, EnsembleEntry]:
+        """By dataset: those whose candidates are still their settings' winners."""
+        entries = (EnsembleEntry.model_validate(body) for key, body in self.meta.items() if key.startswith(BLEND_KEY))
+        return {
+            entry.dataset: entry
+            for entry in entries
+            if all(
+                self.settings[entry.dataset, model].winner_number == trial
+                for model, (trial, _) in entry.offered.items()
+            )
+        }
+
+    def ships_blend(self, dataset: str) -> bool:
+        """Whether its ensemble wins on validation. One model's seeds tie with that model, and count as winning."""
+        blend = self.blends.get(dataset)
+        winners = (setting.winner for setting in self.settings.values() if setting.entry.dataset == dataset)
+        return bool(blend and blend.score and all(blend.score > (w.score or 0) - TIE for w in winners if w))
+
+    @property
+    def objectives(self) -> list[Objective]:
+        """One dataset has one, but a run of several may have more."""
+        return list(dict.fromkeys(setting.entry.protocol.objective for setting in self.settings.values())) or ["map"]
+
+    @property
+    def objective(self) -> str:
+        return " or ".join(OBJECTIVE_TITLES[objective] for objective in self.objectives)
+
+    def status(self) -> dict[str, int]:
+        jobs = [job for setting in self.settings.values() for job in setting.jobs]
+        return {
+            "trials_finished": sum(isinstance(job, TrialEntry) for job in jobs),
+            "finals_finished": sum(isinstance(job, FinalEntry) for job in jobs),
+            "settings_finished": sum(setting.is_finished for setting in self.settings.values()),
+            "settings_total": len(self.settings),
+            "failed_jobs": sum(job.error is not None for job in jobs),
+        }
+
+    def merge(self, other: "Record", place: object) -> None:
+        for name, dataset in other.datasets.items():
+            if parts := changed_parts(self.datasets.setdefault(name, dataset), dataset):
+                raise InputError(f"{place}: its {name!r} is not the data of the runs before it ({parts} differ)")
+        scorings = {
+            dataset: setting.entry.protocol.scoring for (dataset, _), setting in self.settings.items() if setting.best
+        }
+        for key, setting in other.settings.items():
+            if setting.best and (was := scorings.get(key[0])) not in (None, setting.entry.protocol.scoring):
+                raise InputError(f"{place}: in a run before it, {key[0]} was searched with {was}; report them apart")
+            if key in self.settings and self.settings[key].jobs and setting.jobs:
+                raise InputError(f"{place}: {setting.name} is also in a run before it; report the two separately")
+            if key not in self.settings or setting.jobs:
+                self.settings[key] = setting
+        self.meta |= {key: body for key, body in other.meta.items() if key.startswith(BLEND_KEY)}
+        self.meta["versions"] = self.meta.get("versions", []) + other.meta.get("versions", [])
+        left_out = self.meta.get("left_out", {}) | other.meta.get("left_out", {})
+        self.meta["left_out"] = {name: reason for name, reason in left_out.items() if name not in self.datasets}
+
+
+def changed_parts(recorded: DatasetEntry, current: DatasetEntry) -> str:
+    parts = [part for part, digest in recorded.fingerprint.items() if current.fingerprint.get(part, digest) != digest]
+    # A fingerprint of format 1 lacks the columns' kinds, but another kind mostly gives another number of features.
+    return ", ".join(parts) or ("kinds of column" if recorded.features != current.features else "")

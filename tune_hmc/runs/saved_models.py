@@ -6,14 +6,14 @@ from pathlib import Path
 from tune_hmc.errors import InputError
 from tune_hmc.runs.artefacts import Artefacts, Key, blend_folder
 from tune_hmc.runs.entries import ENSEMBLE
-from tune_hmc.runs.history import SettingHistory
-from tune_hmc.runs.record import read_history
+from tune_hmc.runs.record import SettingRecord
+from tune_hmc.runs.record_file import read_record
 
 
 def find_saved_model(run: Path, dataset: str | None, model: str | None) -> Path:
     """The named one, or else the model or ensemble that is best on validation. Never an earlier winner's."""
     remedy = f"`tune-hmc search --out {run}` makes it, given --seeds 1 or more"
-    history = read_history(run)
+    history = read_record(run)
     asked = list(history.settings.values())
     if wants_blend := (model or "").lower() == ENSEMBLE and not any(s.entry.model.lower() == ENSEMBLE for s in asked):
         model = None
@@ -48,7 +48,7 @@ def find_saved_model(run: Path, dataset: str | None, model: str | None) -> Path:
     )
 
 
-def _is_saved(run: Path, setting: SettingHistory) -> bool:
+def _is_saved(run: Path, setting: SettingRecord) -> bool:
     artefacts = Artefacts(run, setting)
     key = artefacts.key_of(artefacts.served)
     # One whose files cannot even tell their key is damaged, which loading it will explain.

@@ -6,10 +6,10 @@ from typing import Any
 
 from tune_hmc.search.checks import machine
 from tune_hmc.search.checks.findings import NodeReport
-from tune_hmc.search.progress import Progress
+from tune_hmc.search.planning.capacity import declared_capacity
 from tune_hmc.search.ray import connection
 from tune_hmc.search.request import Request
-from tune_hmc.search.resources import declared_capacity
+from tune_hmc.search.watchers.progress import Progress
 
 
 def diagnose(address: str | None, *, quiet: bool = False) -> dict[str, Any]:

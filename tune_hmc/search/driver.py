@@ -7,22 +7,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tune_hmc.errors import RunError
+from tune_hmc.formatting import counted, duration
+from tune_hmc.learners.neural import cost
 from tune_hmc.runs.folder import exclusive
-from tune_hmc.runs.history import History
-from tune_hmc.runs.record import Record, has_record, read_history
-from tune_hmc.search import cost
-from tune_hmc.search.blending import update_blends
-from tune_hmc.search.campaign import Campaign
+from tune_hmc.runs.record import Record
+from tune_hmc.runs.record_file import RecordWriter, has_record, read_record
 from tune_hmc.search.checks import machine
 from tune_hmc.search.checks.roster import Roster
-from tune_hmc.search.plan import Plan, plan_for
-from tune_hmc.search.progress import Progress
+from tune_hmc.search.planning.capacity import ASSUMED_GPU_MEMORY, Capacity, declared_capacity, describe
+from tune_hmc.search.planning.plan import Plan, plan_for
+from tune_hmc.search.planning.resuming import enter
 from tune_hmc.search.ray import connection
 from tune_hmc.search.request import Request
-from tune_hmc.search.resources import ASSUMED_GPU_MEMORY, Capacity, declared_capacity, describe
-from tune_hmc.search.resuming import enter
-from tune_hmc.search.time_budget import TimeBudget
-from tune_hmc.wording import counted, duration
+from tune_hmc.search.scheduling.campaign import Campaign
+from tune_hmc.search.scheduling.ensemble_queue import update_blends
+from tune_hmc.search.scheduling.time_budget import TimeBudget
+from tune_hmc.search.watchers.progress import Progress
 
 if TYPE_CHECKING:
     from tune_hmc.search.ray.survey import Survey
@@ -47,16 +47,16 @@ def search(request: Request, *, quiet: bool = False) -> Path:
         folder = request.folder(space_name)
         is_new = not has_record(folder)
         if is_new:  # bad input should leave no folder behind
-            plan = plan_for(request, space_name, History())
+            plan = plan_for(request, space_name, Record())
         stack.enter_context(exclusive(folder))
         history = _history(folder)
         if history.settings or not is_new:
             plan = plan_for(request, space_name, history)
-        record = stack.enter_context(closing(Record(folder)))
+        record = stack.enter_context(closing(RecordWriter(folder)))
         enter(plan, record, history, retry_failed=request.retry_failed)
         progress.say("\n".join([f"{_size(plan)}, in {folder}", *_notes(plan)]))
 
-        history = read_history(folder)
+        history = read_record(folder)
         finish = partial(update_blends, record, plan.datasets, request.ensemble_size, progress.say)
         if Campaign(plan, history, record, request, capacity, progress.say).is_done:
             finish()  # without starting Ray
@@ -142,8 +142,8 @@ def dry_run(request: Request) -> str:
     )
 
 
-def _history(folder: Path | None) -> History:
-    return read_history(folder) if folder and has_record(folder) else History()
+def _history(folder: Path | None) -> Record:
+    return read_record(folder) if folder and has_record(folder) else Record()
 
 
 def _given_space_name(request: Request) -> str | None:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from tune_hmc.errors import InputError
 from tune_hmc.readers.table_options import TableOptions
-from tune_hmc.runs.history import History
+from tune_hmc.runs.record import Record
 from tune_hmc.spaces.space import Objective, Space, load_preset, load_space, parse_space, split_names
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -96,7 +96,7 @@ class Request(BaseModel):
     def folder(self, space_name: str) -> Path:
         return self.out or Path("runs") / Path(space_name).stem
 
-    def base_space(self, space_name: str, history: History) -> Space:
+    def base_space(self, space_name: str, history: Record) -> Space:
         """A resumed run keeps the preset that it recorded, whatever has since become of that file."""
         if self.space:
             return load_space(self.space)
@@ -104,11 +104,11 @@ class Request(BaseModel):
             return load_preset(space_name)
         return parse_space(history.meta["space"], "the recorded space")
 
-    def is_bare_resume(self, space_name: str, history: History) -> bool:
+    def is_bare_resume(self, space_name: str, history: Record) -> bool:
         """It asks for the run's own settings, and for no others."""
         return self._inherits(space_name, history) and not (self.datasets or self.models)
 
-    def _inherits(self, space_name: str, history: History) -> bool:
+    def _inherits(self, space_name: str, history: Record) -> bool:
         return bool(self.out) and not self.space_name and history.meta.get("space_name") == space_name
 
     @property
@@ -116,6 +116,6 @@ class Request(BaseModel):
         keys = {"trials", "seeds", "max_epochs", "objective", "folds", "sharing"}
         return self.model_dump(include=keys, exclude_none=True)
 
-    def choices(self, space_name: str, history: History) -> dict[str, Any]:
+    def choices(self, space_name: str, history: Record) -> dict[str, Any]:
         """The flags that override the space. A search that names its folder but no space inherits the run's."""
         return (history.meta["choices"] if self._inherits(space_name, history) else {}) | self.overrides

@@ -18,15 +18,15 @@ from tune_hmc.learners.base import Fitted
 from tune_hmc.learners.examples import Inputs
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
-from tune_hmc.metrics.errors import level_errors
+from tune_hmc.metrics.by_label import level_errors
 from tune_hmc.metrics.precision import Chunks
 from tune_hmc.metrics.rare_labels import rare_label_metrics
 from tune_hmc.metrics.summary import evaluate
 from tune_hmc.prediction.decisions import even_odds
-from tune_hmc.prediction.ensemble import combined, vote
 from tune_hmc.prediction.judging import judge
 from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.prediction.voting import combined, vote
 from tune_hmc.runs.artefacts import Files
 from tune_hmc.runs.entries import Decisions
 from tune_hmc.spaces.hyperparameters import Hyperparameters
@@ -113,7 +113,7 @@ def in_use(predictor: Predictor, tested: Chunks, dataset: Dataset) -> dict[str, 
     return {name: json.loads(frame.to_json(orient="records")) for name, frame in frames.items()}
 
 
-def score_ensemble(
+def score_seed_mean(
     dataset: Dataset, spec: ModelSpec, hyper: Hyperparameters, members: Sequence[Files], device: torch.device
 ) -> dict[str, float]:
     """The test metrics of these saved final runs' mean."""

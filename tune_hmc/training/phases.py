@@ -10,7 +10,7 @@ from scipy import sparse
 
 from tune_hmc.data.dataset import Dataset, Split
 from tune_hmc.data.splitting import fold_numbers
-from tune_hmc.features.encoding import Encoding
+from tune_hmc.features.preparation import Preparation
 from tune_hmc.learners.examples import Examples
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.metrics.coherence import Hierarchy
@@ -28,7 +28,7 @@ Phase = Literal["search", "final"] | Fold
 
 @dataclass(frozen=True)
 class PhaseData:
-    encoding: Encoding
+    encoding: Preparation
     training: Examples
     held_out: Examples
     hierarchy: Hierarchy
@@ -47,14 +47,14 @@ class PhaseData:
 
 
 # For as long as the dataset lives, and off the GPU, where a job has only its share.
-_cache: WeakKeyDictionary[Dataset, dict[tuple[Phase, Recipe], tuple[Encoding, list[Examples]]]] = WeakKeyDictionary()
+_cache: WeakKeyDictionary[Dataset, dict[tuple[Phase, Recipe], tuple[Preparation, list[Examples]]]] = WeakKeyDictionary()
 
 
 def phase_data(dataset: Dataset, phase: Phase, recipe: Recipe, device: torch.device) -> PhaseData:
     kept = _cache.setdefault(dataset, {})
     if (phase, recipe) not in kept:
         rows = _rows(dataset, phase)
-        encoding = Encoding.fit(rows[0].features, dataset.schema, recipe)
+        encoding = Preparation.fit(rows[0].features, dataset.schema, recipe)
         kept[phase, recipe] = encoding, [Examples(encoding(split.features), device, split.labels) for split in rows]
     encoding, examples = kept[phase, recipe]
     training, held_out = (Examples(split.features, device, split.labels) for split in examples)

@@ -8,7 +8,7 @@ import pandas as pd
 from tune_hmc.errors import InputError, first_line
 from tune_hmc.files import format_of, open_text, reading
 from tune_hmc.readers.formats import arff, arrays, delimited, excel, fasttext, json_lines, libsvm, parquet
-from tune_hmc.readers.table import MAX_CELL_CHARACTERS, Table
+from tune_hmc.tables.table import MAX_CELL_CHARACTERS, Table
 
 WHOLE = 2**62
 Frames = Callable[[Path, int], Iterator[pd.DataFrame]]

@@ -15,9 +15,9 @@ from tune_hmc.data.dataset import Column
 from tune_hmc.data.sparse_rows import as_column
 from tune_hmc.errors import InputError
 from tune_hmc.files import read_text
-from tune_hmc.readers.escapes import unescaped
-from tune_hmc.readers.numbers import LARGEST
-from tune_hmc.readers.table import FEATURES, MAX_CELL_CHARACTERS, TOO_LONG, Table
+from tune_hmc.readers.formats.escapes import unescaped
+from tune_hmc.tables.numbers import LARGEST
+from tune_hmc.tables.table import FEATURES, MAX_CELL_CHARACTERS, TOO_LONG, Table
 
 MISSING = "?"
 Row = list[str] | dict[int, str]

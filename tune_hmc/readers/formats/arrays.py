@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from tune_hmc.data.sparse_rows import as_column
-from tune_hmc.readers.table import FEATURES, LABELS
+from tune_hmc.tables.table import FEATURES, LABELS
 
 LABEL_PREFIX = "label:"
 SPARSE_FEATURES = re.compile(r"(?i)(?<![a-z])x(?![a-z])")  # in a file's name

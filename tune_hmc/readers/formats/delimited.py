@@ -10,7 +10,7 @@ import pandas as pd
 
 from tune_hmc.errors import InputError
 from tune_hmc.files import plain_text
-from tune_hmc.readers.table import MAX_CELL_CHARACTERS, TOO_LONG, Table, column_key, column_names, listed
+from tune_hmc.tables.table import MAX_CELL_CHARACTERS, TOO_LONG, Table, column_key, column_names, listed
 
 DELIMITERS = ",;\t"
 MAX_LINES_ABOVE_HEADER, MAX_HEADER_CHARACTERS = 50, 5_000_000

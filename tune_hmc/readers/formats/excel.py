@@ -8,7 +8,7 @@ from pathlib import Path
 from tune_hmc.errors import InputError
 from tune_hmc.files import open_bytes
 from tune_hmc.readers.formats.delimited import MAX_LINES_ABOVE_HEADER
-from tune_hmc.readers.table import as_text, column_key
+from tune_hmc.tables.table import as_text, column_key
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 

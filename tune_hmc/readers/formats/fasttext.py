@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from tune_hmc.files import read_text
-from tune_hmc.readers.table import LABELS, TEXT, column_key
+from tune_hmc.tables.table import LABELS, TEXT, column_key
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+?),?(?!\S)")
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tune_hmc.data.sparse_rows import as_column
 from tune_hmc.files import read_text
-from tune_hmc.readers.table import FEATURES, LABELS, as_text
+from tune_hmc.tables.table import FEATURES, LABELS, as_text
 
 _ROW = re.compile(r"([\d, +-]*\s)?\d+:[\d.eE+-]+(\s+\d+:[\d.eE+-]+)*\s*(#.*)?")
 

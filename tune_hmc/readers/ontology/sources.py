@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 from tune_hmc.errors import InputError
 from tune_hmc.files import format_of, open_text, reading
-from tune_hmc.readers.escapes import unescaped
-from tune_hmc.readers.taxonomy_files import read_graph, read_pairs
+from tune_hmc.readers.formats.escapes import unescaped
+from tune_hmc.readers.taxonomies.files import read_graph, read_pairs
 
 Pairs = Iterator[tuple[str, str]]
 _TRIPLE = re.compile(

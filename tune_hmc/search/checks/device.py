@@ -8,9 +8,9 @@ import torch
 from tune_hmc.data.dataset import Dataset, Size
 from tune_hmc.errors import first_line
 from tune_hmc.kernels.dispatch import checked_backend
+from tune_hmc.learners.neural import cost
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
-from tune_hmc.readers.builtin import make_dataset
-from tune_hmc.search import cost
+from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.search.checks.findings import DeviceReport, Problem
 from tune_hmc.spaces.hyperparameters import Hyperparameters
 from tune_hmc.training.final import final_run

@@ -3,13 +3,13 @@
 import math
 
 from tune_hmc.runs.entries import DatasetEntry, SettingEntry
-from tune_hmc.runs.history import History
+from tune_hmc.runs.record import Record
 from tune_hmc.spaces.hyperparameters import Configuration
 
 N_SIBLINGS = 4  # more would crowd out a study's own trials
 
 
-def siblings_winners(setting: SettingEntry, history: History) -> list[Configuration]:
+def siblings_winners(setting: SettingEntry, history: Record) -> list[Configuration]:
     """The best configuration so far on each of the other datasets that are nearest in size, the nearest first."""
     if not setting.protocol.sharing:
         return []

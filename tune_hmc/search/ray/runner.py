@@ -10,8 +10,8 @@ from ray import tune
 
 from tune_hmc import pulse
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.search.jobs import Outcome
-from tune_hmc.search.worker import work
+from tune_hmc.training.jobs import Outcome
+from tune_hmc.training.worker import work
 
 _job_thread = ThreadPoolExecutor(1)
 

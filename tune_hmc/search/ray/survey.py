@@ -9,7 +9,7 @@ from ray.exceptions import RayError, RayTaskError
 from tune_hmc.errors import first_line
 from tune_hmc.search.checks import machine
 from tune_hmc.search.checks.findings import NodeReport, Problem
-from tune_hmc.search.resources import Node
+from tune_hmc.search.planning.capacity import Node
 
 
 class Survey:

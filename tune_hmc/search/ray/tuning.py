@@ -17,12 +17,12 @@ from ray.tune.search import Searcher
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import RunError
-from tune_hmc.search.campaign import Campaign
+from tune_hmc.formatting import duration
 from tune_hmc.search.checks.roster import Roster
-from tune_hmc.search.jobs import Job, Outcome, TrialJob
 from tune_hmc.search.ray.runner import JobRunner, Parcel
 from tune_hmc.search.ray.survey import Survey
-from tune_hmc.wording import duration
+from tune_hmc.search.scheduling.campaign import Campaign
+from tune_hmc.training.jobs import Job, Outcome, TrialJob
 
 # Tune keeps every trial in memory, and writes them all out at its end. So one Tuner follows another.
 JOBS_PER_TUNER = 4000

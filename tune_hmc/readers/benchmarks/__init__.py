@@ -1,0 +1,1 @@
+"""The datasets that have a name: the public benchmarks, and the built-in ones."""

@@ -1,0 +1,1 @@
+"""Where each kind of file keeps a row's labels."""

@@ -1,0 +1,1 @@
+"""Taxonomies from files, a module per format."""

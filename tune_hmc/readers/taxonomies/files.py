@@ -1,0 +1,110 @@
+"""Taxonomies from files: a parent/child table, a list of paths or of children, Mulan's XML, OBO or RDF."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pandas as pd
+
+from tune_hmc.data.taxonomy import path_edges
+from tune_hmc.errors import InputError
+from tune_hmc.files import format_of, open_bytes, open_text, read_text, reading
+from tune_hmc.readers.formats import read_chunks
+from tune_hmc.readers.taxonomies import obo, rdf
+from tune_hmc.readers.taxonomies.graph import Graph
+from tune_hmc.tables.numbers import MISSING
+from tune_hmc.tables.table import normalised
+
+ARROW = " > "
+_LANGUAGE_TAG = r"@[a-z]{2,3}(?:-[A-Za-z0-9]+)*$"
+
+
+def read_graph(path: Path) -> Graph:
+    readers = {".obo": obo.read, ".xml": _read_xml, ".taxonomy": _read_children, **dict.fromkeys(rdf.FORMATS, rdf.read)}
+    with reading(path):
+        graph = readers.get(format_of(path), _read_paths if _lists_paths(path) else _read_edge_table)(path)
+    if not graph.labels:
+        raise InputError(f"{path}: no labels in this file")
+    return graph
+
+
+def read_pairs(path: Path, first: str, second: str) -> Iterator[tuple[int, str, str]]:
+    """Stream two columns of a table, with their line numbers."""
+    for table in read_chunks(path, [first, second], 50_000):
+        yield from zip(table.cells.index, _untagged(table.texts(first)), _untagged(table.texts(second)), strict=True)
+
+
+def _untagged(names: pd.Series) -> pd.Series:
+    """A SPARQL query's results end in their language: Law@en."""
+    return (
+        names.str.replace(_LANGUAGE_TAG, "", regex=True)
+        if names[names != ""].str.contains(_LANGUAGE_TAG).all()
+        else names
+    )
+
+
+def _read_edge_table(path: Path) -> Graph:
+    graph, rows = Graph(), list(read_pairs(path, "parent", "child"))
+    children = {child for *_, child in rows}
+    are_floats = all(re.fullmatch(r"-?\d+\.0", child) for child in children - {""})
+    for line, parent, child in rows:
+        if parent not in children:  # a column with gaps leaves a database as NULL, and pandas as floats
+            parent = "" if parent.lower() in MISSING else re.sub(r"^(-?\d+)\.0$", r"\1", parent)
+        parent, child = (name.removesuffix(".0") if are_floats else name for name in (parent, child))
+        graph.labels.update(filter(None, (parent, child)))
+        if parent and child:
+            graph.edges.setdefault((parent, child), line)
+    return graph
+
+
+def _lists_paths(path: Path) -> bool:
+    if format_of(path) not in ("", ".txt", ".csv", ".tsv"):
+        return False
+    with open_text(path) as file:
+        top = file.read(2**16).lower()
+    has_header = re.search(r"(?m)^(?=.*\bparent\b)(?=.*\bchild\b)[^>\n]*$", top)
+    return not has_header and bool(re.search(">" if format_of(path) in (".csv", ".tsv") else "[>/]", top))
+
+
+def _read_paths(path: Path) -> Graph:
+    """A path on each line, after its id where the list has ids: `212 - Clothing > Shirts`."""
+    lines = [
+        line for line in map(str.strip, normalised(read_text(path)).split("\n")) if line and not line.startswith("#")
+    ]
+    mark = ">" if any(">" in line for line in lines) else "/"
+    numbered = [re.fullmatch(r"(\d+)(?: [-–—] |[\t,;])(.+)", line) for line in lines]
+    has_ids = all(numbered[1:])  # the first may be a header
+    entries = [(match[1], match[2]) for match in numbered if match] if has_ids else [("", line) for line in lines]
+    ids = {ARROW.join(map(str.strip, text.strip('" ').split(mark))): number for number, text in entries}
+    edges = path_edges(ids, ARROW)
+    labels = {*ids, *(parent for parent, _ in edges)}
+    spellings = [{label: label.replace(ARROW, other) for label in labels} for other in ("/", ">")]
+    spellings += [{label: label.rpartition(ARROW)[2] for label in labels}, ids if has_ids else {}]
+    return Graph(labels, dict.fromkeys(edges), spellings)
+
+
+def _read_children(path: Path) -> Graph:
+    """A parent and its children on each line. `Root` only gathers the top labels."""
+    graph, text = Graph(), normalised(read_text(path))
+    for number, line in enumerate(text.split("\n"), start=1):
+        names = [name.strip() for name in line.split("\t" if "\t" in text else None) if name.strip()]
+        is_root = bool(names) and names[0].lower() == "root"
+        graph.labels.update(names[is_root:])
+        graph.edges |= {(names[0], child): number for child in names[1:] if not is_root}
+    return graph
+
+
+def _read_xml(path: Path) -> Graph:
+    try:
+        with open_bytes(path) as file:
+            root = ElementTree.parse(file).getroot()
+    except ElementTree.ParseError as error:
+        raise InputError(f"{path}: not valid XML: {error}") from error
+    if root.tag.endswith("}RDF"):
+        return rdf.read(path)
+    graph = Graph()
+    for element in root.iterfind(".//{*}label[@name]"):
+        graph.labels.add(name := element.attrib["name"])
+        graph.edges |= {(name, child.attrib["name"]): None for child in element.iterfind("{*}label[@name]")}
+    return graph

@@ -1,0 +1,104 @@
+"""The figures of the label embeddings and of the search."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+
+from tune_hmc.report.figures.drawing import Picture, add_legend, look, panels
+from tune_hmc.report.results import Results
+from tune_hmc.report.titles import title
+
+
+def _curves(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
+    finals = (final for setting in results.settings for final in setting.results)
+    return {(final.dataset, final.model): final.curves for final in finals if "roc" in final.curves}
+
+
+def roc(results: Results) -> Picture | None:
+    if not (curves := _curves(results)):
+        return None
+    models = [model for model in results.models if any(key[1] == model for key in curves)]
+    figure, grid = panels(list(map(title, models)), "False positive rate", "True positive rate", shared=True)
+    for axes, model in zip(grid, models, strict=True):
+        rates = np.array([curve["roc"] for key, curve in curves.items() if key[1] == model])
+        x, colour = np.linspace(0, 1, rates.shape[1]), look(model, results.models)["color"]
+        axes.fill_between(x, rates.min(axis=0), rates.max(axis=0), color=colour, alpha=0.2, linewidth=0)
+        axes.plot([0, *x], [0, *rates.mean(axis=0)], color=colour)
+        axes.plot([0, 1], [0, 1], color="#888888", linestyle=":", linewidth=0.8)
+    caption = "Ancestor–descendant pairs against others, with the first seed: the mean and range over the datasets."
+    return Picture("roc", "The taxonomy in the label embeddings", caption, figure)
+
+
+def label_sizes(results: Results) -> Picture | None:
+    curves = _curves(results)
+    if (
+        model := next((m for m in ["mbm", "mbm-t", *results.models] if any(key[1] == m for key in curves)), None)
+    ) is None:
+        return None
+    datasets = [dataset for dataset, other in curves if other == model]
+    figure, grid = panels(datasets, "Number of descendants", "Log-volume" if model.startswith("mbm") else "Size")
+    for axes, dataset in zip(grid, datasets, strict=True):
+        curve = curves[dataset, model]
+        colour = look(model, results.models)["color"]
+        axes.scatter(curve["n_descendants"], curve["sizes"], s=9, alpha=0.5, color=colour, linewidths=0)
+        axes.set_xscale("symlog", linthresh=1, linscale=0.4)
+        axes.set_xlim(left=-0.3)
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:.0f}"))
+    caption = f"{title(model)}'s labels, with the first seed; a sample of them where they are many."
+    return Picture("label_sizes", "Size against generality", caption, figure)
+
+
+def against_width(results: Results, column: str, metric: str) -> Picture | None:
+    if "hidden_dim" not in results.trials:
+        return None
+    trials = results.trials.dropna(subset=["hidden_dim", column]).sort_values("valid_map")
+    best = trials.drop_duplicates(["dataset", "model", "hidden_dim"], keep="last").sort_values("hidden_dim")
+    datasets = [name for name in results.datasets if best.loc[best["dataset"] == name, "hidden_dim"].nunique() > 1]
+    if not datasets:
+        return None
+    figure, grid = panels(datasets, "Width", f"Validation {metric}")
+    for axes, dataset in zip(grid, datasets, strict=True):
+        shown = best[best["dataset"] == dataset]
+        for model, points in shown.groupby("model"):
+            axes.plot(points["hidden_dim"], points[column], **look(model, results.models))
+        widths = shown["hidden_dim"].unique()
+        ticks = widths if len(widths) <= 5 else np.geomspace(widths[0], widths[-1], 4).round()
+        axes.set_xscale("log")
+        axes.set_xticks(ticks, [f"{tick:.0f}" for tick in ticks])
+        axes.xaxis.set_minor_locator(NullLocator())
+    _legend(figure, results, set(best["model"]))
+    caption = (
+        "The trial with the best MAP at each width. Its other hyperparameters differ too, and it may have been pruned."
+    )
+    return Picture(f"width_{metric.lower()}", f"{metric} against width", caption, figure)
+
+
+def progress(results: Results) -> Picture | None:
+    gaps = []
+    for setting in (setting for setting in results.settings if setting.best and len(setting.trials) > 1):
+        best = np.fmax.accumulate(np.array([trial.score for _, trial in sorted(setting.trials.items())], dtype=float))
+        gaps.append(pd.Series(best[-1] - best, range(1, len(best) + 1), name=setting.entry.model))
+    if not gaps:
+        return None
+    means = pd.concat(gaps, axis=1).ffill().T.groupby(level=0).mean().T
+    figure, (axes,) = panels([""], "Trials", f"{results.history.objective} still to gain")
+    figure.set_size_inches(5.5, 3.8)
+    for model, gap in means.items():
+        axes.plot(gap, markevery=0.15, **look(model, results.models))
+    axes.set_yscale("symlog", linthresh=0.1, linscale=0.5)
+    axes.set_ylim(0, max(0.15, 1.3 * means.max(axis=None)))
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _legend(figure, results, set(means))
+    caption = (
+        "How far a setting's best validation score so far was below its final one, as a mean over the datasets. "
+        "A line that reaches 0 only at its end wants more trials."
+    )
+    return Picture("progress", "Convergence", caption, figure)
+
+
+def _legend(figure: Figure, results: Results, shown: set[str]) -> None:
+    add_legend(figure, [model for model in results.models if model in shown], results.models)

@@ -1,0 +1,1 @@
+"""What can be concluded from the scores and the trials."""

@@ -1,0 +1,1 @@
+"""The report's tables, and their spelling in CSV, Markdown and LaTeX."""

@@ -1,0 +1,119 @@
+"""Tables in LaTeX, cut into parts that each fit a page at a legible size. They need only booktabs and graphicx."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tune_hmc.report.tables.table import NO_VALUE, Cell, ReportTable
+
+# In points, at \footnotesize in the article class, whose lines are 345 wide: a part shrinks by a tenth at most.
+CHARACTER, CAPITAL, GAP, MAX_WIDTH, MAX_LINES = 4.0, 6.3, 5, 383, 40
+WRAPPED_CHARACTERS = 28
+_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", "–": "--"}
+    | {"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "′": r"$'$", "ρ": r"$\rho$", "×": r"$\times$"}
+    | {"−": "$-$", "†": r"\dag{}"}
+)
+
+
+def latex(table: ReportTable) -> str:
+    """Where the small figures beside the large ones would not fit, they follow in a table of their own."""
+    if _width(table, range(len(table.header))) <= MAX_WIDTH or not any(
+        cell.aside for row in table.rows for cell in row
+    ):
+        return "% Needs \\usepackage{booktabs,graphicx}\n" + "\\clearpage\n".join(_parts(table))
+    n = table.n_label_columns
+    large = replace(table, rows=[[replace(cell, aside="") for cell in row] for row in table.rows])
+    small = [
+        [*row[:n], *(Cell(cell.aside or NO_VALUE) for cell in row[n:])]
+        for row in table.rows
+        if any(c.aside for c in row)
+    ]
+    caption = "What stands beside each figure of the table before."
+    return (
+        latex(large) + "\\clearpage\n" + latex(replace(table, name=f"{table.name}_beside", caption=caption, rows=small))
+    )
+
+
+def _parts(table: ReportTable) -> Iterator[str]:
+    labels, groups = list(range(min(table.n_label_columns, 2))), [list[int]()]
+    for column in range(len(labels), len(table.header)):
+        if groups[-1] and _width(table, [*labels, *groups[-1], column]) > MAX_WIDTH:
+            groups.append([])
+        groups[-1].append(column)
+    pages, lines = [list[list[Cell]]()], 0
+    for row in table.rows:
+        height = max(
+            math.ceil(1.3 * len(cell.text) / WRAPPED_CHARACTERS) if len(cell.text) > WRAPPED_CHARACTERS else 1
+            for cell in row
+        )
+        if pages[-1] and lines + height > MAX_LINES and row[0].text:
+            pages, lines = [*pages, []], 0
+        pages[-1].append(row)
+        lines += height
+    for number, (rows, columns) in enumerate((rows, group) for group in groups for rows in pages):
+        yield _float(replace(table, rows=rows), [*labels, *columns], number)
+
+
+def _texts(table: ReportTable, column: int) -> list[str]:
+    return [
+        table.header[column],
+        *(f"{row[column].text}{row[column].mark} {row[column].aside}".strip() for row in table.rows),
+    ]
+
+
+def _width(table: ReportTable, columns: range | list[int]) -> float:
+    def width(text: str) -> float:
+        shown = text[:WRAPPED_CHARACTERS]
+        return sum(CAPITAL if character.isupper() else CHARACTER for character in shown)
+
+    return sum(GAP + max(map(width, _texts(table, column))) for column in columns)
+
+
+def _float(table: ReportTable, columns: list[int], number: int) -> str:
+    def cell(cell: Cell) -> str:
+        text = rf"\textbf{{{_wrapped(cell.text)}}}" if cell.is_best else _wrapped(cell.text)
+        return text + _escaped(cell.mark) + (rf"\,{{\scriptsize {_escaped(cell.aside)}}}" if cell.aside else "")
+
+    def kind(column: int) -> str:
+        if max(map(len, _texts(table, column))) > WRAPPED_CHARACTERS:
+            return f"p{{{CHARACTER * WRAPPED_CHARACTERS:g}pt}}"
+        return "l" if column < table.n_label_columns else "r"
+
+    lines = [" & ".join(_wrapped(table.header[column]) for column in columns) + r" \\", r"\midrule"]
+    for position, row in enumerate(table.rows):
+        lines += [r"\addlinespace"] if position and table.is_grouped and row[0].text else []
+        lines.append(" & ".join(cell(row[column]) for column in columns) + r" \\")
+    caption = f"{table.title}, continued." if number else f"{table.title}. {table.caption}"
+    return "\n".join(
+        [
+            r"\begin{table}[!htbp]",
+            rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP / 2}pt}}",
+            rf"\caption{{{_escaped(caption)}}}",
+            rf"\label{{tab:{table.name}{f':{number + 1}' if number else ''}}}",
+            rf"\sbox0{{\begin{{tabular}}{{@{{}}{''.join(map(kind, columns))}@{{}}}}",
+            r"\toprule",
+            *lines,
+            r"\bottomrule",
+            r"\end{tabular}}",
+            r"\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi",
+            r"\ifdim\ht0>0.43\textheight\sbox0{\resizebox*{!}{0.86\textheight}{\usebox0}}\fi",
+            r"\usebox0",
+            r"\end{table}",
+            "",
+        ]
+    )
+
+
+def _escaped(text: str) -> str:
+    return text.translate(_ESCAPES)
+
+
+def _wrapped(text: str) -> str:
+    """Ragged, and with places to break a long name that has no space."""
+    if len(text) <= WRAPPED_CHARACTERS:
+        return _escaped(text)
+    return r"\rightskip0pt plus 1fil\relax " + r"\allowbreak{}".join(map(_escaped, re.findall(r"\S{1,14}\s*", text)))

@@ -1,0 +1,46 @@
+"""The models in one table, best first."""
+
+import pandas as pd
+
+from tune_hmc.formatting import counted, duration
+from tune_hmc.report.glossary import METRIC_WORDS, MODEL_WORDS
+from tune_hmc.report.results import Results
+from tune_hmc.report.statistics.significance import Comparison
+from tune_hmc.report.tables.table import NO_VALUE, Cell, ReportTable
+from tune_hmc.report.titles import title
+
+
+def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable | None:
+    if comparison is None:
+        return None
+    metric, models, leader = comparison.metric, list(comparison.average_ranks.index), comparison.leaders[0]
+    seconds = pd.Series(0.0, models)
+    for setting in results.settings:
+        if setting.entry.model in models and setting.entry.dataset in comparison.table.index:
+            seconds[setting.entry.model] += sum(job.seconds for job in setting.jobs)
+    behind = comparison.established_behind(leader)
+    columns = {"mean": comparison.means, "average_rank": comparison.average_ranks, "wins": comparison.wins}
+    data = pd.DataFrame(columns | {"seconds": seconds.where(seconds > 0)}).loc[models]
+    data["significantly_behind"] = data.index.isin(behind)
+    rows = [
+        [
+            Cell(title(model)),
+            Cell(
+                f"{row['mean']:.{metric.digits}f}",
+                is_best=len(models) > 1 and comparison.table.mean().idxmax() == model,
+            ),
+            Cell(f"{row['average_rank']:.2f}", is_best=len(models) > 1 and model in comparison.leaders),
+            Cell(str(row["wins"])),
+            Cell(duration(row["seconds"]) if row["seconds"] > 0 else NO_VALUE),
+            Cell(NO_VALUE if model == leader else "established" if model in behind else "not established"),
+            Cell(MODEL_WORDS.get(model, NO_VALUE)),
+        ]
+        for model, row in data.iterrows()
+    ]
+    caption = (
+        f"On the test split of {counted(comparison.n_datasets, 'dataset')}. {METRIC_WORDS.get(metric.key, '')} "
+        "A win is a dataset on which no model is better. Cost is the time of all its trials and final runs. A gap is "
+        "established by Wilcoxon's test, with Holm's correction."
+    )
+    header = ["Model", f"Mean {metric.heading}", "Average rank ↓", "Wins", "Cost", "Behind the first", "What it is"]
+    return ReportTable("leaderboard", "Leaderboard", caption, header, rows, data.rename_axis("model").reset_index())

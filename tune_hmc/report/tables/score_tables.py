@@ -1,0 +1,157 @@
+"""The tables of scores: datasets down, models across."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+
+import pandas as pd
+
+from tune_hmc.report.results import Results
+from tune_hmc.report.statistics.significance import ALPHA, Comparison
+from tune_hmc.report.tables.table import Cell, ReportTable, p_value
+from tune_hmc.report.titles import HEADLINE, METRICS, Metric, title
+
+PUBLISHED_CAVEATS = (
+    "Each cell is the figure of Patel et al. (ICLR 2022, Tables 1 and 9), then ours minus theirs. Their CMAP for MVM "
+    "and MVM-T had positive logits cut to 0, so it is too low; their CMAP′ (Table 10) has a like artefact and is not "
+    "shown; and their MVM-T and MHM-T gave the taxonomy loss the wrong pairs. Enron, Diatoms and ImCLEF have no given "
+    "validation split, so ours is not theirs."
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    title: str
+    metrics: Sequence[str]
+    caption: str
+
+
+def metric_table(
+    results: Results, layout: Layout, frame: pd.DataFrame | None = None, ranks: Mapping[str, Comparison] | None = None
+) -> ReportTable | None:
+    """Mean ± standard error, with the best of each row in bold. None if there is nothing to show."""
+    means = {key: grid for key in layout.metrics if (grid := results.grid(key, "mean", frame)).notna().any(axis=None)}
+    if not means:
+        return None
+    metrics = {key: results.metrics.get(key) or METRICS[key] for key in means}
+    errors = {key: results.grid(key, "sem", frame) for key in means}
+    models = [model for model in results.models if ranks or any(grid[model].notna().any() for grid in means.values())]
+    rows, data = [], []
+    for dataset in results.datasets:
+        for number, (key, metric) in enumerate(metrics.items()):
+            mean, error = means[key].loc[dataset, models], errors[key].loc[dataset, models]
+            cells = _cells(mean, error, metric, marks=bool(ranks))
+            rows.append([Cell("" if number else dataset), Cell(metric.heading), *cells])
+            data += [(dataset, model, key, mean[model], error[model]) for model in mean.dropna().index]
+    for number, (key, comparison) in enumerate((ranks or {}).items()):
+        average = comparison.average_ranks.reindex(models)
+        cells = _cells(average, average * float("nan"), Metric("rank", "", True), marks=False)
+        rows.append([Cell("" if number else "Average rank ↓"), Cell(metrics[key].title), *cells])
+    header = ["Dataset", "Metric", *map(title, models)]
+    figures = pd.DataFrame(data, columns=["dataset", "model", "metric", "mean", "standard_error"])
+    return ReportTable(layout.name, layout.title, layout.caption, header, rows, figures, n_label_columns=2)
+
+
+def _cells(mean: pd.Series, error: pd.Series, metric: Metric, *, marks: bool) -> list[Cell]:
+    digits = metric.digits
+    merit = (-mean if metric.lower_is_better else mean).round(digits)
+    return [
+        Cell()
+        if pd.isna(value)
+        else Cell(
+            f"{value:.{digits}f}",
+            "" if pd.isna(error[model]) else f"± {error[model]:.{digits}f}",
+            is_best=metric.is_ranked and merit.nunique() > 1 and merit[model] == merit.max(),
+            is_marked=marks and model.endswith("-t") and merit[model] > merit.get(model[:-2], merit[model]),
+        )
+        for model, value in mean.items()
+    ]
+
+
+def chosen_table(results: Results) -> ReportTable | None:
+    valid, test = results.grid("score", frame=results.validation).dropna(how="all"), results.grid(results.objective.key)
+    if not (valid.count(axis=1) > 1).any() or test.isna().all(axis=None):
+        return None
+    data = [(*key, valid.loc[key], test.loc[key]) for key in valid.idxmax(axis=1).items()]
+    caption = (
+        "Each dataset's best model on the validation split, and its mean over seeds on the test split. The bold "
+        "figures above are picked on the test split, which flatters them; these are not."
+    )
+    figures = pd.DataFrame(data, columns=["dataset", "model", f"valid_{results.objective.key}", results.objective.key])
+    rows = [
+        [Cell(dataset), Cell(title(model)), *(Cell() if pd.isna(score) else Cell(f"{score:.2f}") for score in scores)]
+        for dataset, model, *scores in data
+    ]
+    header = ["Dataset", "Model", f"Validation {results.history.objective}", f"Test {results.objective.title}"]
+    return ReportTable("chosen", "The model to choose", caption, header, rows, figures, n_label_columns=2)
+
+
+def published_table(results: Results) -> ReportTable | None:
+    with resources.files(__package__).joinpath("published.csv").open() as file:
+        published = pd.read_csv(file)
+    # Only for the benchmarks themselves: a user's file may have the same name.
+    benchmarks = [name for name, entry in results.history.datasets.items() if entry.source == name]
+    ours = results.results[results.results["dataset"].isin(benchmarks)]
+    shared = ours.merge(published[["dataset", "model"]])
+    models = [model for model in results.models if model in set(shared["model"])]
+    rows, data = [], []
+    grids = {key: (results.grid(key, frame=published), results.grid(key, frame=shared)) for key in (*HEADLINE, "auprc")}
+    for dataset in shared["dataset"].unique():
+        for number, (key, (theirs, own)) in enumerate(grids.items()):
+            pairs = {model: (theirs.loc[dataset, model], own.loc[dataset, model]) for model in models}
+            cells = [Cell() if pd.isna(b - a) else Cell(f"{a:.2f}", f"({b - a:+.2f})") for a, b in pairs.values()]
+            rows.append([Cell("" if number else dataset), Cell(METRICS[key].heading), *cells])
+            data += [(dataset, model, key, b, a, b - a) for model, (a, b) in pairs.items() if pd.notna(b - a)]
+    figures = pd.DataFrame(data, columns=["dataset", "model", "metric", "ours", "published", "difference"])
+    header = ["Dataset", "Metric", *map(title, models)]
+    return (
+        ReportTable("published", "Beside the published figures", PUBLISHED_CAVEATS, header, rows, figures, 2)
+        if rows
+        else None
+    )
+
+
+def holm_table(comparisons: Sequence[Comparison], control: str) -> ReportTable | None:
+    adjusted = {c.metric.title: c.holm_p(control) for c in comparisons if control in c.table}
+    if not adjusted:
+        return None
+    models = list(dict.fromkeys(model for c in comparisons for model in c.table if model != control))
+    rows = [
+        [Cell(metric), *(_p_cell(by_model.get(model)) for model in models)] for metric, by_model in adjusted.items()
+    ]
+    data = [(metric, control, model, p) for metric, by_model in adjusted.items() for model, p in by_model.items()]
+    caption = (
+        f"Two-sided Wilcoxon p-values with Holm's correction; those below {ALPHA} are bold. The correction is for one "
+        "control model, since over all pairs it would take many more datasets to reject anything. It holds for a "
+        "control that was chosen in advance (--control); the default is the model with the best rank."
+    )
+    figures = pd.DataFrame(data, columns=["metric", "control", "model", "holm_p"])
+    is_shown = any(comparison.has_enough_datasets for comparison in comparisons)
+    header = ["Metric", *map(title, models)]
+    return ReportTable("holm", f"{title(control)} against the rest", caption, header, rows, figures, is_shown=is_shown)
+
+
+def wilcoxon_table(comparison: Comparison, name: str) -> ReportTable:
+    models = list(comparison.table.columns)
+    one_sided = {(a, b): comparison.wilcoxon_p(a, b, one_sided=True) for a in models for b in models if a != b}
+    rows = [[Cell(title(a)), *(_p_cell(one_sided.get((a, b))) for b in models)] for a in models]
+    data = [(a, b, p, comparison.wilcoxon_p(a, b)) for (a, b), p in one_sided.items()]
+    caption = (
+        "One-sided and uncorrected, as in the paper's Table 8: the p-value that the row's model is better than the "
+        f"column's. Those below {ALPHA} are bold. The CSV file also has the two-sided ones."
+    )
+    figures = pd.DataFrame(data, columns=["model", "other", "one_sided_p", "two_sided_p"])
+    return ReportTable(
+        name,
+        f"Wilcoxon tests of {comparison.metric.title}",
+        caption,
+        ["Model", *map(title, models)],
+        rows,
+        figures,
+        is_shown=comparison.has_enough_datasets,
+    )
+
+
+def _p_cell(p: float | None) -> Cell:
+    return Cell() if p is None else Cell(p_value(p), is_best=p < ALPHA)

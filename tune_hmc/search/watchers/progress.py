@@ -1,0 +1,115 @@
+"""Showing a search: live on a terminal, and as plain lines in a pipe or a log."""
+
+import time
+from statistics import fmean
+from types import TracebackType
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from tune_hmc.errors import RunError
+from tune_hmc.formatting import counted, duration
+from tune_hmc.runs.record import SettingRecord
+from tune_hmc.search.scheduling.campaign import Campaign
+from tune_hmc.spaces.space import OBJECTIVE_TITLES
+
+REFRESH_SECONDS, HEARTBEAT_SECONDS, LONG_WAIT_SECONDS = 0.5, 60, 30
+MAX_ROWS = 12
+NO_WORKER = (
+    "No worker is up; `ray status` shows launches that fail. On AWS, a new account's quota of "
+    '"All G and VT Spot Instance Requests" is 0: ask for more under Service Quotas.'
+)
+
+
+class Progress:
+    def __init__(self, *, quiet: bool = False, deadline: float | None = None) -> None:
+        self._console = Console(stderr=True, quiet=quiet, highlight=False, markup=False, emoji=False)
+        self._live = (
+            Live(console=self._console, auto_refresh=False, transient=True) if self._console.is_terminal else None
+        )
+        self._started = self._refreshed = self._beaten = self._unblocked = time.monotonic()
+        self._deadline, self._n_reminders = deadline, 0
+        self._done: set[str] | None = None
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        if self._live:
+            self._live.stop()
+
+    def say(self, line: str) -> None:
+        self._console.print(line, soft_wrap=True)
+
+    def wait(self, what: str | None, n_nodes: int = 0) -> None:
+        """Call it often, with what holds everything up, or None. It speaks at growing intervals."""
+        now = time.monotonic()
+        if self._deadline and now > self._deadline and self._n_reminders and what and not n_nodes:
+            raise RunError(f"the time budget ran out while waiting for {what}. {NO_WORKER}")
+        if what is None:
+            self._unblocked, self._n_reminders = now, 0
+        elif now - self._unblocked > LONG_WAIT_SECONDS * (self._n_reminders + 1) ** 2:
+            self._n_reminders += 1
+            limit = "until the time budget ends" if self._deadline and not n_nodes else "until you stop it"
+            self.say(
+                f"Waiting for {what}, for {duration(now - self._unblocked)} so far, and {limit}. "
+                + (
+                    f"{counted(n_nodes, 'node')} up; `ray status` shows what holds their resources."
+                    if n_nodes
+                    else NO_WORKER
+                )
+            )
+
+    def update(self, campaign: Campaign, n_waiting: int, *, now: bool = False) -> None:
+        if not now and time.monotonic() - self._refreshed < REFRESH_SECONDS:
+            return
+        self._refreshed = time.monotonic()
+        done = {search.history.name: search.history for search in campaign.searches if search.is_done}
+        for name in () if self._done is None else sorted(done.keys() - self._done):
+            self.say(_conclusion(done[name]))
+        self._done = set(done)
+        is_blocked = n_waiting and n_waiting >= campaign.n_running
+        self.wait(f"a worker with {campaign.requests()}" if is_blocked else None, len(campaign.capacity.alive))
+        if self._live:
+            self._live.start()
+            self._live.update(self._panel(campaign, len(done), n_waiting), refresh=True)
+        elif self._refreshed - self._beaten > HEARTBEAT_SECONDS:
+            self._beaten = self._refreshed
+            self.say(self._headline(campaign, len(done), n_waiting))
+
+    def _headline(self, campaign: Campaign, n_done: int, n_waiting: int) -> str:
+        left = campaign.seconds_left()
+        n_trials = sum(len(search.history.trials) for search in campaign.searches)
+        return (
+            f"{n_done}/{len(campaign.searches)} settings done, {n_trials:,} trials finished, "
+            f"{campaign.n_running - n_waiting} running, {f'{n_waiting} waiting for a worker, ' if n_waiting else ''}"
+            f"{duration(time.monotonic() - self._started)} so far"
+            + ("" if left is None else f", about {duration(left)} left")
+        )
+
+    def _panel(self, campaign: Campaign, n_done: int, n_waiting: int) -> RenderableType:
+        objective = OBJECTIVE_TITLES[campaign.searches[0].history.entry.protocol.objective]
+        table = Table("Setting", "Trials", "Running", f"Best validation {objective}", box=None, pad_edge=False)
+        for search in [search for search in campaign.searches if search.running][:MAX_ROWS]:
+            history = search.history
+            table.add_row(
+                Text(history.name),
+                f"{len(history.trials)}/{history.entry.n_trials}",
+                f"{len(search.running)} {next(iter(search.running.values())).kind}",
+                f"{history.best.score:.2f}" if history.best else "",
+            )
+        bar = ProgressBar(total=len(campaign.searches), completed=n_done, width=60)
+        return Group(Text(), table, Text(), bar, Text(), Text(self._headline(campaign, n_done, n_waiting)))
+
+
+def _conclusion(history: SettingRecord) -> str:
+    if history.failure:
+        return f"{history.name}: FAILED, {history.failure}"
+    best, objective = history.best, OBJECTIVE_TITLES[history.entry.protocol.objective]
+    figures = [f"validation {objective} {best.score:.2f} after {len(history.trials)} trials"] if best else []
+    if history.results:
+        figures.append(f"test MAP {fmean(final.metrics['map'] for final in history.results):.2f}")
+    return f"{history.name}: {', '.join(figures) or 'nothing to do'}"

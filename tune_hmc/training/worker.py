@@ -1,0 +1,137 @@
+"""Doing a job. Whatever goes wrong in it is an outcome, so that the process lives on for the next one.
+
+After a CUDA error it cannot: the card is lost to the process for good. The outcome then says so.
+"""
+
+import gc
+import re
+import socket
+import time
+import traceback
+import warnings
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import torch
+
+from tune_hmc.data.dataset import Dataset
+from tune_hmc.errors import first_line
+from tune_hmc.learners.base import DivergedError
+from tune_hmc.learners.device import CPU
+from tune_hmc.learners.neural.cost import CUDA_CONTEXT_BYTES
+from tune_hmc.prediction.predictor import saved_tensors
+from tune_hmc.runs.artefacts import MAX_KEPT_SCORES, VALIDATION
+from tune_hmc.runs.entries import TrialEntry
+from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.training.final import UnfaithfulError, final_run, score_seed_mean
+from tune_hmc.training.jobs import FinalJob, Job, Outcome, SeedMeanJob, State, TrialJob
+from tune_hmc.training.trial import SearchTrial
+
+# As torch, its libraries, Triton and the driver word their errors.
+_CARD_ERROR = re.compile(r"CUDA (\w+ )?(error|driver)|cuDNN error|Error \[CUDA]|NVIDIA driver|No CUDA GPUs")
+
+
+def work(job: Job, dataset: Dataset) -> Iterator[Outcome]:
+    """An outcome at each rung, and one at the end."""
+    start, place = time.perf_counter(), socket.gethostname()
+    outcomes = _outcomes(job, dataset)
+    while True:
+        with warnings.catch_warnings(record=True) as caught:
+            try:
+                outcome = next(outcomes)
+            except Exception as error:
+                outcome = Outcome(job.failure(_cause(error, job)), _state_after(error))
+        device = torch.cuda.get_device_name() if job.gpu_share and torch.cuda.is_initialized() else "CPU"
+        spent = {"seconds": time.perf_counter() - start, "device": f"{device} on {place}"}
+        notices = tuple(str(warning.message) for warning in caught if warning.category is UserWarning)
+        yield replace(outcome, entry=outcome.entry.model_copy(update=spent), warnings=notices)
+        if outcome.state != "at rung":
+            return
+
+
+def _outcomes(job: Job, dataset: Dataset) -> Iterator[Outcome]:
+    device, hyper = _claim_device(job), job.model.learner().Hyper.model_validate(job.configuration)
+    match job:
+        case TrialJob():
+            yield from _trial(job, dataset, hyper, device)
+        case FinalJob():
+            yield _final(job, dataset, hyper, device)
+        case SeedMeanJob():
+            # Seeds that were added later find the others' weights gone.
+            metrics = score_seed_mean(dataset, job.model, hyper, job.members, device) if len(job.members) > 1 else {}
+            yield Outcome(job.entry(metrics))
+
+
+def _trial(job: TrialJob, dataset: Dataset, hyper: Hyperparameters, device: torch.device) -> Iterator[Outcome]:
+    protocol, rungs = job.protocol, dict[int, float]()
+    rules = protocol.model_dump(include={"max_epochs", "patience", "objective", "folds"})
+    trial = SearchTrial(dataset, job.model.learner(), hyper, device=device, seed=protocol.search_seed, **rules)
+
+    def entry(state: str) -> TrialEntry:
+        return job.entry(state=state, epochs=trial.epochs, rungs=rungs, **asdict(trial.best()))
+
+    start, state = time.perf_counter(), "complete"
+    for _ in trial:
+        if trial.epochs in protocol.rungs:
+            rungs[trial.epochs] = trial.best().score
+        if trial.is_finished:
+            break
+        if job.max_seconds is not None and (time.perf_counter() - start) * (1 + 1 / trial.epochs) > job.max_seconds:
+            state = "cut short"
+            break
+        if trial.epochs in rungs:
+            yield Outcome(entry("pruned"), "at rung")
+    if trial.best().score < job.to_beat:
+        yield Outcome(entry(state))
+        return
+    folds, files = [fold.scores for fold in trial.at_best.scored], None
+    if job.returns_scores and sum(map(torch.numel, folds)) <= MAX_KEPT_SCORES:
+        files = {VALIDATION: saved_tensors({"scores": torch.cat(folds)})}
+    yield Outcome(entry(state).model_copy(update={"decisions": trial.decisions()}), files=files)
+
+
+def _final(job: FinalJob, dataset: Dataset, hyper: Hyperparameters, device: torch.device) -> Outcome:
+    run = final_run(
+        dataset, job.model, hyper, seed=job.seed, device=device, threshold=job.threshold, decisions=job.decisions
+    )
+    entry = job.entry(run.metrics, run.curves if job.seed == 0 else {})
+    try:
+        files = run.files() if job.returns_model else None
+    except UnfaithfulError as error:  # its test scores still hold
+        warnings.warn(str(error), stacklevel=1)
+        return Outcome(entry)
+    entry.curves |= {"bytes": sum(map(len, files.values()))} if files and job.seed == 0 else {}
+    return Outcome(entry, files=files)
+
+
+def _claim_device(job: Job) -> torch.device:
+    torch.set_num_threads(job.cpus)
+    if not job.gpu_share:
+        return CPU
+    if not torch.cuda.device_count():
+        warnings.warn("A worker has a share of a GPU that its torch cannot use, and trains on the CPU.", stacklevel=1)
+        return CPU
+    gc.collect()  # the last job's model may hang in a reference cycle
+    torch.cuda.empty_cache()
+    # Ray's shares are only bookkeeping. This limit is what keeps a trial from starving its neighbours.
+    card_bytes = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction(max(0.0, job.gpu_share - CUDA_CONTEXT_BYTES / card_bytes))
+    return torch.device("cuda")
+
+
+def _state_after(error: Exception) -> State:
+    is_of_the_card = isinstance(error, torch.AcceleratorError) or _CARD_ERROR.search(str(error))
+    if isinstance(error, torch.OutOfMemoryError | MemoryError) or (is_of_the_card and "out of memory" in str(error)):
+        return "out of memory"
+    return "lost" if is_of_the_card else "ended"
+
+
+def _cause(error: Exception, job: Job) -> str:
+    if isinstance(error, DivergedError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in frames if frame.filename == job.model.path
+    ]
+    return f"{type(error).__name__}: {first_line(error)}{own[-1] if own else ''}"
