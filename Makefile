@@ -19,8 +19,10 @@ test: install
 test-quick: install
 	$(BIN)/pytest -m "not slow and not cluster"
 
+# In network and process namespaces of their own, since Ray's and AWS's tools probe the network and end processes by name.
 test-cluster: install
-	$(BIN)/pytest -m cluster
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[cluster-tests]"
+	unshare --net --pid --fork --kill-child --mount-proc bash -c '/usr/sbin/ip link set lo up && $(BIN)/pytest -m cluster; exit $$?'
 
 lint: install
 	$(BIN)/ruff check .

@@ -21,10 +21,12 @@ file_mounts:
   ~/tune_hmc/README.md: README.md
 rsync_exclude: ["**/__pycache__"]
 
-setup_commands:
+setup_commands: []  # the head's autoscaler would add these to a worker's own a second time
+head_setup_commands: &setup
   - python3 -m venv ~/tune_hmc/env
   - grep -q tune_hmc/env ~/.bashrc || echo 'export PATH=~/tune_hmc/env/bin:$PATH' >> ~/.bashrc
   - ~/tune_hmc/env/bin/pip install --quiet --constraint ~/tune_hmc/constraints.txt ray==2.61.0 ~/tune_hmc
+worker_setup_commands: *setup
 
 # `ray stop` ends every Ray process of this user on the machine.
 head_start_ray_commands:

@@ -1,5 +1,7 @@
 # Spot GPU workers on AWS, under a small head that runs no trials. See docs/cluster.md.
 # Edit the lines marked EDIT, then run `ray up cluster.yaml` from this folder.
+Fill in the lines marked EDIT, then delete this line: true  # until then, `ray up` stops here
+
 cluster_name: tune-hmc
 max_workers: 8  # EDIT: the most workers that you will pay for, here and below
 upscaling_speed: 8
@@ -13,6 +15,7 @@ provider:
 
 auth:
   ssh_user: ubuntu
+  ssh_private_key: ~/.ssh/EDIT.pem  # EDIT: of the key pair below. It is copied to the head, so use it for nothing else
 
 head_node_type: head
 available_node_types:
@@ -26,6 +29,8 @@ available_node_types:
       SecurityGroupIds: &groups [sg-EDIT]
       # EDIT: without a profile of your own, Ray gives the head full rights over EC2 and S3
       IamInstanceProfile: {Arn: "arn:aws:iam::EDIT:instance-profile/tune-hmc-head"}
+      # EDIT: without a key pair of your own, Ray creates one in your account, and leaves it there
+      KeyName: &key EDIT
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 120, VolumeType: gp3}
@@ -41,6 +46,7 @@ available_node_types:
       InstanceMarketOptions: {MarketType: spot}
       ImageId: *image
       SecurityGroupIds: *groups
+      KeyName: *key
       BlockDeviceMappings: *disk
 
 file_mounts:
@@ -52,7 +58,8 @@ file_mounts:
 rsync_exclude: ["**/__pycache__"]
 
 # These replace Ray's defaults, which install a nightly Ray and open the dashboard on every address.
-setup_commands:
+setup_commands: []  # the head's autoscaler would add these to a worker's own a second time
+head_setup_commands: &setup
   # A fresh image is busy updating itself. `install` can wait for its lock, but `update` has to try again.
   - for attempt in $(seq 60); do sudo apt-get update -qq && break; sleep 10; done
   # Triton builds its launcher with a C compiler and Python's headers.
@@ -61,9 +68,8 @@ setup_commands:
     build-essential python3-dev python3-venv tmux
   - python3 -m venv ~/tune_hmc/env
   - grep -q tune_hmc/env ~/.bashrc || echo 'export PATH=~/tune_hmc/env/bin:$PATH' >> ~/.bashrc
-  - ~/tune_hmc/env/bin/pip install --quiet --constraint ~/tune_hmc/constraints.txt ray==2.61.0 ~/tune_hmc
-head_setup_commands:
-  - ~/tune_hmc/env/bin/pip install --quiet boto3
+  - ~/tune_hmc/env/bin/pip install --quiet --constraint ~/tune_hmc/constraints.txt ray==2.61.0 boto3 ~/tune_hmc
+worker_setup_commands: *setup
 head_start_ray_commands:
   - ray stop
   - >-

@@ -1,14 +1,11 @@
-"""On a CUDA card, without Ray: steps beside plain PyTorch, epochs and memory beside their estimates, and sharing."""
+"""On a CUDA card, without Ray: steps beside plain PyTorch, and epochs and memory beside their estimates."""
 
-import multiprocessing
-import sys
-import time
 from unittest import mock
 
 import torch
 from common import benchmark_data, hardware, hyperparameters, our_step, plain_step, side_by_side
 
-from tune_hmc.learners.neural import cost
+from tune_hmc.learners.device import CUDA_CONTEXT_BYTES, GIB
 from tune_hmc.learners.registry import LEARNERS
 from tune_hmc.models.registry import MODELS, PAPER_MODELS
 from tune_hmc.readers.benchmarks.catalogue import PAPER
@@ -50,40 +47,14 @@ def estimates(dataset):
             peak = measured_peak_bytes(dataset, model, hyper, CARD)
             (epoch,) = side_by_side(validated_epoch(dataset, model, **values), rounds=1, seconds=0.01)
             ratios += [
-                f"{model} {epoch / cost.epoch_seconds(LEARNERS[model], hyper, size, cost.GPU):.2f}/"
-                f"{peak / (cost.peak_bytes(LEARNERS[model], hyper, size) - cost.CUDA_CONTEXT_BYTES):.2f}"
+                f"{model} {epoch / LEARNERS[model].epoch_seconds(hyper, size, on_gpu=True):.2f}/"
+                f"{peak / (LEARNERS[model].gpu_bytes(hyper, size) - CUDA_CONTEXT_BYTES):.2f}"
             ]
         print(f"{dataset.name}, width {width}, batch {batch_size}, time/memory over estimate: {' '.join(ratios)}")
 
 
-def train_along(barrier, rounds, index, rates):
-    run_epoch = validated_epoch(benchmark_data("derisi_fun"), "mbm", batch_size=64)
-    for _ in range(4):
-        run_epoch()
-    for n_trials in rounds:
-        barrier.wait()
-        start, epochs = time.perf_counter(), 0
-        while index < n_trials and time.perf_counter() - start < 1.5:
-            run_epoch()
-            epochs += 1
-        rates.put((n_trials, epochs / (time.perf_counter() - start)))
-
-
-def sharing(rounds=(1, 4, 8, 12)):
-    context = multiprocessing.get_context("spawn")
-    barrier, rates = context.Barrier(max(rounds)), context.Queue()
-    for index in range(max(rounds)):
-        context.Process(target=train_along, args=(barrier, rounds, index, rates), daemon=True).start()
-    measured = [rates.get(timeout=300) for _ in range(len(rounds) * max(rounds))]
-    for n_trials in rounds:
-        total = sum(rate for n, rate in measured if n == n_trials)
-        print(f"{n_trials} MBM trials on the card, derisi_fun, batch 64: {total:.0f} validated epochs/s in all")
-
-
 def main():
     print(hardware())
-    if sys.argv[1:] == ["sharing"]:  # to compare it with and without MPS
-        return sharing()
     fun, go = benchmark_data("derisi_fun"), benchmark_data("derisi_go")
     for dataset in fun, go:
         steps(dataset)
@@ -91,9 +62,7 @@ def main():
     for dataset in fun, go, benchmark_data("imclef07a"):
         estimates(dataset)
     free, total = torch.cuda.mem_get_info()
-    print(f"CUDA context: {(total - free - torch.cuda.memory_reserved()) / cost.GIB:.2f} GiB")
-    torch.cuda.empty_cache()
-    return sharing()
+    print(f"CUDA context: {(total - free - torch.cuda.memory_reserved()) / GIB:.2f} GiB")
 
 
 if __name__ == "__main__":

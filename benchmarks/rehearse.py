@@ -21,7 +21,7 @@ import yaml
 
 from tune_hmc import load_results
 from tune_hmc.readers.benchmarks import catalogue
-from tune_hmc.search.ray.connection import keep_ray_on_loopback
+from tune_hmc.search.ray.guard import keep_ray_on_loopback
 
 BUDGET = ["--preset", "full", "--trials", "2", "--max-epochs", "1", "--seeds", "1"]
 

@@ -15,7 +15,8 @@ import yaml
 
 from tune_hmc import load_results
 from tune_hmc.search.driver import search
-from tune_hmc.search.ray.connection import connected, keep_ray_on_loopback
+from tune_hmc.search.ray.connection import connected
+from tune_hmc.search.ray.guard import keep_ray_on_loopback
 from tune_hmc.search.request import Request
 from tune_hmc.training.jobs import Outcome
 

@@ -7,6 +7,7 @@ max_epochs: 200
 patience: 12
 rungs: [20, 60]
 reduction_factor: 3
+weigh_cost: true  # batch 4 takes sixteen times the steps of batch 64
 
 # Every study begins with three unlike configurations: the columns of `start`.
 parameters:

@@ -1,70 +1,74 @@
-"""A search with the real record, learners and studies, but in this process and without Ray."""
+"""The real driver, on a cluster that does its jobs in this process, without Ray."""
 
-from contextlib import closing
-from dataclasses import replace
+import json
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 from tests.helpers import TINY_SPACE
-from tune_hmc.runs.record import Record
-from tune_hmc.runs.record_file import RecordWriter, has_record, read_record
-from tune_hmc.search.planning.capacity import Capacity, Node
-from tune_hmc.search.planning.plan import make_plan, plan_for
-from tune_hmc.search.planning.resuming import enter
+from tune_hmc.search.capacity import Capacity, Node
+from tune_hmc.search.driver import search
 from tune_hmc.search.request import Request
-from tune_hmc.search.scheduling.campaign import Campaign
-from tune_hmc.search.scheduling.ensemble_queue import update_blends
-from tune_hmc.spaces.space import parse_space
 from tune_hmc.training.worker import work
 
+SPACES = tempfile.TemporaryDirectory()
 
-def really(campaign, job, plan):
-    for outcome in work(job, plan.datasets[job.dataset]):
+
+class Interrupted(BaseException):
+    pass
+
+
+def really(campaign, job, dataset):
+    for outcome in work(job, dataset):
         if outcome.state == "at rung" and not campaign.survives(job, outcome):
             return replace(outcome, state="ended")
     return outcome
 
 
-def drive(
-    folder,
-    *,
-    stop_after=None,
-    slots=1,
-    do=really,
-    budget=None,
-    retry=False,
-    save_models=True,
-    ensemble_size=0,
-    **changes,
-):
-    """Search the tiny space with these changes. Gives the jobs that were done."""
-    request = Request(retry_failed=retry, save_models=save_models, ensemble_size=ensemble_size)
-    plan = make_plan(request, "tiny", parse_space(TINY_SPACE | changes, "tiny"), history=_history(folder))
-    return _carry_out(folder, plan, request, stop_after, slots, do, budget)
+@dataclass
+class InProcess:
+    """Jobs end in the order in which they began. `do` gives each one's outcome."""
 
+    slots: int = 1
+    do: Any = really
+    stop_after: int | None = None
+    gpus: int = 0
+    done: list = field(default_factory=list)
 
-def drive_request(**flags):
-    """As `search` with these flags would."""
-    request = Request(**{"ensemble_size": 0} | flags)
-    history = _history(request.out)
-    plan = plan_for(request, request.space_name or history.meta["space_name"], history)
-    return _carry_out(request.out, plan, request, None, 1, really, None)
+    def __post_init__(self):
+        self.capacity = Capacity([Node(self.slots, self.gpus)])
 
+    def connect(self):
+        pass
 
-def _history(folder):
-    return read_record(folder) if has_record(folder) else Record()
+    def close(self):
+        pass
 
-
-def _carry_out(folder, plan, request, stop_after, slots, do, budget):
-    folder.mkdir(exist_ok=True)
-    running, done = [], []
-    with closing(RecordWriter(folder)) as record:
-        enter(plan, record, read_record(folder), retry_failed=request.retry_failed)
-        campaign = Campaign(plan, read_record(folder), record, request, Capacity([Node(slots)]), print, budget)
-        while not campaign.is_done and len(done) != stop_after:
+    def run(self, campaign, datasets, tick):
+        running = []
+        while not campaign.is_done:
+            if len(self.done) == self.stop_after:
+                raise Interrupted
             running += iter(campaign.next_job, None)
-            assert len(running) <= slots
+            assert len(running) <= self.slots
             if running:
-                done.append(running.pop(0))
-                campaign.finish(done[-1], do(campaign, done[-1], plan))
-        if campaign.is_done and request.ensemble_size:
-            update_blends(record, plan.datasets, request.ensemble_size, print)
-    return done
+                self.done.append(job := running.pop(0))
+                campaign.finish(job, self.do(campaign, job, datasets[job.dataset]))
+
+
+def drive_request(cluster=None, **flags):
+    """`search` with these flags. Gives the jobs that were done."""
+    cluster = cluster or InProcess()
+    with suppress(Interrupted):
+        search(Request(**flags), make_cluster=lambda *_: cluster)
+    return cluster.done
+
+
+def drive(folder, *, stop_after=None, slots=1, gpus=0, do=really, ensemble_size=0, flags=None, **changes):
+    """Search the tiny space with these changes. Gives the jobs that were done."""
+    space = Path(SPACES.name, "tiny.yaml")
+    space.write_text(json.dumps(TINY_SPACE | changes, default=str, ensure_ascii=False), encoding="utf-8")
+    cluster = InProcess(slots, do, stop_after, gpus)
+    return drive_request(cluster, out=folder, space=space, ensemble_size=ensemble_size, **flags or {})

@@ -1,6 +1,7 @@
 """Running the command line, and small inputs for it."""
 
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -68,3 +69,8 @@ def wait_until(condition, seconds=180):
 
 def n_trials(folder):
     return read_record(folder).status()["trials_finished"] if has_record(folder) else 0
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -7,7 +7,7 @@ import numpy as np
 from tune_hmc.learners.parameters import setting_parameters
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.runs.entries import DatasetEntry, FinalEntry, SettingEntry, TrialEntry
-from tune_hmc.runs.record_file import RecordWriter
+from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.spaces.space import load_preset
 
 
@@ -16,16 +16,17 @@ def made_up_run(folder, datasets, models, n_trials, *, failed=(), unfinished=())
     random, space = np.random.RandomState(0), load_preset("full")
     sizes = {"features": 9, "labels": 9, "edges": 8, "ancestor_pairs": 9, "rows": {"train": 9, "valid": 3, "test": 3}}
     folder.mkdir(parents=True, exist_ok=True)
-    with closing(RecordWriter(folder)) as record:
-        record._connection.execute("PRAGMA synchronous = OFF")
-        record.declare([DatasetEntry(name=name, source=name, fingerprint={}, **sizes) for name in datasets])
+    with closing(RecordWriter(folder)) as writer:
+        writer._connection.execute("PRAGMA synchronous = OFF")
+        writer.declare([DatasetEntry(name=name, source=name, fingerprint={}, **sizes) for name in datasets])
         for dataset, (strength, model) in ((dataset, item) for dataset in datasets for item in enumerate(models)):
             names = {"dataset": dataset, "model": model}
             domains = setting_parameters(space, dataset, ModelSpec(model if model in LEARNERS else "mlp"), 0, "")
             budget = {"n_asked": n_trials, "n_trials": n_trials, "n_seeds": 3, "protocol": space.protocol}
-            record.declare(
+            writer.declare(
                 settings=[SettingEntry(**names, **budget, model_source=model, model_code=None, parameters=domains)]
             )
+            writer.reload()
             scores = 60 + strength / 3 - random.exponential(4, n_trials // 2 if model in unfinished else n_trials)
             for number, score in enumerate(scores):
                 configuration = {name: drawn(domain, random) for name, domain in domains.items()}
@@ -37,13 +38,13 @@ def made_up_run(folder, datasets, models, n_trials, *, failed=(), unfinished=())
                 }
                 ending = {"state": "failed", "error": "ValueError: <bad> " * 9} if model in failed else ran
                 spent = {"epochs": 9, "best_epoch": 5, "seconds": 7}
-                record.add(
+                writer.add(
                     TrialEntry(**names, **ending, **spent, trial=number, proposal=number, configuration=configuration)
                 )
             for seed in range(0 if model in (*failed, *unfinished) else 3):
                 metrics = {key: scores.max() + random.randn() for key in ("map", "cmap", "auprc", "h_f1")}
                 metrics |= {"cv": random.rand(), "threshold": 0.4, "epochs": 5, "train_seconds": 3}
-                record.add(FinalEntry(**names, trial=scores.argmax(), seed=seed, metrics=metrics, seconds=4))
+                writer.add(FinalEntry(**names, trial=scores.argmax(), seed=seed, metrics=metrics, seconds=4))
     return folder
 
 

@@ -18,7 +18,7 @@ from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.titles import title, titles
 
 DOCS = Path("docs")
-PAPER = pd.read_csv("tune_hmc/report/published.csv")
+PAPER = pd.read_csv("tune_hmc/report/tables/published.csv")
 # AU(PRC) of C-HMCNN and HMCN-F, as Table 9 of Patel et al. quotes them.
 QUOTED_AUPRC = {
     "cellcycle_fun": (25.5, 25.2), "derisi_fun": (19.5, 19.3), "spo_fun": (21.5, 21.1),
@@ -48,7 +48,7 @@ def winners(results):
     for name, model in valid.idxmax(axis=1).items():
         singles[name] = {"Model": title(model), "MAP": test.loc[name, model], "Standard error": errors.loc[name, model]}
         singles[name] |= {"Best in Table 1": best[name], "Lead": test.loc[name, model] - best[name]}
-        blend = results.history.blends[name]
+        blend = results.record.ensembles[name]
         blends[name] = {
             "Models": titles(dict(blend.members)),
             "MAP": blend.metrics["map"],

@@ -53,37 +53,39 @@ def rows_and_truth(data, predictor, split="test"):
 
 
 def test_the_ensemble_is_served_where_it_wins_and_stays_out_of_the_ranks(data):
-    history, predictor = read_record(data / "run"), load_predictor(data / "run")
-    blend = history.blends["d"]
-    assert blend.score > max(setting.best.score for setting in history.settings.values())
-    assert [(member.model, member.seed) for member in predictor.manifest.members] == blend.members
-    assert len({model for model, _ in blend.members}) == len(blend.members) / 2 > 1
+    record, predictor = read_record(data / "run"), load_predictor(data / "run")
+    ensemble = record.ensembles["d"]
+    assert ensemble.score > max(setting.best.score for setting in record.settings.values())
+    assert [(member.model, member.seed) for member in predictor.manifest.members] == ensemble.members
+    assert len({model for model, _ in ensemble.members}) == len(ensemble.members) / 2 > 1
     assert set(load_results(data / "run").results["model"]) == set(MODELS)
     rows, truth = rows_and_truth(data, predictor)
     found = average_precision_score(truth, predictor.scores(rows, coherent=False), average="samples")
-    assert 100 * found == pytest.approx(blend.metrics["map"], abs=1e-3)
+    assert 100 * found == pytest.approx(ensemble.metrics["map"], abs=1e-3)
 
 
 def test_the_ensemble_is_coherent_as_it_is_scored(data):
-    history = read_record(data / "run")
-    assert history.blends["d"].metrics["cv"] == 0
-    assert history.settings["d", "kernel"].results[0].metrics["cv"] > 0
+    record = read_record(data / "run")
+    assert record.ensembles["d"].metrics["cv"] == 0
+    assert record.settings["d", "kernel"].results[0].metrics["cv"] > 0
 
 
 def test_too_many_validation_scores_are_named_as_the_cause(data, tmp_path, monkeypatch, capsys):
-    for module in "worker", "blending":
-        monkeypatch.setattr(f"tune_hmc.search.{module}.MAX_KEPT_SCORES", 100)
+    for module in "training.worker", "runs.shipping":
+        monkeypatch.setattr(f"tune_hmc.{module}.MAX_KEPT_SCORES", 100)
     search(tmp_path, data, models=["linear", "kernel"], seeds=1)
-    assert "d gets no ensemble: its validation rows × labels are more than 100." in capsys.readouterr().out
+    assert "no ensemble, because its validation rows × labels are more than 100" in capsys.readouterr().err
     assert not list(tmp_path.rglob("validation.safetensors"))
 
 
 def test_it_is_bounded_remade_and_never_stale(data, tmp_path):
     folder = shutil.copytree(data / "run", tmp_path / "run")
-    assert not search(folder, data, ensemble_size=2)
+    assert [job.kind for job in search(folder, data, ensemble_size=2)] == ["ensemble"]
     assert len(load_predictor(folder, model="ensemble").members) == 2
-    shutil.rmtree(folder / "models/d/ensemble")
-    assert len(load_predictor(folder).members) == 1
+    for kind in "models", "artefacts":
+        shutil.rmtree(folder / kind / "d/ensemble")
+    with pytest.raises(InputError, match=r"no saved model .*search --out"):
+        load_predictor(folder)
     search(folder, data)
     assert len(load_predictor(folder).members) > 2
     search(folder, data, trials=8, models=["kernel"], ensemble_size=0)

@@ -4,12 +4,13 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from tests.driving import drive
 from tests.helpers import ROOT, TINY_SPACE, run
-from tune_hmc import InputError, load_predictor, load_results
+from tune_hmc import InputError, load_dataset, load_predictor, load_results
 from tune_hmc.api.predicting import predict_file
 from tune_hmc.learners import examples
 from tune_hmc.prediction.relations import learnt_relations
@@ -101,7 +102,7 @@ def test_the_default_model_and_its_threshold_come_from_validation(run_folder):
     results, predictor = load_results(run_folder), load_predictor(run_folder)
     (member,) = predictor.manifest.members
     assert member.model == results.best.loc[results.best["valid_map"].idxmax(), "model"] != "prior"
-    assert predictor.manifest.threshold == results.history.settings["items", member.model].best.threshold
+    assert predictor.manifest.threshold == results.record.settings["items", member.model].best.threshold
 
 
 def test_only_probabilities_are_presented_as_such(run_folder, tmp_path):
@@ -193,7 +194,7 @@ def test_a_dataset_is_embedded_once_and_new_rows_are_not_kept(tmp_path, monkeypa
         return [[len(text), text.count("o")] for text in texts]
 
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
-    monkeypatch.setattr("tune_hmc.tables.vectors._encoder", lambda model: SimpleNamespace(encode=encode))
+    monkeypatch.setattr("tune_hmc.features.sentences._sentence_model", lambda model: SimpleNamespace(encode=encode))
     notes = pd.DataFrame({"note": [f"a n{'o' * n}te of mine" for n in range(40)], "tags": ["a/b", "a/c"] * 20})
     notes.to_csv(tmp_path / "notes.csv", index=False)
     source = {"name": "notes", "train": tmp_path / "notes.csv", "label_column": "tags", "text_features": "both"}
@@ -203,3 +204,19 @@ def test_a_dataset_is_embedded_once_and_new_rows_are_not_kept(tmp_path, monkeypa
     load_predictor(tmp_path / "run").predict(notes[:5])
     assert len(encoded) == 45
     assert len(list((tmp_path / "cache/sentences").iterdir())) == 1
+
+
+@pytest.mark.parametrize("text_features", ["sentence", "both"])
+def test_the_last_bits_of_embeddings_neither_part_copies_nor_change_the_data(tmp_path, monkeypatch, text_features):
+    noise = np.random.RandomState(0)
+    model = SimpleNamespace(encode=lambda texts, **_: [[len(text), 1e-6 * noise.rand()] for text in texts])
+    monkeypatch.setattr("tune_hmc.features.sentences._sentence_model", lambda name: model)
+    notes = pd.DataFrame({"note": [f"a n{'o' * n}te of mine" for n in range(40)] * 2, "tags": ["a/b", "a/c"] * 40})
+    notes.to_csv(tmp_path / "notes.csv", index=False)
+    found = []
+    for machine in "first", "second":
+        monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / machine)  # noqa: B023
+        found.append(load_dataset(tmp_path / "notes.csv", label_column="tags", text_features=text_features))
+    assert not found[0].train.features.equals(found[1].train.features)
+    assert found[0].fingerprint == found[1].fingerprint
+    assert set(found[0].train.features["note[0]"]).isdisjoint(found[0].test.features["note[0]"])

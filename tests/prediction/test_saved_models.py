@@ -9,11 +9,11 @@ import safetensors.torch
 import torch
 from sklearn.metrics import average_precision_score
 
-from tests.driving import drive
+from tests.driving import drive, really
 from tests.helpers import TEST_MODELS
 from tune_hmc import InputError, load_dataset, load_predictor, load_results
 from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.runs.artefacts import Artefacts, Key
+from tune_hmc.runs.artefacts import read_files
 from tune_hmc.runs.record_file import read_record
 
 DATASET = load_dataset("synthetic_tree")
@@ -38,7 +38,7 @@ def test_label_frequencies_and_random_draws_survive_saving(tmp_path):
 
 def test_a_model_that_would_load_as_another_is_not_saved(tmp_path, capsys):
     drive(tmp_path, models=[f"{TEST_MODELS}:Forgetful"], trials=1)
-    assert "Forgetful is not saved, since it gives other scores" in capsys.readouterr().out
+    assert "Forgetful is not saved, since it gives other scores" in capsys.readouterr().err
     assert len(load_results(tmp_path).results) == 2
     with pytest.raises(InputError, match="no saved model"):
         load_predictor(tmp_path)
@@ -48,11 +48,15 @@ def test_an_earlier_winner_is_not_served(tmp_path, saved):
     drive(tmp_path, trials=8, seeds=0)
     with pytest.warns(UserWarning, match="is better on validation, but has no saved model"):
         assert_serves_what_was_tested(tmp_path)
-    drive(tmp_path, trials=8, save_models=False)
+    drive(tmp_path, trials=8, flags={"save_models": False})
     with pytest.raises(InputError, match=r"no saved model of the winning .*search --out"):
         load_predictor(tmp_path)
     assert [(job.kind, job.seed) for job in drive(tmp_path, trials=8)] == [("final", 0)]
     assert_serves_what_was_tested(tmp_path)
+
+
+def copies_of(saved):
+    return [saved, *saved.parents[2].glob("artefacts/*/*/*seed-0-*")]
 
 
 def flip_a_bit(folder):
@@ -64,12 +68,37 @@ def flip_a_bit(folder):
 @pytest.mark.parametrize(("harm", "message"), [(shutil.rmtree, "no saved model"), (flip_a_bit, "weights are damaged")])
 def test_a_lost_model_is_noticed_and_made_again(tmp_path, saved, harm, message):
     before = load_results(tmp_path).results["map"]
-    harm(saved)
+    for folder in copies_of(saved):
+        harm(folder)
     with pytest.raises(InputError, match=message):
         load_predictor(tmp_path)
     assert len(drive(tmp_path, trials=1)) == 1
     assert load_results(tmp_path).results["map"].equals(before)
     assert_serves_what_was_tested(tmp_path)
+
+
+@pytest.mark.parametrize("harm", [shutil.rmtree, flip_a_bit])
+@pytest.mark.parametrize("which", [0, 1])
+def test_an_artefact_and_its_copy_mend_each_other(tmp_path, saved, harm, which):
+    before = [read_files(folder) for folder in copies_of(saved)]
+    harm(copies_of(saved)[which])
+    assert not drive(tmp_path, trials=1)
+    assert [read_files(folder) for folder in copies_of(saved)] == before == [before[0], before[0]]
+
+
+def test_no_artefact_ever_changes_and_none_is_left_over(tmp_path):
+    seen = {}
+
+    def watching(campaign, job, dataset):
+        for path in tmp_path.glob("artefacts/*/*/*/*"):
+            assert seen.setdefault(path, path.read_bytes()) == path.read_bytes()
+        return really(campaign, job, dataset)
+
+    for trials in 1, 8:
+        drive(tmp_path, trials=trials, do=watching, models=["mlp", "linear"], ensemble_size=4)
+    listed = {tmp_path / folder for folder in read_record(tmp_path).artefacts.values()}
+    assert set(tmp_path.glob("artefacts/*/*/*")) == listed
+    assert {path.parent for path in seen} - listed
 
 
 def test_an_edited_model_file_is_refused(tmp_path):
@@ -100,9 +129,11 @@ def test_any_damage_to_the_manifest_gives_a_predictor_or_a_message(saved):
 
 def test_a_run_keeps_its_winners_validation_scores_and_no_others(tmp_path):
     drive(tmp_path, trials=8)
-    (setting,) = read_record(tmp_path).settings.values()
-    assert [path.name for path in tmp_path.glob("artefacts/*/*/*")] == [f"trial-{setting.best.trial}"]
-    files = Artefacts(tmp_path, setting).read(Key(setting.best.trial))
+    record = read_record(tmp_path)
+    (setting,) = record.settings.values()
+    (kept,) = tmp_path.glob("artefacts/*/*/*/validation.safetensors")
+    assert kept.parent == tmp_path / record.artefacts[setting.best.key]
+    files = read_files(kept.parent)
     scores = safetensors.torch.load(files["validation.safetensors"])["scores"]
     assert mean_average_precision([(scores, torch.tensor(DATASET.valid.labels.toarray()))]) == setting.best.valid_map
 

@@ -1,6 +1,7 @@
 import hashlib
 import os
 import threading
+from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
@@ -11,7 +12,7 @@ import torch
 from tests.helpers import needs_benchmarks
 from tune_hmc import InputError, load_dataset
 from tune_hmc.data.audit import Audit, sizes
-from tune_hmc.features.preparation import n_features
+from tune_hmc.features.preparation import measure
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.readers.benchmarks import catalogue
 from tune_hmc.search.driver import dry_run
@@ -97,10 +98,10 @@ def test_the_audit_of_digits():
 def test_benchmarks(name, counts, rows, maps):
     """`maps` are those of equal scores and of the label frequencies."""
     dataset = load_dataset(name)
-    found = sizes(dataset, n_features(dataset))
+    found = sizes(dataset, measure(dataset).features)
     assert tuple(found[key] for key in ("features", "labels", "edges", "ancestor_pairs")) == counts
     assert tuple(found["rows"].values()) == rows
-    assert catalogue.PAPER[name] == catalogue.Size.of(dataset, counts[0])
+    assert catalogue.PAPER[name] == replace(measure(dataset), stored_values=None)
     truth = torch.tensor(dataset.test.labels.toarray())
     frequencies = torch.tensor((dataset.train + dataset.valid).labels.sum(axis=0)).float().expand(truth.shape)
     assert tuple(round(mean_average_precision([(scale * frequencies, truth)]), 2) for scale in (0, 1)) == maps
@@ -111,5 +112,5 @@ def test_benchmarks(name, counts, rows, maps):
 def test_expr_has_its_planned_size(name, n_rows):
     (file,) = (file for file in catalogue.files()[name] if file.split == "valid")
     dataset = load_dataset(Path(os.environ["TUNE_HMC_DATA"], file.path))
-    found, planned = sizes(dataset, n_features(dataset)), catalogue.PAPER[name]
+    found, planned = sizes(dataset, measure(dataset).features), catalogue.PAPER[name]
     assert (found["features"], found["labels"], sum(found["rows"].values())) == (561, planned.labels, n_rows)

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from tune_hmc import InputError, load_dataset
-from tune_hmc.features.preparation import Preparation, n_features
+from tune_hmc.features.preparation import Preparation, measure
 from tune_hmc.spaces.hyperparameters import Recipe
 
 PATHS = ["bird/owl", "bird/jay", "fish/cod"]
@@ -49,7 +49,7 @@ def whole(dataset):
 def shape(dataset):
     """What does not depend on names."""
     rows = whole(dataset)
-    return len(rows), dataset.taxonomy.edges.shape[1], sorted(rows.labels.sum(axis=0)), n_features(dataset)
+    return len(rows), dataset.taxonomy.edges.shape[1], sorted(rows.labels.sum(axis=0)), measure(dataset).features
 
 
 EXPECTED = (30, 3, [10, 10, 15, 15, 20], 2)
@@ -168,12 +168,12 @@ def test_arff_with_meka_counts_keys_dates_escapes_and_many_sparse_numbers(load):
     rows = "".join(f"k{n},2020,'one\\ntwo',{n % 2},1,\n" for n in range(9))
     text = f"{header}@attribute p {{0,1}}\n@attribute q {{0,1}}\n@data\n{rows}"
     dataset = load(text, "t.arff", label_column=None, ignore_columns="on")
-    assert (dataset.taxonomy.labels, dataset.schema.id_column, n_features(dataset)) == (("p", "q"), "k", 2)
+    assert (dataset.taxonomy.labels, dataset.schema.id_column, measure(dataset).features) == (("p", "q"), "k", 2)
     with pytest.raises(InputError, match="line 3: 'on' is a date"):
         load(text, "t.arff", label_column=None)
     header = "@relation '-x -C 1'\n@attribute p {0,1}\n" + "".join(f"@attribute w{n} real\n" for n in range(3000))
     dataset = load(header + "@data\n" + "{0 1,5 2}\n{2999 1}\n" * 5, "t.arff", label_column=None)
-    assert ([column.kind for column in dataset.schema.columns], n_features(dataset)) == (["sparse"], 2)
+    assert ([column.kind for column in dataset.schema.columns], measure(dataset).features) == (["sparse"], 2)
 
 
 def test_vectors(load, tmp_path):

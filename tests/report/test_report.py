@@ -22,7 +22,7 @@ def report_of(tmp_path, rows, **options):
 
 
 def test_the_papers_table_gives_the_papers_statistics(tmp_path):
-    page = build_report(scores=ROOT / "tune_hmc" / "report" / "published.csv", out=tmp_path)
+    page = build_report(scores=ROOT / "tune_hmc" / "report" / "tables" / "published.csv", out=tmp_path)
     found = json.loads((tmp_path / "significance.json").read_text())["map"]
     ranks = {
         "boxe": 4.92,
@@ -155,7 +155,7 @@ def test_the_latex_compiles(full_report):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_papers_table_fits_one_page_at_seven_points(tmp_path):
-    build_report(scores=ROOT / "tune_hmc" / "report" / "published.csv", out=tmp_path)
+    build_report(scores=ROOT / "tune_hmc" / "report" / "tables" / "published.csv", out=tmp_path)
     measured = (
         (tmp_path / "tables/scores.tex").read_text().replace(r"\ifdim\wd0", r"\typeout{WIDTH \the\wd0}\ifdim\wd0")
     )

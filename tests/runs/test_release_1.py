@@ -12,7 +12,7 @@ import pytest
 from tests.driving import drive_request
 from tests.helpers import RELEASED, run
 from tune_hmc import InputError, build_report, load_predictor, load_results
-from tune_hmc.runs.record_file import read_record
+from tune_hmc.runs.record_file import FORMAT_VERSION, read_record
 
 PREDICTIONS = pd.read_csv(RELEASED / "predictions.csv", keep_default_na=False).groupby(["dataset", "model"])
 NEW_ROWS = pd.read_csv(RELEASED / "new.csv")
@@ -54,7 +54,7 @@ def test_a_finished_run_is_migrated_whole_and_has_nothing_left_to_do(copy):
     assert not drive_request(out=folder, space="space.yaml")
     assert not drive_request(out=folder, space="space.yaml", datasets="mixed.yaml", models=ALL_MODELS)
     with closing(sqlite3.connect(folder / "record.sqlite")) as record:
-        assert record.execute("PRAGMA user_version").fetchone() == (2,)
+        assert record.execute("PRAGMA user_version").fetchone() == (FORMAT_VERSION,)
     after = load_results(folder)
     assert all(getattr(after, name).equals(getattr(before, name)) for name in ("trials", "results", "ensembles"))
     for dataset, model in PREDICTIONS.groups:

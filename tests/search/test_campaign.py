@@ -2,24 +2,19 @@
 
 import time
 from collections import Counter
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
-from tests.driving import drive, drive_request, really
+from tests.driving import InProcess, drive, drive_request, really
 from tests.helpers import TEST_MODELS, TINY_SPACE, write_space
 from tune_hmc import InputError, RunError, load_results
-from tune_hmc.learners.neural.cost import GIB
-from tune_hmc.runs.record import Record
-from tune_hmc.runs.record_file import RecordWriter, read_record
-from tune_hmc.search.planning.capacity import Capacity, Node
-from tune_hmc.search.planning.plan import plan_for
-from tune_hmc.search.planning.planned_setting import Setting
-from tune_hmc.search.planning.resuming import enter
+from tune_hmc.learners.device import GIB
+from tune_hmc.runs.record_file import read_record
+from tune_hmc.search.capacity import Capacity, Node
+from tune_hmc.search.planning.plan import make_plan
+from tune_hmc.search.planning.planned_setting import PlannedSetting
 from tune_hmc.search.request import Request
-from tune_hmc.search.scheduling.campaign import Campaign
-from tune_hmc.search.scheduling.time_budget import TimeBudget
 from tune_hmc.training.jobs import Outcome
 
 
@@ -65,16 +60,14 @@ def test_extending_does_only_the_new_work(tmp_path):
 
 
 def test_a_folder_alone_resumes_with_the_runs_own_choices(tmp_path):
-    with closing(RecordWriter(tmp_path)) as record:
-        for datasets in "digits", "synthetic_dag":
-            request = Request(preset="demo", datasets=datasets, models="mlp", trials=2)
-            enter(plan_for(request, "demo", Record()), record, read_record(tmp_path), retry_failed=False)
-    history = read_record(tmp_path)
-    history.meta["space"]["seeds"] = 7  # as if the preset had changed since
-    resumed = plan_for(Request(out=tmp_path), "demo", history)
+    for datasets in "digits", "synthetic_dag":
+        drive_request(InProcess(stop_after=0), out=tmp_path, preset="demo", datasets=datasets, models="mlp", trials=2)
+    record = read_record(tmp_path)
+    record.meta["space"]["seeds"] = 7  # as if the preset had changed since
+    resumed = make_plan(Request(out=tmp_path), "demo", record)
     assert (len(resumed.settings), resumed.n_trials, resumed.n_finals) == (2, 4, 6)
-    assert plan_for(Request(out=tmp_path, trials=3), "demo", history).n_finals == 14
-    assert plan_for(Request(out=tmp_path, preset="demo"), "demo", history).n_finals == 24 * 7
+    assert make_plan(Request(out=tmp_path, trials=3), "demo", record).n_finals == 14
+    assert make_plan(Request(out=tmp_path, preset="demo"), "demo", record).n_finals == 24 * 7
 
 
 def test_a_new_winner_gets_its_own_final_runs(tmp_path):
@@ -144,7 +137,7 @@ def test_one_error_everywhere_stops_the_run_and_can_be_retried(tmp_path):
     with pytest.raises(RunError, match="failed alike: no driver"):
         drive(tmp_path, do=lambda _, job, __: Outcome(job.failure("no driver")), **everything)
     assert len(load_results(tmp_path).trials) <= 8
-    assert len(drive(tmp_path, retry=True, **everything | {"trials": 1})) == 8
+    assert len(drive(tmp_path, flags={"retry_failed": True}, **everything | {"trials": 1})) == 8
     assert not load_results(tmp_path).failures
 
 
@@ -159,10 +152,10 @@ def test_a_job_that_always_kills_its_worker_fails_in_the_end(tmp_path):
 def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, monkeypatch, seconds, compiling):
     clock = [0.0]
 
-    def in_simulated_time(campaign, job, plan):
+    def in_simulated_time(campaign, job, dataset):
         """An epoch takes a second, and every trial would like 20 of them. The first may also have to compile."""
         epochs = job.configuration.get("epochs") or max(1, min(20, int(job.max_seconds)))
-        spent = {"trial": epochs, "final": 1.3 * epochs, "ensemble": 0.1}[job.kind] + (
+        spent = {"trial": epochs, "final": 1.3 * epochs, "seed mean": 0.1}[job.kind] + (
             0 if clock[0] else compiling * seconds
         )
         clock[0] += spent
@@ -170,11 +163,11 @@ def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, mo
             return Outcome(
                 job.entry(state="complete", seconds=spent, epochs=epochs, best_epoch=epochs, score=job.trial)
             )
-        return Outcome(job.failure("").model_copy(update={"error": None, "seconds": spent}))
+        return Outcome(job.failure("").model_copy(update={"error": None, "seconds": spent, "metrics": {"map": 1}}))
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     settings = {"models": ["mlp", "mvm", "mhm", "chmcnn"], "max_epochs": 20, "rungs": [], "method": "random"}
-    jobs = drive(tmp_path, trials=1000, do=in_simulated_time, budget=TimeBudget(seconds), **settings)
+    jobs = drive(tmp_path, trials=1000, do=in_simulated_time, time_budget=seconds, **settings)
     assert 0.6 * seconds < clock[0] <= seconds
     assert kinds(jobs)["final"] == 8
     assert read_record(tmp_path).status()["settings_finished"] == 4
@@ -183,22 +176,22 @@ def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, mo
 
 
 def test_an_estimate_alone_ends_no_search(tmp_path, monkeypatch):
-    monkeypatch.setattr(Setting, "seconds", lambda self, *_: (1e5, 1e5) if self.model.name == "mvm" else (1, 1))
-    with closing(RecordWriter(tmp_path)) as record:
-        request = Request(preset="demo", datasets="digits", models="mvm,mlp")
-        enter(plan := plan_for(request, "demo", Record()), record, Record(), retry_failed=False)
-        budget = TimeBudget(time.monotonic() + 600)
-        campaign = Campaign(plan, read_record(tmp_path), record, request, Capacity([Node(2)]), print, budget)
-        slow, quick = iter(campaign.next_job, None)
-        campaign.finish(quick, Outcome(quick.entry(state="complete", seconds=1, epochs=1, best_epoch=1, score=1)))
-        following = campaign.next_job()
-    assert (slow.model.name, following.kind) == ("mvm", "trial")
-    assert all(search.n_unasked for search in campaign.searches)
+    estimates = {"mvm": (1e5, 1e5), "mlp": (1, 1)}
+    monkeypatch.setattr(PlannedSetting, "seconds", lambda self, on_gpu: estimates[self.model.name])
+
+    class QuickOneEndsFirst(InProcess):
+        def run(self, campaign, datasets, tick):
+            slow, quick = iter(campaign.next_job, None)
+            campaign.finish(quick, Outcome(quick.entry(state="complete", seconds=1, epochs=1, best_epoch=1, score=1)))
+            self.done = [slow.model.name, campaign.next_job().kind, all(queue.n_unasked for queue in campaign.settings)]
+
+    flags = {"preset": "demo", "datasets": "digits", "models": "mvm,mlp", "time_budget": 600}
+    assert drive_request(QuickOneEndsFirst(slots=2), out=tmp_path, **flags) == ["mvm", "trial", True]
 
 
 def test_a_trial_that_was_cut_short_says_so_and_is_run_again(tmp_path):
-    def in_a_hurry(campaign, job, plan):
-        return really(campaign, replace(job, max_seconds=0) if job.kind == "trial" and job.trial == 1 else job, plan)
+    def in_a_hurry(campaign, job, dataset):
+        return really(campaign, replace(job, max_seconds=0) if job.kind == "trial" and job.trial == 1 else job, dataset)
 
     settings = {
         "method": "grid",

@@ -114,6 +114,13 @@ def test_a_disk_that_takes_no_more_leaves_the_record_readable(tmp_path):
     assert n_before <= n_trials(out) < 2000
 
 
+def test_a_long_temporary_folder_is_no_obstacle(tmp_path, monkeypatch):
+    (long := tmp_path / ("x" * 60)).mkdir()
+    monkeypatch.setenv("TMPDIR", str(long))
+    run("search", "--space", write_space(tmp_path, models=["prior"], seeds=1), "--out", tmp_path / "run")
+    assert len(load_results(tmp_path / "run").results) == 1
+
+
 def test_a_request_that_no_node_can_hold(tmp_path):
     started = run(
         "search", "--space", write_space(tmp_path), "--out", tmp_path / "run", "--cpus-per-trial", 9999, expected=2
@@ -161,7 +168,7 @@ import logging, os, signal, sys
 import ray.tune
 from ray._private import node, ray_constants, worker
 from tune_hmc import run_search
-from tune_hmc.search.ray.connection import keep_ray_on_loopback
+from tune_hmc.search.ray.guard import keep_ray_on_loopback
 
 def state():
     levels = [logging.getLogger(name).level for name in ("ray", "ray.tune", "ray.train")]

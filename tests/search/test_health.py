@@ -13,12 +13,12 @@ import torch
 from tune_hmc import HierarchicalClassifier, RunError, run_search
 from tune_hmc.kernels import cpu
 from tune_hmc.models.mlp import MLP
+from tune_hmc.search.capacity import Capacity, Node
 from tune_hmc.search.checks import machine
 from tune_hmc.search.checks.device import examine
 from tune_hmc.search.checks.findings import DeviceReport, NodeReport, Problem
 from tune_hmc.search.checks.roster import Roster
 from tune_hmc.search.driver import dry_run
-from tune_hmc.search.planning.capacity import Capacity, Node
 from tune_hmc.search.request import Request
 from tune_hmc.training.worker import _state_after
 
@@ -101,8 +101,9 @@ def test_which_errors_retire_a_worker(error, state):
     assert _state_after(error) == state
 
 
-def test_a_time_budget_shortens_the_wait_for_a_stuck_job():
-    assert [Request(time_budget=budget).stall_seconds for budget in (None, "10h", "20m", "30s")] == [600, 600, 120, 60]
+def test_a_stall_timeout_that_is_given_holds_under_any_time_budget():
+    assert Request(time_budget="5m").stall_seconds < Request().stall_seconds
+    assert Request(time_budget="5m", stall_timeout="10m").stall_seconds == 600
 
 
 FAULT = [Problem(message="Update the driver.", stops="gpu")]

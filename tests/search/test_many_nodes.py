@@ -11,7 +11,7 @@ import pytest
 
 from tests.helpers import ROOT, TEST_MODELS, TINY_SPACE, finish, n_trials, run, start, wait_until, write_space
 from tune_hmc import load_results
-from tune_hmc.search.ray.connection import keep_ray_on_loopback
+from tune_hmc.search.ray.guard import keep_ray_on_loopback
 
 pytestmark = pytest.mark.slow
 
@@ -83,6 +83,34 @@ def test_trials_outlive_their_worker_and_their_node(cluster, search, tmp_path):
     assert (list(results.trials["trial"]), len(results.results)) == ([0, 1, 2], 2)
     assert results.trials["error"].isna().all()
     assert (tmp_path / "run" / "models" / "synthetic_tree" / "Gated" / "weights.safetensors").is_file()
+
+
+def test_the_job_of_a_node_that_falls_silent_is_lost_and_not_stalled(cluster, search, tmp_path):
+    doomed = cluster.add_node(num_cpus=1)
+    driver = search("Gated", "--stall-timeout", "15s", trials=1, seeds=0)
+    ((worker, _, _),) = at_gate(tmp_path, 1)
+    # Unlike a killed one, a frozen node closes no connection, as when its power or its network fails.
+    frozen = [int(worker), doomed.all_processes["raylet"][0].process.pid]
+    for process in frozen:
+        os.kill(process, signal.SIGSTOP)
+    try:
+        (tmp_path / "gate" / "open").touch()
+        cluster.add_node(num_cpus=1)
+        assert "a job was lost, and runs again" in finish(driver)[1]
+    finally:
+        for process in frozen:
+            os.kill(process, signal.SIGKILL)
+    assert list(load_results(tmp_path / "run").trials["state"]) == ["complete"]
+
+
+def test_ray_address_is_followed_unless_the_address_is_local(cluster, tmp_path, monkeypatch):
+    cluster.add_node(num_cpus=7)
+    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
+    search = "search", "--space", write_space(tmp_path, models=["prior"], seeds=0), "--out"
+    assert "7 slots" in run(*search, tmp_path / "joined")[1]
+    assert "7 slots" not in run(*search, tmp_path / "alone", "--address", "local")[1]
+    monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")
+    assert "give --address local" in run(*search, tmp_path / "refused", expected=2)[1]
 
 
 def test_a_trial_that_runs_out_of_memory_gets_a_larger_share(cluster, search, tmp_path):

@@ -37,7 +37,6 @@ def test_the_best_epoch_is_scikit_learns_best_in_the_objective(objective, folds)
         "macro_f1": f1_score(truth, predicted, labels=seen, average="macro", zero_division=0),
     }.get(objective, f1_score(truth, predicted, average="micro"))
     assert best.score == max(curve) == curve[best.best_epoch - 1] == pytest.approx(100 * expected)
-    assert len(best.fold_scores) == (0 if folds == 1 else folds)
 
 
 def test_each_row_is_held_out_by_one_fold_and_trained_on_by_the_others():

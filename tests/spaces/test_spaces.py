@@ -2,27 +2,29 @@ import pytest
 
 from tune_hmc import InputError
 from tune_hmc.runs.record import Record
-from tune_hmc.search.planning.plan import make_plan, plan_for
+from tune_hmc.search.planning.plan import make_plan
 from tune_hmc.search.request import Request
-from tune_hmc.spaces.space import load_preset, load_space, preset_names
+from tune_hmc.spaces.space import preset_names
 
 
 def plan_of(tmp_path, text, **flags):
     (tmp_path / "space.yaml").write_text(text)
-    request = Request(**{"datasets": "derisi_fun,derisi_go", "models": "mbm,mvm"} | flags)
-    plan = make_plan(request, "space.yaml", load_space(tmp_path / "space.yaml"), dry=True)
+    request = Request(
+        space=tmp_path / "space.yaml", **{"datasets": "derisi_fun,derisi_go", "models": "mbm,mvm"} | flags
+    )
+    plan = make_plan(request, "space.yaml", Record(), dry=True)
     return {(setting.entry.dataset, setting.entry.model): setting.entry.parameters for setting in plan.settings}
 
 
 @pytest.mark.parametrize("name", sorted(set(preset_names()) - {"best"}))
 def test_every_preset_plans_the_papers_models(name):
-    plan = make_plan(Request(), name, load_preset(name), dry=True)
+    plan = make_plan(Request(), name, Record(), dry=True)
     assert len({setting.entry.model for setting in plan.settings}) >= 8
 
 
 def test_best_takes_the_models_that_suit_the_data_unless_they_are_named(tmp_path):
     def settings(**flags):
-        return {s.entry.model: s.entry for s in make_plan(Request(**flags), "best", load_preset("best")).settings}
+        return {s.entry.model: s.entry for s in make_plan(Request(**flags), "best", Record()).settings}
 
     (tmp_path / "t.csv").write_text("words,tags\n" + "".join(f"item number {n},a/{n % 2}\n" for n in range(30)))
     of_numbers, of_text = settings(datasets="digits"), settings(datasets=tmp_path / "t.csv", label_column="tags")
@@ -58,7 +60,7 @@ def test_narrower_sections_win(tmp_path):
 def test_large_datasets_get_fewer_trials_unless_a_flag_says_otherwise(tmp_path, flags, expected):
     (tmp_path / "space.yaml").write_text("max_work: 6.5e6\nparameters: {lr: {min: 1, max: 3, start: [1, 2, 3]}}")
     request = Request(space=tmp_path / "space.yaml", datasets="derisi_fun,derisi_go", models="mvm", **flags)
-    plan = plan_for(request, request.space_name, Record(), dry=True)
+    plan = make_plan(request, request.space_name, Record(), dry=True)
     assert [setting.entry.n_trials for setting in plan.settings] == expected
 
 

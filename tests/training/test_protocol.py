@@ -71,7 +71,7 @@ def test_chunks_change_no_metric(monkeypatch):
     assert metrics() == pytest.approx(whole, rel=1e-5)
 
 
-def test_an_ensemble_scores_the_mean_probability():
+def test_a_seed_mean_scores_the_mean_probability():
     members = [final_run(DATASET, ModelSpec("mvm"), HYPER, seed=seed, device=CPU).predictor for seed in range(3)]
     mean = sum(member.scores(DATASET.test.features, coherent=False) for member in members).to_numpy() / 3
     expected = 100 * average_precision_score(DATASET.test.labels.toarray().ravel(), mean.ravel())
@@ -80,17 +80,20 @@ def test_an_ensemble_scores_the_mean_probability():
     ] == pytest.approx(expected, rel=1e-4)
 
 
-def test_a_predictor_of_several_members_is_their_mean():
+def test_an_ensemble_raises_each_label_of_the_mean_to_its_likeliest_descendant():
     members = [
         final_run(DATASET, ModelSpec(name), MODELS[name].Hyper(epochs=1, scaling=scaling), seed=0, device=CPU).predictor
-        for name, scaling in [("mlp", "robust"), ("mbm", "quantile")]
+        for name, scaling in [("mvm", "robust"), ("mbm", "quantile")]
     ]
     manifest = members[0].manifest.model_copy(update={"members": [m.manifest.members[0] for m in members]})
     both = Predictor(manifest, [m.members[0] for m in members], CPU)
-    mean = sum(member.scores(DATASET.test.features, coherent=False) for member in members) / 2
-    np.testing.assert_allclose(
-        Predictor.from_files(both.files()).scores(DATASET.test.features, coherent=False), mean, 1e-5
-    )
+    mean = sum(member.scores(DATASET.test.features, coherent=False) for member in members).to_numpy() / 2
+    raised = mean.copy()
+    for ancestor, descendant in DATASET.taxonomy.pairs.T:
+        raised[:, ancestor] = np.maximum(raised[:, ancestor], mean[:, descendant])
+    assert not np.allclose(raised, mean, 1e-2)
+    found = Predictor.from_files(both.files()).scores(DATASET.test.features, coherent=False)
+    np.testing.assert_allclose(found, raised, 1e-5)
 
 
 def test_the_ancestor_auc_is_over_all_ordered_pairs():
@@ -106,3 +109,15 @@ def test_the_ancestor_auc_is_over_all_ordered_pairs():
 @pytest.mark.slow
 def test_the_authors_settings_give_the_published_map(model, published, tolerance):
     assert train(load_dataset("enron"), model, overrides={})["map"] == pytest.approx(published, abs=tolerance)
+
+
+def test_the_cache_of_features_forgets_those_used_longest_ago(monkeypatch):
+    def features(scaling):
+        return phase_data(dataset, "search", PLAIN._replace(scaling=scaling), CPU).training.features
+
+    dataset = make_dataset(n_rows=300)
+    monkeypatch.setattr("tune_hmc.training.phases.MAX_CACHED_BYTES", 2.5 * 240 * 24 * 4)
+    standard, robust = features("standard"), features("robust")
+    assert features("standard") is standard
+    features("quantile")
+    assert (features("standard") is standard, features("robust") is robust) == (True, False)

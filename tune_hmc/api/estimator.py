@@ -92,14 +92,14 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         if spec.learner().needs_taxonomy and not dataset.taxonomy.edges.size:
             raise InputError(f"{spec.name} needs a taxonomy")
         parameters = setting_parameters(
-            load_preset("laptop"), "", spec, len(dataset.train) * len(dataset.taxonomy), "laptop"
+            load_preset("laptop"), "", spec, len(dataset.train) * len(dataset.taxonomy), "laptop", parent=spec.parent
         )
         given = {
             name: value
             for name in ("lr", "hidden_dim", "layers", "dropout")
             if (value := getattr(self, name)) is not None
         }
-        first = starts(parameters, spec.name, "auto")[0]
+        first = starts(parameters, spec.parent or spec.name, "auto")[0]
         hyper = hyperparameters(spec.learner(), first | given | (self.params or {}), "params")
         limits = {"max_epochs": self.max_epochs, "patience": self.patience}
         trial = SearchTrial(dataset, spec.learner(), hyper, device=device, seed=seed, **limits)  # type: ignore[arg-type]

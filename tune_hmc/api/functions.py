@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from tune_hmc.errors import InputError, explain
 
 if TYPE_CHECKING:
+    from tune_hmc.api.predicting import FilePredictor
     from tune_hmc.data.dataset import Dataset
-    from tune_hmc.prediction.predictor import Predictor
     from tune_hmc.report.build import Report
     from tune_hmc.report.results import Results
     from tune_hmc.search.request import Request
@@ -20,13 +20,13 @@ PathLike = str | Path
 
 def load_dataset(source: PathLike, *, data_dir: PathLike | None = None, **options: Any) -> "Dataset":
     """A benchmark or built-in dataset by name, or a path. `options` are the keys of a dataset file."""
-    from tune_hmc.readers.loading import load
+    from tune_hmc.features.datasets import load_with_features
     from tune_hmc.readers.spec import resolve
 
     specs = resolve([source], **options)
     if len(specs) > 1:
         raise InputError(f"{source} is a suite of {len(specs)} datasets; name one of them")
-    return load(specs[0], Path(data_dir) if data_dir else None)
+    return load_with_features(specs[0], Path(data_dir) if data_dir else None)
 
 
 def run_search(*, quiet: bool = False, **options: Any) -> "Results":
@@ -45,10 +45,10 @@ def run_doctor(*, address: str | None = None, quiet: bool = False) -> dict[str, 
 
 
 def load_results(*runs: PathLike) -> "Results":
-    """The DataFrames of one or more run folders, finished or not."""
+    """The DataFrames of one or more run folders or backups, finished or not."""
     from tune_hmc.report.results import Results
 
-    return Results.read([Path(run) for run in runs])
+    return Results.read(runs)
 
 
 def build_report(
@@ -60,20 +60,21 @@ def build_report(
 ) -> Path:
     """Write the report of run folders and score files, and give the path of its page."""
     files = [Path(file) for file in ([scores] if isinstance(scores, str | Path) else scores)]
-    return report_on([Path(run) for run in runs], Path(out) if out else None, files, control, lower_is_better)[1].page
+    return report_on(runs, Path(out) if out else None, files, control, lower_is_better)[1].page
 
 
-def load_predictor(path: PathLike, *, dataset: str | None = None, model: str | None = None) -> "Predictor":
+def load_predictor(path: PathLike, *, dataset: str | None = None, model: str | None = None) -> "FilePredictor":
     """From a saved model's folder, or from a run: the named model, or else the one that is best on validation."""
+    from tune_hmc.api.predicting import FilePredictor
     from tune_hmc.learners.registry import resolve_models
     from tune_hmc.prediction.manifest import MANIFEST
-    from tune_hmc.prediction.predictor import Predictor
-    from tune_hmc.runs.saved_models import find_saved_model
+    from tune_hmc.runs.record_file import read_record
+    from tune_hmc.runs.shipping import find_predictor
 
     folder, spec = Path(path), resolve_models([model])[0] if model and ".py:" in model else None
     if not (folder / MANIFEST).is_file():
-        folder = find_saved_model(folder, dataset, spec.name if spec else model)
-    return Predictor.load(folder, spec)
+        folder = find_predictor(folder, read_record(folder), dataset, spec.name if spec else model)
+    return FilePredictor.load(folder, spec)
 
 
 def search_request(options: dict[str, Any]) -> "Request":
@@ -86,7 +87,7 @@ def search_request(options: dict[str, Any]) -> "Request":
 
 
 def report_on(
-    runs: Sequence[Path],
+    runs: Sequence[PathLike],
     out: Path | None = None,
     scores: Sequence[Path] = (),
     control: str | None = None,
@@ -94,10 +95,11 @@ def report_on(
 ) -> "tuple[Results, Report]":
     from tune_hmc.report.build import write_report
     from tune_hmc.report.results import Results
+    from tune_hmc.runs.backup.store import is_uri
 
     if not runs and not scores:
         raise InputError("name a run folder, or a file of scores with --scores")
     results = Results.read(runs, scores, lower_is_better)
     if out is None and (len(runs) != 1 or scores):
         raise InputError("say with --out where a report of several sources or of a score file should go")
-    return results, write_report(results, out or runs[0] / "report", control)
+    return results, write_report(results, out or Path("." if is_uri(runs[0]) else runs[0], "report"), control)

@@ -33,18 +33,18 @@ def train(
         raise InputError(f"{spec.name} needs a taxonomy, and {dataset.name} has none")
     if preset and space_file:
         raise InputError("give --preset or --space, not both")
-    is_published = load_preset("paper-best").of_setting(dataset.name, spec.name) is not None
+    is_published = load_preset("paper-best").covers(dataset.name, spec.name, spec.parent)
     name = str(space_file or preset or ("paper-best" if is_published else "laptop"))
     space = load_space(space_file) if space_file else load_preset(name)
     check_space(space, [spec], name)
-    if not space.covers(dataset.name, spec.name) and spec.learner().trains:
+    if not space.covers(dataset.name, spec.name, spec.parent) and spec.learner().trains:
         raise InputError(f"{name} has no configuration for {dataset.name} / {spec.name}; try --preset laptop")
     parameters = setting_parameters(
-        space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name, dataset.schema
+        space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name, dataset.schema, spec.parent
     )
     # A preset's limit is for trials, which stop early.
     epochs = space.max_epochs if space_file else min(space.max_epochs, Hyperparameters().epochs)
-    configuration = {"epochs": epochs} | starts(parameters, spec.name, space.method)[0] | overrides
+    configuration = {"epochs": epochs} | starts(parameters, spec.parent or spec.name, space.method)[0] | overrides
     hyper = hyperparameters(spec.learner(), configuration, "--set")
     torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))  # torch overlooks a container's quota
     try:

@@ -25,12 +25,14 @@ def inspect(
 ) -> None:
     """Audit datasets: their sizes, the shape of their taxonomy, and what to beware of."""
     from tune_hmc.data.audit import Audit
-    from tune_hmc.features.preparation import n_features
-    from tune_hmc.readers.loading import load
+    from tune_hmc.features.datasets import load_with_features
+    from tune_hmc.features.preparation import measure
     from tune_hmc.readers.spec import resolve
 
     specs = resolve(_names(datasets), **table_options)
-    audits = [Audit(dataset, n_features(dataset)) for dataset in (load(spec, data_dir) for spec in specs)]
+    audits = [
+        Audit(dataset, measure(dataset).features) for dataset in (load_with_features(spec, data_dir) for spec in specs)
+    ]
     if as_json:
         print(json.dumps([audit.summary() for audit in audits], indent=2))
     else:

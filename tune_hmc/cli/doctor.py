@@ -11,7 +11,9 @@ from tune_hmc.cli.options import option
 
 
 def doctor(
-    address: Annotated[str | None, option("Check a Ray cluster's nodes: auto, or HOST:PORT.")] = None,
+    address: Annotated[
+        str | None, option("Check a cluster's nodes: slurm, auto or HOST:PORT. Default: $RAY_ADDRESS, else local.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Check each node's versions, disk and GPUs, by training every model there."""

@@ -12,12 +12,15 @@ from tune_hmc.cli.options import option
 from tune_hmc.cli.output import print_report, print_table
 
 
-def status(run: Annotated[Path, typer.Argument(help="A run folder.")], as_json: options.AsJson = False) -> None:
+def status(
+    run: Annotated[str, typer.Argument(help="A run folder, or the URI of its backup.", metavar="RUN_OR_URI")],
+    as_json: options.AsJson = False,
+) -> None:
     """How far a run has come."""
-    from tune_hmc.runs.record_file import read_record
+    from tune_hmc.runs.backup.copying import read_run
 
-    history = read_record(run)
-    counts = history.status()
+    record = read_run(run)
+    counts = record.status()
     if as_json:
         print(json.dumps(counts, indent=2))
         return
@@ -29,19 +32,21 @@ def status(run: Annotated[Path, typer.Argument(help="A run folder.")], as_json: 
             f"{len(setting.results)}/{setting.entry.n_seeds}",
             f"{setting.best.score:.2f}" if setting.best else "",
         )
-        for setting in history.settings.values()
+        for setting in record.settings.values()
     ]
     print_table(
-        [("Setting", "State", "Trials", "Final runs", f"Validation {history.objective}"), *rows], n_label_columns=2
+        [("Setting", "State", "Trials", "Final runs", f"Validation {record.objective}"), *rows], n_label_columns=2
     )
     print(f"\n{counts['settings_finished']} of {counts['settings_total']} settings are finished.")
-    for setting in (setting for setting in history.settings.values() if setting.failure):
+    for setting in (setting for setting in record.settings.values() if setting.failure):
         print(f"No result for {setting.name}: {setting.failure}")
 
 
 def report(
-    runs: Annotated[list[Path] | None, typer.Argument(help="Run folders.", metavar="RUN...")] = None,
-    out: Annotated[Path | None, option("Default: RUN/report.")] = None,
+    runs: Annotated[
+        list[str] | None, typer.Argument(help="Run folders, or backups' URIs.", metavar="RUN_OR_URI...")
+    ] = None,
+    out: Annotated[Path | None, option("Default: RUN/report, or ./report for a URI.")] = None,
     scores: Annotated[
         list[Path] | None, option("A table of results: dataset, model, an optional seed, metrics.")
     ] = None,

@@ -37,8 +37,12 @@ def search(
         bool, typer.Option("--skip-missing", help="Go on without datasets that cannot be downloaded.")
     ] = False,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run again what has failed before.")] = False,
-    save_models: Annotated[bool, option("Keep one final model per setting, for `predict`.")] = True,
-    ensemble_size: Annotated[int, option("The most members of a dataset's ensemble; 0 makes none.")] = 12,
+    save_models: Annotated[
+        bool | None, option("Keep one final model per setting, for `predict`. Default: yes.")
+    ] = None,
+    ensemble_size: Annotated[
+        int | None, option("The most members of a dataset's ensemble; 0 makes none. Default: 12.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan and its rough cost, and stop.")] = False,
     trials: Annotated[int | None, option("Search trials per setting.", BUDGET)] = None,
     seeds: Annotated[
@@ -46,9 +50,20 @@ def search(
     ] = None,
     max_epochs: Annotated[int | None, option("Epochs per run, at most.", BUDGET)] = None,
     time_budget: Annotated[str | None, option("For the whole command, final runs included.", BUDGET, "2h")] = None,
-    stall_timeout: Annotated[str, option("End a job that makes no progress for this long.", BUDGET, "TIME")] = "10m",
+    stall_timeout: Annotated[
+        str | None, option("End a job that makes no progress for this long. Default: 10m.", BUDGET, "TIME")
+    ] = None,
     cpus: Annotated[int | None, option("Cores to use in all. Default: every one that is allowed.", BUDGET)] = None,
-    address: Annotated[str | None, option("Join a Ray cluster: auto, or HOST:PORT.", CLUSTER)] = None,
+    address: Annotated[
+        str | None,
+        option(
+            "slurm, inside an allocation; or a Ray cluster: auto or HOST:PORT. Default: $RAY_ADDRESS, else local.",
+            CLUSTER,
+        ),
+    ] = None,
+    backup: Annotated[
+        str | None, option("Keep a copy of the run in s3://, gs:// or a folder, and resume from it.", CLUSTER, "URI")
+    ] = None,
     gpus_per_trial: Annotated[
         float | None, option("A share of one GPU. Default: from the memory that a trial needs.", CLUSTER)
     ] = None,

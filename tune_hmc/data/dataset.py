@@ -99,6 +99,8 @@ class Dataset:
     test: Split
     notes: tuple[str, ...] = field(default=())
     """What the reader decided on the user's behalf."""
+    derived_columns: tuple[str, ...] = ()
+    """Features that follow from the others, such as embeddings. Their last bits vary, so they are never hashed."""
 
     @property
     def splits(self) -> dict[str, Split]:
@@ -113,24 +115,36 @@ class Dataset:
         parts = {"taxonomy": _digest(json.dumps(self.taxonomy.labels).encode(), self.taxonomy.edges.tobytes())}
         kinds = [column.kind for column in self.schema.columns]
         parts["kinds of column"] = _digest(json.dumps([kinds, self.schema.sentence_model]).encode())
+        parts["columns"] = _digest(*(column.model_dump_json().encode() for column in self.schema.columns))
         for name, split in self.splits.items():
             labels = np.stack(split.labels.nonzero()).astype("<i8")
-            parts[f"{name} rows"] = _digest(labels.tobytes(), *(_content(c) for _, c in split.features.items()))
+            given = split.features.drop(columns=list(self.derived_columns))
+            parts[f"{name} rows"] = _digest(labels.tobytes(), *(_content(column) for _, column in given.items()))
+        # They decide the folds. Only which rows share a number counts, and not the numbers.
+        groups = [np.arange(len(s)) if s.groups is None else s.groups for s in (self.train, self.valid)]
+        parts["groups"] = _digest(*(pd.factorize(numbers)[0].astype("<i8").tobytes() for numbers in groups))
         return parts
 
 
 @dataclass(frozen=True)
 class Size:
+    """What the cost of training on a dataset depends on."""
+
     train: int
     valid: int
     features: int
     labels: int
     levels: int
+    stored_values: float | None = None
+    """Per row, where some features are sparse."""
 
-    @classmethod
-    def of(cls, dataset: Dataset, n_features: int) -> "Size":
-        taxonomy = dataset.taxonomy
-        return cls(len(dataset.train), len(dataset.valid), n_features, len(taxonomy), int(taxonomy.levels.max()) + 1)
+    @property
+    def is_sparse(self) -> bool:
+        return self.stored_values is not None
+
+    @property
+    def values_per_row(self) -> float:
+        return self.features if self.stored_values is None else self.stored_values
 
 
 def _content(column: pd.Series) -> bytes:

@@ -9,8 +9,14 @@ from tune_hmc.errors import InputError
 HELD_OUT_SHARE = 0.2
 
 
-def hold_out(split: Split, n_rows: int, seed: int = 0, *, spare_labels: bool = True) -> tuple[Split, Split]:
-    """Split off about `n_rows` random rows, in whole groups. With `spare_labels`, a label's last rows go last."""
+def hold_out(
+    split: Split, n_rows: int, seed: int = 0, *, spare_labels: bool = True, may_exceed: bool = True
+) -> tuple[Split, Split]:
+    """Split off about `n_rows` random rows, in whole groups.
+
+    With `spare_labels`, a label's last rows are taken only if the others do not suffice. With `may_exceed`, a group
+    that is too large is taken if the others make up less than half of `n_rows`.
+    """
     if not 0 < n_rows < len(split):
         raise InputError(f"{len(split)} rows are too few to split into training and held-out rows")
     members = split.members()
@@ -33,23 +39,34 @@ def hold_out(split: Split, n_rows: int, seed: int = 0, *, spare_labels: bool = T
         if len(held) == n_rows:
             break
     for rows in needed:
-        held += rows.tolist() if len(held) + len(rows) <= n_rows else []
-    taken = np.sort(held) if held else min(too_large, key=len)
+        if len(held) + len(rows) <= n_rows:
+            held += rows.tolist()
+    leaves_rows = len(too_large) > 1  # the last large group stays to be trained on
+    if not held or (may_exceed and leaves_rows and len(held) < n_rows / 2):
+        held += min(too_large, key=len).tolist()
+    taken = np.sort(held)
     return split.take(np.setdiff1d(np.arange(len(split)), taken)), split.take(taken)
 
 
 def complete(
-    splits: dict[str, Split], seed: int = 0, n_valid: int | None = None, *, test_spares_labels: bool = False
+    splits: dict[str, Split],
+    seed: int = 0,
+    n_valid: int | None = None,
+    *,
+    test_spares_labels: bool = False,
+    may_exceed: bool = True,
 ) -> dict[str, Split]:
     """Take a missing test and validation split from the training rows, a fifth of them each.
 
-    Test rows are drawn without a look at their labels, so that they hold as many rare ones as new rows will.
+    Test rows are chosen without looking at their labels. Rare labels are then as common there as in new data.
     """
     splits = dict(splits)
     share = max(1, round(HELD_OUT_SHARE * len(splits["train"])))
     for name, n_rows, spare_labels in ("test", share, test_spares_labels), ("valid", n_valid or share, True):
         if name not in splits:
-            splits["train"], splits[name] = hold_out(splits["train"], n_rows, seed, spare_labels=spare_labels)
+            splits["train"], splits[name] = hold_out(
+                splits["train"], n_rows, seed, spare_labels=spare_labels, may_exceed=may_exceed
+            )
     return splits
 
 

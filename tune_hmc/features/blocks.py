@@ -32,6 +32,10 @@ class Features:
     def width(self) -> int:
         return sum(block.shape[1] for block in self.blocks)
 
+    @property
+    def n_bytes(self) -> int:
+        return sum(block.nbytes if isinstance(block, np.ndarray) else 2 * block.data.nbytes for block in self.blocks)
+
     def __len__(self) -> int:
         return int(self.blocks[0].shape[0])
 

@@ -1,4 +1,4 @@
-"""An encoder for each column of a dataset."""
+"""How all the columns of a dataset become features: a transform for each, fitted on training rows."""
 
 from functools import cached_property
 from itertools import groupby
@@ -6,12 +6,15 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
+from scipy import sparse
 
-from tune_hmc.data.dataset import Dataset, Schema
+from tune_hmc.data.dataset import Dataset, Schema, Size
 from tune_hmc.features.blocks import Features
 from tune_hmc.features.text import Text
 from tune_hmc.features.transforms import Category, Number, Numbers, Sparse
 from tune_hmc.spaces.hyperparameters import PLAIN, Recipe
+
+MEASURED_ROWS = 200
 
 Step = Number | Category | Text | Sparse
 
@@ -28,6 +31,8 @@ class Preparation(BaseModel):
                 steps[name] = Number(mean=0)  # so that the vector keeps its unit length, like the words beside it
             elif values.dtype in (np.float32, np.float64):
                 steps[name] = Number.fit(values, recipe.scaling)
+            elif declared[name].kind == "sentence":
+                continue  # its embedding stands for it
             elif declared[name].kind in ("text", "text and sentence"):
                 steps[name] = Text.fit(values, recipe)
             elif declared[name].kind == "sparse":
@@ -57,6 +62,11 @@ class Preparation(BaseModel):
         return runs
 
 
-def n_features(dataset: Dataset) -> int:
-    """After encoding."""
-    return Preparation.fit(dataset.train.features, dataset.schema).width
+def measure(dataset: Dataset) -> Size:
+    """The dataset's size once its columns are features, by the plain recipe."""
+    rows, taxonomy = dataset.train.features, dataset.taxonomy
+    sample = Preparation.fit(rows, dataset.schema)(rows.iloc[:: max(1, len(rows) // MEASURED_ROWS)])
+    is_sparse = any(map(sparse.issparse, sample.blocks))
+    stored_values = sum(block.size for block in sample.blocks) / len(sample) if is_sparse else None
+    n_levels = int(taxonomy.levels.max()) + 1
+    return Size(len(dataset.train), len(dataset.valid), sample.width, len(taxonomy), n_levels, stored_values)

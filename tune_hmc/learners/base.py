@@ -12,7 +12,9 @@ from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.examples import Examples, Inputs
 from tune_hmc.models.base import Task
 from tune_hmc.models.links import Link, Linked
-from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.spaces.hyperparameters import CommonHyperparameters
+
+SECONDS_PER_OPERATION = 1.2e-10  # of a multiply-add on one core
 
 
 class DivergedError(ArithmeticError):
@@ -40,29 +42,36 @@ class Fitted(Linked, ABC):
 
 
 class Learner(ABC):
-    """The attributes mean what those of `Model` do."""
+    """A kind of model. It states its hyperparameters, its device and its cost; the search assumes none of them."""
 
     link: Link = "logit"
-    Hyper: type[Hyperparameters] = Hyperparameters
+    Hyper: type[CommonHyperparameters] = CommonHyperparameters
     space: Mapping[str, Any] = {}
+    """Domains as in a space file. They replace the space's shared ones."""
     needs_taxonomy = False
     trains = True
-    scoring_cost = 1.0
-    layers_per_level = 0
+    """A learner that does not train has nothing to tune either."""
     has_epochs = True
-    ignores: frozenset[str] = frozenset()
-    """Shared hyperparameters that mean nothing to it."""
+    uses_gpu = False
+    """Whether its jobs should get a share of a GPU, where there is one."""
+    cost_depends_on: tuple[str, ...] = ()
+    """The hyperparameters that change its time or its memory much."""
 
-    def operations(self, hyper: Hyperparameters, size: Size) -> float:
-        """Without epochs: its cost, as so many multiply-adds of a network. It only orders and estimates."""
+    def epoch_seconds(self, hyper: Any, size: Size, *, on_gpu: bool) -> float:
+        """A rough estimate for one epoch and its validation, or for the whole fit if it has no epochs.
+
+        It orders the work and gives the first forecasts. Measured times soon replace it.
+        """
+        return SECONDS_PER_OPERATION * size.train * size.values_per_row * size.labels
+
+    def gpu_bytes(self, hyper: Any, size: Size, folds: int = 1) -> float:
+        """The most memory that a job will hold on its card."""
         return 0.0
 
     @abstractmethod
-    def fit(self, examples: Examples, taxonomy: Taxonomy, hyper: Hyperparameters, seed: int) -> Iterator[Fitted]:
+    def fit(self, examples: Examples, taxonomy: Taxonomy, hyper: Any, seed: int) -> Iterator[Fitted]:
         """The model after each epoch, good until the next is asked for. A learner without epochs gives one."""
 
     @abstractmethod
-    def restore(
-        self, state: dict[str, Tensor], task: Task, hyper: Hyperparameters, seed: int, device: torch.device
-    ) -> Fitted:
+    def restore(self, state: dict[str, Tensor], task: Task, hyper: Any, seed: int, device: torch.device) -> Fitted:
         """The model that gave this state. `task`, `hyper` and `seed` are those that it was fitted with."""

@@ -8,6 +8,8 @@ import torch
 from tune_hmc.errors import first_line
 
 CPU = torch.device("cpu")
+GIB = 2**30
+CUDA_CONTEXT_BYTES = 0.85 * GIB  # what a process takes of a card before it holds any tensor
 
 
 def default_device() -> torch.device:

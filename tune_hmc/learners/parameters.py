@@ -9,7 +9,7 @@ from tune_hmc.errors import InputError, explain
 from tune_hmc.learners.base import Learner
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.spaces.domain import Domain
-from tune_hmc.spaces.hyperparameters import OF_TEXT, Configuration, Hyperparameters
+from tune_hmc.spaces.hyperparameters import NETWORK_ONLY, OF_TEXT, CommonHyperparameters, Configuration, Hyperparameters
 from tune_hmc.spaces.space import Parameters, Space, split_names
 
 
@@ -30,9 +30,19 @@ def check_space(space: Space, models: Iterable[ModelSpec], place: str) -> None:
 
 
 def setting_parameters(
-    space: Space, dataset: str, spec: ModelSpec, n_cells: int, place: str, schema: Schema | None = None
+    space: Space,
+    dataset: str,
+    spec: ModelSpec,
+    n_cells: int,
+    place: str,
+    schema: Schema | None = None,
+    parent: str | None = None,
 ) -> Parameters:
-    """The shared domains, overridden by the model class's, then the model's section, then the setting's."""
+    """The domains of one setting. `n_cells` is the dataset's training rows × labels.
+
+    Each of these overrides those before it: the shared domains, the sections of the `parent` model, the model class's
+    own domains, and the sections that name the model.
+    """
     learner, has_text = spec.learner(), bool(schema and schema.has_text)
     if not learner.trains:
         return {}
@@ -40,20 +50,17 @@ def setting_parameters(
         own = TypeAdapter(Parameters).validate_python(learner.space if space.method != "fixed" else {})
     except ValidationError as error:
         raise explain(error, f"{spec.source}, space") from error
-    used = learner.Hyper.model_fields.keys() - learner.ignores
-    shared = {
-        name: domain
-        for name, domain in (space.parameters | (space.for_text if has_text else {})).items()
-        if name in used
-    }
-    parameters = shared | own | space.of_model(spec.name) | (space.of_setting(dataset, spec.name) or {})
+    shared = space.parameters | (space.for_text if has_text else {})
+    inherited = space.sections_of(dataset, parent) if parent else {}
+    offered = {name: domain for name, domain in (shared | inherited).items() if name in learner.Hyper.model_fields}
+    parameters = offered | own | space.sections_of(dataset, spec.name)
     if schema and not schema.has_numbers and not learner.has_epochs:
         parameters.pop("scaling", None)  # in so small a space, many trials would differ in nothing else
     checked = _checked(parameters, learner, f"{place}, {spec.name}")
     return {name: domain.within_work(n_cells) for name, domain in checked.items() if has_text or name not in OF_TEXT}
 
 
-def hyperparameters(learner: Learner, configuration: Configuration, place: object) -> Hyperparameters:
+def hyperparameters(learner: Learner, configuration: Configuration, place: object) -> CommonHyperparameters:
     try:
         return learner.Hyper.model_validate(configuration)
     except ValidationError as error:
@@ -63,7 +70,7 @@ def hyperparameters(learner: Learner, configuration: Configuration, place: objec
 def _checked(parameters: Parameters, learner: Learner, place: str) -> Parameters:
     checked = {}
     for name, domain in parameters.items():
-        if name not in learner.Hyper.model_fields:
+        if name not in learner.Hyper.model_fields.keys() | NETWORK_ONLY:
             raise InputError(f"{place}: no parameter {name!r}; it has {', '.join(learner.Hyper.model_fields)}")
         for value in domain.extremes:
             hyperparameters(learner, {name: value}, place)
@@ -73,7 +80,7 @@ def _checked(parameters: Parameters, learner: Learner, place: str) -> Parameters
 
 def _typed_range(domain: Domain, learner: Learner, name: str, place: str) -> Domain:
     """Whether a range is of whole numbers follows from the hyperparameter, not from how its ends are written."""
-    kind = int if learner.Hyper.model_fields[name].annotation is int else float
+    kind = int if (Hyperparameters.model_fields | learner.Hyper.model_fields)[name].annotation is int else float
     if kind is int and domain.distribution == "uniform":
         raise InputError(f"{place}: {name} is a whole number; use `int_uniform`")
     return domain.model_copy(update={"min": kind(domain.bounds[0]), "max": kind(domain.bounds[1])})

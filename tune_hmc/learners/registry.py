@@ -1,16 +1,12 @@
 """Learners by name: the built-in ones, and a user's own as `file.py:Class`."""
 
-import hashlib
-import sys
-import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
-from types import ModuleType
 
 from tune_hmc.errors import InputError
 from tune_hmc.files import read_text
+from tune_hmc.learners import own_code
 from tune_hmc.learners.base import Learner
 from tune_hmc.learners.classic.forest import Forest
 from tune_hmc.learners.classic.kernel import Kernel
@@ -39,10 +35,23 @@ class ModelSpec:
 
     @property
     def code_digest(self) -> str | None:
-        return hashlib.sha256(self.code.encode()).hexdigest()[:16] if self.path else None
+        """Of the code that a user's model depends on."""
+        return own_code.digest(own_code.code_behind(self.name, self.code)) if self.path else None
+
+    def has_code(self, digest: str | None) -> bool:
+        """Whether this is the model that was recorded with that digest. Earlier releases hashed the whole file."""
+        return digest == self.code_digest or digest == own_code.digest(self.code)
+
+    @property
+    def parent(self) -> str | None:
+        """The built-in model that a user's class derives from. It is tuned in that model's space."""
+        if not self.path:
+            return None
+        names = {model_class: name for name, model_class in MODELS.items()}
+        return next((names[base] for base in _own_class(self).__mro__ if base in names), None)
 
     def learner(self) -> Learner:
-        return _own_learner(self) if self.path else LEARNERS[self.name]
+        return NeuralLearner(_own_class(self)) if self.path else LEARNERS[self.name]
 
 
 def resolve_models(sources: Iterable[str]) -> list[ModelSpec]:
@@ -71,18 +80,8 @@ def _resolve(source: str) -> ModelSpec:
     return spec
 
 
-@cache
-def _own_learner(spec: ModelSpec) -> Learner:
-    module = ModuleType(f"tune_hmc_user_model_{spec.code_digest}")
-    module.__file__ = spec.path
-    sys.modules[module.__name__] = module  # pydantic and dataclasses look a class's module up
-    try:
-        exec(compile(spec.code, str(spec.path), "exec"), module.__dict__)
-    except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == spec.path]
-        place = f"{spec.path}, line {lines[-1]}" if lines else spec.path
-        raise InputError(f"{place}: {type(error).__name__}: {error}") from error
-    found = getattr(module, spec.name, None)
+def _own_class(spec: ModelSpec) -> type[Model]:
+    found = getattr(own_code.module_of(str(spec.path), spec.code), spec.name, None)
     if not (isinstance(found, type) and issubclass(found, Model)):
         raise InputError(f"{spec.path}: no subclass of tune_hmc.Model named {spec.name!r}")
-    return NeuralLearner(found)
+    return found

@@ -4,7 +4,7 @@ import json
 from functools import cached_property
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_validator
 
 from tune_hmc.data.dataset import Dataset, Schema
 from tune_hmc.data.taxonomy import Taxonomy
@@ -22,7 +22,9 @@ class Member(BaseModel):
     """The hash of the file of a user's own model."""
     hyperparameters: dict[str, Any]
     seed: int
-    encoding: Preparation
+    preparation: Preparation = Field(
+        validation_alias=AliasChoices("encoding", "preparation"), serialization_alias="encoding"
+    )
     n_features: int = Field(ge=0)
     label_frequencies: list[float] | None
     """Format 1 did not keep them, nor a checksum."""
@@ -50,13 +52,13 @@ class Manifest(BaseModel):
         if len(self.decisions.label_thresholds or self.labels) != len(self.labels):
             raise ValueError("its thresholds are not one for each label")
         for member in self.members:
-            if member.encoding.width != member.n_features:
-                raise ValueError(f"the encoding gives {member.encoding.width} features, not {member.n_features}")
+            if member.preparation.width != member.n_features:
+                raise ValueError(f"its preparation gives {member.preparation.width} features, not {member.n_features}")
             if member.label_frequencies is not None and len(member.label_frequencies) != len(self.labels):
                 raise ValueError(f"{len(member.label_frequencies)} label frequencies for {len(self.labels)} labels")
             names = {column.name for column in self.columns.columns}
-            if {step if step in names else step.rpartition("[")[0] for step in member.encoding.steps} != names:
-                raise ValueError("the encoding is not of its columns")
+            if {step if step in names else step.rpartition("[")[0] for step in member.preparation.steps} != names:
+                raise ValueError("its preparation is not of its columns")
         return self
 
     @cached_property
@@ -96,5 +98,5 @@ class Manifest(BaseModel):
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     """It had its one member's fields at the top."""
-    member = fields | {"encoding": fields["preparation"], "label_frequencies": None}
+    member = fields | {"label_frequencies": None}
     return fields | {"format_version": FORMAT_VERSION, "members": [member]}

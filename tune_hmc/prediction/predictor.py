@@ -4,34 +4,33 @@ import hashlib
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from tune_hmc.data.dataset import Split
 from tune_hmc.errors import InputError
+from tune_hmc.features.sentences import with_embeddings
 from tune_hmc.features.transforms import Category
 from tune_hmc.files import reading
 from tune_hmc.learners.base import Fitted
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Inputs, chunk_rows
 from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.metrics.by_label import label_errors
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import Chunks
 from tune_hmc.models.links import Linked
 from tune_hmc.prediction.decisions import margins, probabilities
-from tune_hmc.prediction.evaluation import Evaluation, evaluate_file
 from tune_hmc.prediction.manifest import MANIFEST, Manifest
 from tune_hmc.prediction.restoring import restore
 from tune_hmc.prediction.voting import Mean, coherent_mean, vote
-from tune_hmc.readers.columns import typed_features
 from tune_hmc.runs.artefacts import Files
 from tune_hmc.tables.table import Table, listed
+from tune_hmc.tables.typed import typed_features
 
 
 class Predictor:
@@ -41,8 +40,8 @@ class Predictor:
         self.manifest, self.members, self.taxonomy, self._device = manifest, members, manifest.taxonomy, device
         self.meaning: Linked = members[0] if len(members) == 1 else Mean("log")
         self._hierarchy, self._warned_of = Hierarchy(self.taxonomy), set[str]()
-        encodings = [member.encoding for member in manifest.members]
-        self._first_alike = list(map(encodings.index, encodings))
+        preparations = [member.preparation for member in manifest.members]
+        self._first_alike = list(map(preparations.index, preparations))
 
     @property
     def gives_probabilities(self) -> bool:
@@ -86,15 +85,11 @@ class Predictor:
         ]
         return pd.DataFrame(torch.cat(chunks).numpy(), index=_index(rows), columns=list(self.taxonomy.labels))
 
-    def evaluate(self, path: str | Path, *, label_column: str | None = None) -> Evaluation:
-        """On a labelled file, which is read as the training file was."""
-        return evaluate_file(self, Path(path), label_column)
-
     @torch.no_grad()
     def raw_scores(self, features: pd.DataFrame) -> Tensor:
         """As the metrics take them, for a few rows of typed features."""
         members = self.manifest.members
-        inputs = {first: Inputs(members[first].encoding(features), self._device) for first in set(self._first_alike)}
+        inputs = {first: Inputs(members[first].preparation(features), self._device) for first in set(self._first_alike)}
         scores = [
             fitted.score(inputs[first]).cpu() for fitted, first in zip(self.members, self._first_alike, strict=True)
         ]
@@ -148,15 +143,6 @@ class Predictor:
             return margins(decided, self._hierarchy, manifest.threshold, manifest.decisions) >= 0
         return decided >= decided.new_tensor(manifest.decisions.label_thresholds or manifest.threshold)
 
-    def label_errors(self, chunks: Chunks, truth: sparse.csr_array) -> pd.DataFrame:
-        """Of raw scores. Without a threshold, no label is predicted."""
-        predicted = sparse.csr_array(truth.shape, dtype=bool)
-        if self.manifest.threshold is not None:
-            predicted = sparse.vstack(
-                [sparse.csr_array(self.chosen(scores.cpu()).numpy()) for scores, _ in chunks], "csr"
-            )
-        return label_errors(chunks, predicted, truth, self.taxonomy)
-
     def _threshold_for(self, precision: float) -> float:
         if not 0 < precision <= 1:
             raise InputError(f"the precision is a share, above 0 and at most 1; got {precision}")
@@ -168,7 +154,7 @@ class Predictor:
 
     def _features(self, rows: pd.DataFrame | Table) -> pd.DataFrame:
         features = typed_features(rows if isinstance(rows, Table) else Table.of_frame(rows), self.manifest.columns)
-        for name, step in self.manifest.members[0].encoding.steps.items():
+        for name, step in self.manifest.members[0].preparation.steps.items():
             is_open = isinstance(step, Category) and name not in self._warned_of
             if is_open and (new := sorted(set(features[name]) - {"", *step.categories})):  # type: ignore[union-attr]
                 self._warned_of.add(name)
@@ -176,7 +162,7 @@ class Predictor:
                     f"{name!r} has values that the model has not seen, and reads as missing: {listed(new)}",
                     stacklevel=3,
                 )
-        return features
+        return with_embeddings(features, self.manifest.columns)
 
     def files(self) -> Files:
         weights = [saved_tensors(member.state()) for member in self.members]
@@ -186,14 +172,14 @@ class Predictor:
         ]
         manifest = self.manifest.model_copy(update={"members": members})
         return {
-            MANIFEST: manifest.model_dump_json().encode(),
+            MANIFEST: manifest.model_dump_json(by_alias=True).encode(),
             **dict(zip(manifest.weights_files, weights, strict=True)),
         }
 
     @classmethod
     def from_files(
         cls, files: Files, own_model: ModelSpec | None = None, place: object = "", device: torch.device = CPU
-    ) -> "Predictor":
+    ) -> Self:
         manifest = Manifest.parse(files[MANIFEST], place)
         members = [
             restore(member, files[name], manifest.taxonomy, own_model, device, place)
@@ -202,7 +188,7 @@ class Predictor:
         return cls(manifest, members, device)
 
     @classmethod
-    def load(cls, folder: Path, own_model: ModelSpec | None = None) -> "Predictor":
+    def load(cls, folder: Path, own_model: ModelSpec | None = None) -> Self:
         def read(name: str) -> bytes:
             with reading(folder / name):
                 return (folder / name).read_bytes()

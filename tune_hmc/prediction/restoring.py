@@ -17,7 +17,7 @@ from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.models.base import Task
 from tune_hmc.prediction.manifest import MANIFEST, Member
 
-REMEDY = "Copy it again, or delete its folder in the run and make it anew with `tune-hmc search --out RUN`."
+REMEDY = "Copy it again. In a run, `tune-hmc search --out RUN` mends it."
 
 
 def restore(
@@ -42,15 +42,15 @@ def restore(
         if not fitted.score(probe).allclose(other.score(probe)):
             warnings.warn(
                 f"{place}: {member.model} needs the label frequencies, which format 1 did not keep, so its scores are "
-                "not those that were tested. Delete its folder in the run, and make it anew with `tune-hmc search "
-                "--out RUN`.",
+                "not those that were tested. Delete its folders under the run's models/ and artefacts/, and make it "
+                "anew with `tune-hmc search --out RUN`.",
                 stacklevel=2,
             )
     return fitted
 
 
 def _learner(member: Member, own_model: ModelSpec | None, place: object) -> Learner:
-    """A user's own model is never loaded on the word of a file: the caller must name its code."""
+    """A saved predictor contains no code, so the caller must pass the file of their own model again."""
     if not member.model_code:
         if member.model not in LEARNERS:
             raise InputError(
@@ -59,7 +59,7 @@ def _learner(member: Member, own_model: ModelSpec | None, place: object) -> Lear
         return LEARNERS[member.model]
     if not (own_model and own_model.path and own_model.name == member.model):
         raise InputError(f"{place}: this is your own model; name its code with --model FILE.py:{member.model}")
-    if own_model.code_digest != member.model_code:
+    if not own_model.has_code(member.model_code):
         raise InputError(
             f"{place}: {own_model.path} has changed since this model was trained. Name the file as it was. If the "
             f"change alters no score, set `model_code` in {MANIFEST} to {own_model.code_digest}."

@@ -1,23 +1,21 @@
-"""What each column of a table is, and the typed features that follow from that."""
+"""What each column of a training table is: a number, a category, a text, an id."""
 
 import re
 import statistics
 import unicodedata
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from tune_hmc.data.dataset import Column, Kind, Labelling, Schema
 from tune_hmc.data.scripts import UNSPACED
-from tune_hmc.data.sparse_rows import SparseRow, as_matrix
-from tune_hmc.errors import InputError
+from tune_hmc.data.sparse_rows import SparseRow
 from tune_hmc.readers.spec import DatasetSpec
-from tune_hmc.tables.numbers import LARGEST, decimal_mark, is_missing, looks_dressed, looks_numeric, read_numbers
+from tune_hmc.tables.numbers import decimal_mark, is_missing, looks_dressed, looks_numeric
 from tune_hmc.tables.table import Table, is_unnamed
-from tune_hmc.tables.vectors import as_vector, embedded, embedded_once, read_vectors
+from tune_hmc.tables.vectors import as_vector
 
 _ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|guid|key|sku|index))$|^(?i:id)[\s_.-]|[a-z](Id|ID)$")
 _WORDS = re.compile(rf"\w\W*\s\W*\w|[{UNSPACED}]{{4}}")
@@ -124,48 +122,3 @@ def _repeats_with_its_row(table: Table, name: str, features: list[str]) -> bool:
     return len(features) > 1 and len(rows.drop_duplicates()) == rows[name].nunique() < 2 * len(
         rows.drop(columns=name).drop_duplicates()
     )
-
-
-def typed_features(table: Table, schema: Schema, *, is_dataset: bool = False) -> pd.DataFrame:
-    if (numbers := _as_they_are(table, schema)) is not None:
-        return numbers
-    features: dict[str, Any] = {}
-    for column in schema.columns:
-        name, vectors = column.name, None
-        if column.kind == "number":
-            features[name] = read_numbers(table, name, schema.decimal, schema.trained_decimal).to_numpy()
-        elif column.kind == "sparse":
-            features[name] = _sparse_rows(table, name)
-        elif column.kind == "vector":
-            vectors = read_vectors(table, name, column.width)
-        elif column.kind != "sentence":
-            features[name] = table.texts(name).to_numpy()
-        if schema.sentence_model and "sentence" in column.kind:
-            vectors = (embedded_once if is_dataset else embedded)(table.texts(name).tolist(), schema.sentence_model)
-        features |= {} if vectors is None else {f"{name}[{index}]": values for index, values in enumerate(vectors.T)}
-    return pd.DataFrame(features, index=range(len(table.cells)))
-
-
-def _as_they_are(table: Table, schema: Schema) -> pd.DataFrame | None:
-    """A frame of numbers alone needs no look at each column, which would be most of the time for one row."""
-    names = [column.name for column in schema.columns if column.kind == "number"]
-    if (
-        table.delimiter
-        or len(names) < len(schema.columns)
-        or (places := table.cells.columns.get_indexer(names)).min() < 0
-    ):
-        return None
-    values = table.cells.take(places, axis=1).to_numpy()
-    if values.dtype.kind not in "fiub" or (np.abs(values := values.astype(np.float64)) > LARGEST).any():
-        return None
-    return pd.DataFrame(values, columns=table.cells.columns[places])
-
-
-def _sparse_rows(table: Table, name: str) -> NDArray[np.object_]:
-    rows: NDArray[np.object_] = table.cells[table.require(name)].to_numpy()
-    if not all(isinstance(row, SparseRow) for row in rows):
-        raise InputError(f"{table.source}: expected sparse rows, as in a LIBSVM, .npz or sparse ARFF file")
-    matrix = as_matrix(rows)
-    for entry in np.flatnonzero(~np.isfinite(matrix.data)):
-        raise table.error(int(np.searchsorted(matrix.indptr, entry, "right")) - 1, "a value is not a finite number")
-    return rows

@@ -11,7 +11,6 @@ from tune_hmc.data.leaks import merged
 from tune_hmc.data.taxonomy import Taxonomy, path_edges
 from tune_hmc.errors import InputError
 from tune_hmc.files import format_of
-from tune_hmc.readers.columns import typed_features
 from tune_hmc.readers.formats import read_table
 from tune_hmc.readers.formats.arff import read_arff
 from tune_hmc.readers.labelled_table import read_label_sets
@@ -20,6 +19,7 @@ from tune_hmc.readers.labels.label_cells import LabelSets
 from tune_hmc.readers.labels.label_taxonomy import respell_paths
 from tune_hmc.spaces.space import split_names
 from tune_hmc.tables.table import Table
+from tune_hmc.tables.typed import typed_features
 
 
 def read_labelled_rows(

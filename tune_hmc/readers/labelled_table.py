@@ -6,7 +6,7 @@ import pandas as pd
 
 from tune_hmc.data.dataset import Labelling, Split
 from tune_hmc.errors import InputError
-from tune_hmc.readers.columns import infer_schema, near_twins, typed_features
+from tune_hmc.readers.columns import infer_schema, near_twins
 from tune_hmc.readers.formats import marks_its_labels, read_table
 from tune_hmc.readers.formats.arrays import LABEL_PREFIX
 from tune_hmc.readers.labels import label_cells, label_taxonomy
@@ -17,6 +17,7 @@ from tune_hmc.readers.taxonomies.files import read_graph
 from tune_hmc.spaces.space import split_names
 from tune_hmc.tables.numbers import MISSING
 from tune_hmc.tables.table import LABELS, TEXT, Table, column_key, is_unnamed
+from tune_hmc.tables.typed import typed_features
 
 
 def read_labelled_tables(spec: DatasetSpec, notes: list[str]) -> Read:
@@ -55,7 +56,7 @@ def read_labelled_tables(spec: DatasetSpec, notes: list[str]) -> Read:
         spec = spec.model_copy(update={"text_columns": [TEXT]})
     schema = infer_schema(tables["train"], spec, labelling, notes)
     splits = {
-        name: Split(typed_features(table, schema, is_dataset=True), taxonomy.encode(label_sets))
+        name: Split(typed_features(table, schema), taxonomy.encode(label_sets))
         for name, (table, label_sets) in zip(tables, rows, strict=True)
     }
     keys = {name: _keys(table, {"id": schema.id_column, "group": spec.group_column}) for name, table in tables.items()}

@@ -21,6 +21,9 @@ _SPLIT_FILE = re.compile(rf"(?i)(?:^|[._-])(?:{_SPLIT})(?:[._-]x)?\.\w+(?:\.(?:g
 _LABEL_MATRIX = re.compile(r"(?i)(?<![a-z])y(?![a-z]).*\.npz$")
 
 
+OLD_SPLITS = ("as_format_1", "as_format_2")
+
+
 class DatasetSpec(TableOptions):
     """The keys of a dataset file. Without `train`, `name` is a benchmark or a built-in dataset."""
 
@@ -40,11 +43,17 @@ class DatasetSpec(TableOptions):
     split_seed: int = Field(default=0, ge=0)
     as_format_1: bool = False
     """Split as runs of format 1 did, which flatters a model: copies are parted, and test takes no label's last row."""
+    as_format_2: bool = False
+    """Split as runs of format 2 did: a drawn split never exceeds a fifth, however large the groups."""
 
     @field_validator("label_column", mode="before")
     @classmethod
     def _levels(cls, names: Any) -> Any:
         return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
+
+    @property
+    def has_old_split(self) -> bool:
+        return self.as_format_1 or self.as_format_2
 
     @property
     def declared_kinds(self) -> dict[str, Kind]:
@@ -63,7 +72,7 @@ class DatasetSpec(TableOptions):
     @property
     def source(self) -> str | dict[str, Any]:
         """What `resolve` turns into this spec again, in any working directory."""
-        return self.model_dump(mode="json", exclude_defaults=True) if self.train else self.name
+        return self.model_dump(mode="json", exclude_defaults=True) if self.train or self.split_seed else self.name
 
 
 class Read(NamedTuple):
@@ -77,30 +86,55 @@ class Read(NamedTuple):
 
 
 def resolve(sources: Iterable[str | Path | dict[str, Any]], **options: Any) -> list[DatasetSpec]:
-    """One spec per dataset. `options` are keys of a dataset file, and apply to every dataset given by path."""
+    """One spec per dataset. `options` are keys of a dataset file, and apply to every dataset given by path.
+
+    A benchmark or a built-in dataset takes only `split_seed`. Other options are an error unless a path takes them.
+    """
     options = _anchored({key: value for key, value in options.items() if value is not None}, Path.cwd())
     specs: dict[str, DatasetSpec] = {}
     for source in sources:
         for spec in _resolve(source, options):
             if specs.setdefault(spec.name, spec) != spec:
                 raise InputError(f"two datasets are named {spec.name!r}; give one a dataset file with another `name`")
+    if options and not any(spec.train for spec in specs.values()):
+        for name in specs:
+            _named(name, options)
     return list(specs.values())
 
 
+def _named(name: str, keys: dict[str, Any]) -> DatasetSpec:
+    """A benchmark or a built-in dataset, which is read in one way only."""
+    spec = _spec(name, keys | {"name": name})
+    is_drawn = name in BUILT_IN or all(file.split != "valid" for file in catalogue.files()[name])
+    allowed = {"name", "split_seed"} if is_drawn else {"name"}
+    if unused := sorted(spec.model_dump(exclude_defaults=True).keys() - allowed):
+        raise InputError(
+            f"{name} has its own columns, labels and splits, so `{unused[0]}` would have no effect. Leave it out, or "
+            "name the dataset's files by their path"
+        )
+    return spec
+
+
 def _resolve(source: str | Path | dict[str, Any], options: dict[str, Any]) -> list[DatasetSpec]:
+    seed = {"split_seed": options["split_seed"]} if "split_seed" in options else {}
     if isinstance(source, dict):
-        return [_spec("dataset", _anchored(source, Path.cwd()) | options)]
+        keys = _anchored(source, Path.cwd())
+        if keys.get("train"):
+            return [_spec("dataset", {"name": unpacked(keys["train"]).stem} | keys | options)]
+        if str(keys.get("name")).lower() not in (*catalogue.files(), *BUILT_IN):
+            raise InputError(f"{keys.get('name', 'dataset')}: `train` must name the file with the rows")
+        return [_named(keys["name"].lower(), keys | seed)]
     if isinstance(source, str):
         name = source.lower()
         if name in catalogue.suites() or name in catalogue.files() or name in BUILT_IN:
-            return [DatasetSpec(name=member) for member in catalogue.suites().get(name, [name])]
+            return [_named(member, seed) for member in catalogue.suites().get(name, [name])]
     path = Path(source).expanduser().resolve()
     if not path.exists():
         known = ", ".join([*catalogue.suites(), *BUILT_IN, *catalogue.files()])
         raise InputError(f"{source}: no such file or folder, and not a known dataset ({known})")
     path = path / "dataset.yaml" if (path / "dataset.yaml").is_file() else path
     if path.is_dir():
-        keys: dict[str, Any] = {"name": path.name, **_split_files(path)}
+        keys = {"name": path.name, **_split_files(path)}
     elif path.suffix.lower() in (".yaml", ".yml"):
         keys = {"name": path.parent.name if path.stem == "dataset" else path.stem}
         keys |= _anchored(read_yaml(path), path.parent)

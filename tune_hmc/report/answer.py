@@ -65,7 +65,7 @@ def _significance(comparison: Comparison, control: str) -> list[str]:
 
 
 def caveats(results: Results, comparisons: list[Comparison]) -> list[str]:
-    notes = [f"{name} was left out: {reason}." for name, reason in results.history.meta.get("left_out", {}).items()]
+    notes = [f"{name} was left out: {reason}." for name, reason in results.record.meta.get("left_out", {}).items()]
     notes += [f"{name} has no result: {cause}" for name, cause in results.failures.items()]
     if unfinished := [setting.name for setting in results.settings if not setting.is_finished]:
         names = ", ".join(unfinished[:6]) + (", ..." if len(unfinished) > 6 else "")
@@ -79,4 +79,4 @@ def caveats(results: Results, comparisons: list[Comparison]) -> list[str]:
         notes.append(f"The settings have different numbers of results: {shares}.")
     if 1 in seeds:
         notes.append("A setting with a single result has no standard error.")
-    return notes + [f"{entry.name}: {note}" for entry in results.history.datasets.values() for note in entry.notes]
+    return notes + [f"{entry.name}: {note}" for entry in results.record.datasets.values() for note in entry.notes]

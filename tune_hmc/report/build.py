@@ -79,7 +79,7 @@ def write_report(results: Results, folder: Path, control: str | None = None) -> 
             paper=PAPER,
             data=partial(_data_uri, folder),
             devices=devices,
-            versions=results.history.meta.get("versions", []),
+            versions=results.record.meta.get("versions", []),
         )
         _write(folder / "index.html", page)
     except OSError as error:

@@ -8,7 +8,7 @@ from tune_hmc.report.figures.critical_difference import diagram
 from tune_hmc.report.figures.drawing import Picture
 from tune_hmc.report.glossary import BOXE_AUPRC, METRIC_WORDS
 from tune_hmc.report.results import Results
-from tune_hmc.report.shipping import blend_table
+from tune_hmc.report.shipping import ensemble_table
 from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.tables import search_tables
 from tune_hmc.report.tables.score_tables import (
@@ -68,7 +68,7 @@ MORE_METRICS = [
         "labels without a true test row are left out.",
     ),
 ]
-ENSEMBLES = Layout(
+SEED_MEANS = Layout(
     "ensembles",
     "Ensembles of seeds",
     ["map", "auprc", "cv", "members"],
@@ -118,7 +118,7 @@ def sections(
         else layout
         for layout in MORE_METRICS
     ]
-    validation = Layout("validation", f"Validation {results.history.objective}", [objective], VALIDATION)
+    validation = Layout("validation", f"Validation {results.record.objective}", [objective], VALIDATION)
     parts: dict[str, list[Item | None]] = {
         "Scores": [
             metric_table(results, Layout("scores", "Scores", list(comparisons), SCORES + words), ranks=comparisons),
@@ -132,7 +132,7 @@ def sections(
             *(wilcoxon_table(comparison, f"wilcoxon_{slugs[key]}") for key, comparison in tested.items()),
         ],
         "More metrics": [metric_table(results, layout) for layout in more if unshown & set(layout.metrics)],
-        "Ensembles": [blend_table(results), metric_table(results, ENSEMBLES, results.ensembles)],
+        "Ensembles": [ensemble_table(results), metric_table(results, SEED_MEANS, results.ensembles)],
         "Label embeddings": [metric_table(results, EMBEDDINGS), plots.roc(results), plots.label_sizes(results)],
         "The search": [
             metric_table(results, validation, results.validation.rename(columns={"score": objective})),

@@ -11,8 +11,7 @@ import yaml
 from optuna.storages.journal import BaseJournalBackend, JournalStorage
 
 from tune_hmc.report.results import Results
-from tune_hmc.runs.optuna_view import as_optuna_trial
-from tune_hmc.spaces.distributions import distributions
+from tune_hmc.runs.optuna_view import as_optuna_trial, distributions
 
 
 def write_best_space(results: Results, path: Path) -> None:
@@ -24,7 +23,7 @@ def write_best_space(results: Results, path: Path) -> None:
         )
     space = {
         "description": "Each setting's best configuration. `search --space` reruns their final runs.",
-        "datasets": [results.history.datasets[name].source for name in per_setting],
+        "datasets": [results.record.datasets[name].source for name in per_setting],
         "models": list(dict.fromkeys(setting.entry.model_source for setting in winners)),
         "method": "fixed",
         "seeds": max((setting.entry.n_seeds for setting in winners), default=0) or 3,

@@ -11,8 +11,9 @@ import pandas as pd
 from tune_hmc.errors import InputError
 from tune_hmc.report.score_files import read_scores
 from tune_hmc.report.titles import COLUMNS, METRICS, Metric, in_order
+from tune_hmc.runs.backup.copying import read_run
+from tune_hmc.runs.backup.store import is_uri
 from tune_hmc.runs.record import Record, SettingRecord
-from tune_hmc.runs.record_file import read_record
 
 KEYS = ["dataset", "model", "seed"]
 _ALWAYS = [*KEYS, "map", "cmap", "cmap_max", "cv", "ghv", "auprc"]
@@ -23,19 +24,21 @@ _TRIAL_COLUMNS = ["dataset", "model", "trial", "state", "valid_map", "valid_cv",
 class Results:
     """`results`, `trials`, `best`, `ensembles` and `failures` are public."""
 
-    history: Record
+    record: Record
     scores: pd.DataFrame = field(default_factory=pd.DataFrame)
     lower_is_better: Sequence[str] = ()
-    folders: dict[tuple[str, str], Path] = field(default_factory=dict)
-    """Each setting's run."""
+    folders: dict[tuple[str, str], str] = field(default_factory=dict)
+    """Each setting's run: a folder, or a backup's URI."""
 
     @classmethod
-    def read(cls, runs: Sequence[Path], scores: Sequence[Path] = (), lower_is_better: Sequence[str] = ()) -> "Results":
-        history, folders = Record(), dict[tuple[str, str], Path]()
-        for run in dict.fromkeys(runs):
-            history.merge(own := read_record(run), run)
-            folders |= {key: run for key, setting in own.settings.items() if history.settings[key] is setting}
-        taken = {key for key, setting in history.settings.items() if setting.results}
+    def read(
+        cls, runs: Sequence[str | Path], scores: Sequence[Path] = (), lower_is_better: Sequence[str] = ()
+    ) -> "Results":
+        record, folders = Record(), dict[tuple[str, str], str]()
+        for run in dict.fromkeys(run if is_uri(run) else Path(run) for run in runs):
+            record.merge(own := read_run(run), run)
+            folders |= {key: str(run) for key, setting in own.settings.items() if record.settings[key] is setting}
+        taken = {key for key, setting in record.settings.items() if setting.results}
         frames = []
         for path in scores:
             frames.append(read_scores(path))
@@ -44,7 +47,7 @@ class Results:
                 raise InputError(f"{path}: {' / '.join(twice[0])} already has results; rename the model in this file")
             taken |= given
         results = cls(
-            history, pd.concat(frames) if frames else pd.DataFrame(), [key.lower() for key in lower_is_better], folders
+            record, pd.concat(frames) if frames else pd.DataFrame(), [key.lower() for key in lower_is_better], folders
         )
         if unknown := [key for key in results.lower_is_better if key not in results.scores]:
             raise InputError(f"--lower-is-better: no score file has a column {unknown[0]!r}")
@@ -52,7 +55,7 @@ class Results:
 
     @property
     def settings(self) -> list[SettingRecord]:
-        return list(self.history.settings.values())
+        return list(self.record.settings.values())
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -78,7 +81,7 @@ class Results:
         rows = [
             {"dataset": dataset, "model": model, "valid_map": setting.winner and setting.winner.valid_map}
             | setting.final_configuration(setting.winner)
-            for (dataset, model), setting in self.history.settings.items()
+            for (dataset, model), setting in self.record.settings.items()
             if setting.winner or setting.entry.protocol.method == "fixed"
         ]
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["dataset", "model", "valid_map"])
@@ -86,7 +89,7 @@ class Results:
     @property
     def objective(self) -> Metric:
         """What the searches optimised; MAP where they differ."""
-        first, *others = self.history.objectives
+        first, *others = self.record.objectives
         return METRICS["map" if others else COLUMNS.get(first, first)]
 
     @cached_property
@@ -98,8 +101,8 @@ class Results:
     @cached_property
     def ensembles(self) -> pd.DataFrame:
         """One row per setting: the test metrics of its final runs' mean prediction."""
-        ensembles = filter(None, (setting.ensemble for setting in self.settings))
-        rows = [{"dataset": e.dataset, "model": e.model, "members": e.members} | e.metrics for e in ensembles]
+        means = filter(None, (setting.seed_mean for setting in self.settings))
+        rows = [{"dataset": e.dataset, "model": e.model, "members": e.members} | e.metrics for e in means]
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["dataset", "model", "members"])
 
     @property
@@ -109,11 +112,11 @@ class Results:
 
     @cached_property
     def datasets(self) -> list[str]:
-        return list(dict.fromkeys([*(dataset for dataset, _ in self.history.settings), *self.results["dataset"]]))
+        return list(dict.fromkeys([*(dataset for dataset, _ in self.record.settings), *self.results["dataset"]]))
 
     @cached_property
     def models(self) -> list[str]:
-        return in_order([*(model for _, model in self.history.settings), *self.results["model"]])
+        return in_order([*(model for _, model in self.record.settings), *self.results["model"]])
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:

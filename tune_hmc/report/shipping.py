@@ -10,8 +10,9 @@ from tune_hmc.formatting import counted
 from tune_hmc.report.results import Results
 from tune_hmc.report.tables.table import ReportTable
 from tune_hmc.report.titles import title, titles
-from tune_hmc.runs.artefacts import Artefacts, blend_folder
-from tune_hmc.runs.entries import ENSEMBLE
+from tune_hmc.runs import shipping
+from tune_hmc.runs.backup.store import is_uri
+from tune_hmc.runs.entries import ENSEMBLE, EnsembleEntry
 
 _HEADINGS = {"f1": "F1", "average_precision": "AP", "support": "Rows", "confusion": "Commonest confusion"}
 
@@ -31,21 +32,16 @@ def shipments(results: Results) -> list[Shipment]:
 
 
 def _shipment(results: Results, dataset: str, number: int) -> Shipment | None:
-    history = results.history
-    tested = [s for s in results.settings if s.entry.dataset == dataset and s.results and not s.results[0].seed]
-    if not tested or (len(tested) > 1 and not any(setting.winner for setting in tested)):
-        return None  # without a search, only the test split could choose
-    setting = max(tested, key=lambda setting: (setting.winner and setting.winner.score) or 0.0)
-    run, source = results.folders[dataset, setting.entry.model], setting.entry.model_source
-    if history.ships_blend(dataset):
-        blend, source, folder = history.blends[dataset], ENSEMBLE, blend_folder(run, dataset)
-        models, seeds = (list(dict.fromkeys(column)) for column in zip(*blend.members, strict=True))
-        name, score, metrics, curves = f"the ensemble of {titles(models)}", blend.score, blend.metrics, blend.curves
-    else:
-        final, seeds, folder = setting.results[0], [0], Artefacts(run, setting).served
-        name, score = title(setting.entry.model), setting.winner.score if setting.winner else None
-        metrics, curves = final.metrics, final.curves
-    facts = {f"Validation {history.objective}": f"{score:.2f}"} if score else {}
+    record = results.record
+    if not (shipped := shipping.shipped(record, dataset)):
+        return None
+    job, score, metrics, curves = shipped.job, shipped.score, shipped.job.metrics, shipped.job.curves
+    members = job.members if isinstance(job, EnsembleEntry) else [(job.model, job.seed)]
+    models, seeds = (list(dict.fromkeys(column)) for column in zip(*members, strict=True))
+    name = f"the ensemble of {titles(models)}" if shipped.is_ensemble else title(job.model)
+    source = ENSEMBLE if shipped.is_ensemble else record.settings[dataset, job.model].entry.model_source
+    run = results.folders[dataset, models[0]]
+    facts = {f"Validation {record.objective}": f"{score:.2f}"} if score else {}
     shown = (results.metrics[key] for key in dict.fromkeys([results.objective.key, "h_f1"]) if key in metrics)
     facts |= {f"Test {metric.title}": f"{metrics[metric.key]:.2f}" for metric in shown}
     facts["Seeds" if len(seeds) > 1 else "Seed"] = ", ".join(map(str, seeds))
@@ -53,8 +49,8 @@ def _shipment(results: Results, dataset: str, number: int) -> Shipment | None:
         facts["Threshold"] = f"{metrics['threshold']:.3g}" if "threshold" in metrics else "one per label"
     facts |= {"Size": f"{curves['bytes'] / 1e6:.2f} MB"} if "bytes" in curves else {}
     facts |= {"Speed": f"{float(f'{rate:.2g}'):,.0f} rows/s"} if (rate := curves.get("rows_per_second")) else {}
-    arguments = ["predict", str(run), "new.csv", "--dataset", dataset, "--model", source, "--out", "predictions.csv"]
-    command = f"tune-hmc {shlex.join(arguments)}" if folder.is_dir() else None
+    arguments = ["predict", run, "new.csv", "--dataset", dataset, "--model", source, "--out", "predictions.csv"]
+    command = f"tune-hmc {shlex.join(arguments)}" if shipped.is_saved and not is_uri(run) else None
     return Shipment(dataset, name, facts, command, _error_tables(curves, dataset, number))
 
 
@@ -80,15 +76,19 @@ def _error_tables(curves: dict[str, Any], dataset: str, number: int) -> list[Rep
     return tables
 
 
-def blend_table(results: Results) -> ReportTable | None:
+def ensemble_table(results: Results) -> ReportTable | None:
     rows, objective = [], results.objective
     validation, test = results.grid("score", frame=results.validation), results.grid(objective.key)
-    for dataset, blend in results.history.blends.items():
-        if blend.members and blend.score:
+    for dataset, ensemble in results.record.ensembles.items():
+        if ensemble.members and ensemble.score:
             single = validation.loc[dataset].idxmax()
             rows.append(
-                {"Dataset": dataset, "Models": titles(dict(blend.members)), "Members": len(blend.members)}
-                | {"Validation": blend.score, "Test": blend.metrics.get(objective.key), "Best single": title(single)}
+                {"Dataset": dataset, "Models": titles(dict(ensemble.members)), "Members": len(ensemble.members)}
+                | {
+                    "Validation": ensemble.score,
+                    "Test": ensemble.metrics.get(objective.key),
+                    "Best single": title(single),
+                }
                 | {"Its validation": validation.loc[dataset, single], "Its test": test.loc[dataset, single]}
             )
     caption = (

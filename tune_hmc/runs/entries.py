@@ -1,14 +1,31 @@
 """What the record holds. These fields are the format: a change needs a default, or a new format version."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Parameters, Protocol
 
-ENSEMBLE = "ensemble"  # what users call a dataset's blend
+ENSEMBLE = "ensemble"  # stands where a model's name would
 NO_TRIAL = -1  # where a final run's configuration was given, not searched for
+
+
+class Key(NamedTuple):
+    """Names a job, and the artefact that it leaves."""
+
+    dataset: str
+    model: str
+    trial: int = NO_TRIAL
+    seed: int | None = None
+    """Of a final run with that trial's configuration. None is the search trial itself."""
+
+
+class Keeping(BaseModel):
+    """The flags that say which predictors a run keeps."""
+
+    save_models: bool = True
+    ensemble_size: int = 12
 
 
 class DatasetEntry(BaseModel):
@@ -28,12 +45,19 @@ class SettingEntry(BaseModel):
     model: str
     model_source: str
     model_code: str | None
+    parent: str | None = None
+    """The built-in model that a user's model derives from, and in whose space it is tuned."""
     protocol: Protocol
     parameters: Parameters
     n_asked: int
     n_trials: int
     """The trials that were asked for, less those that a time budget has no room for, plus those that it cut short."""
     n_seeds: int
+
+    @property
+    def tuned_as(self) -> str:
+        """The model whose portfolio and random numbers its search uses, so that an ablation gets the same trials."""
+        return self.parent or self.model
 
     def differences(self, recorded: "SettingEntry") -> list[str]:
         """What keeps this setting's results from being mixed with the recorded one's. Budgets may differ."""
@@ -69,16 +93,20 @@ class Decisions(BaseModel):
 
 
 class JobEntry(BaseModel):
-    """A finished piece of work on a setting."""
+    """A finished piece of work."""
 
     dataset: str
     model: str
     trial: int
-    """A search trial's number; for a final run or an ensemble, that of the trial whose configuration it has."""
+    """A search trial's number; for a final run or a seed mean, that of the trial whose configuration it has."""
     error: str | None = None
     seconds: float = 0.0
     finished_at: float = 0.0
     device: str = ""
+
+    @property
+    def key(self) -> Key:
+        return Key(self.dataset, self.model, self.trial)
 
 
 class TrialEntry(JobEntry):
@@ -92,7 +120,6 @@ class TrialEntry(JobEntry):
     best_epoch: int | None = None
     score: float | None = None
     """In the setting's objective, at the best epoch."""
-    fold_scores: list[float] = []
     valid_map: float | None = None
     valid_cv: float | None = None
     threshold: float | None = None
@@ -105,23 +132,28 @@ class FinalEntry(JobEntry):
     metrics: dict[str, float] = {}
     curves: dict[str, Any] = {}
 
+    @property
+    def key(self) -> Key:
+        return Key(self.dataset, self.model, self.trial, self.seed)
 
-class EnsembleEntry(BaseModel):
+
+class SeedMeanEntry(JobEntry):
+    """The test scores of the mean prediction of one setting's final runs."""
+
+    members: int = 0
+    metrics: dict[str, float] = {}
+
+
+class EnsembleEntry(JobEntry):
     """A dataset's ensemble of several models."""
 
-    dataset: str
+    model: str = ENSEMBLE
+    trial: int = NO_TRIAL
     offered: dict[str, tuple[int, int]]
-    """Each candidate's winning trial, and its number of seeds."""
+    """By model that could join it: the number of its winning trial, and how many seeds it brought."""
     max_members: int
     members: list[tuple[str, int]] = []
     """Models and seeds; none if one model alone was best."""
     score: float | None = None
     metrics: dict[str, float] = {}
     curves: dict[str, Any] = {}
-
-
-class SeedMeanEntry(JobEntry):
-    """The mean of one setting's final runs."""
-
-    members: int = 0
-    metrics: dict[str, float] = {}

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -24,8 +24,12 @@ def writing(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
-    """Be the only driver of a folder. The system frees the lock when its holder dies."""
+    """Be the only driver of a folder. The system frees the lock when its holder dies.
+
+    A folder that is made here is removed again if no run begins in it, so that bad input leaves nothing behind.
+    """
     lock = FileLock(folder / ".lock", blocking=False)
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -37,3 +41,8 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+        if made and {path.name for path in folder.iterdir()} <= {".lock"}:
+            (folder / ".lock").unlink(missing_ok=True)
+            with suppress(OSError):  # another run may have begun beside it
+                for path in made:
+                    path.rmdir()

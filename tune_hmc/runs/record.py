@@ -1,4 +1,4 @@
-"""A run as it stands, in memory: what follows from its entries."""
+"""A run's record in memory: its entries, and what follows from them. `record_file` reads and writes it."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -11,15 +11,13 @@ from tune_hmc.runs.entries import (
     EnsembleEntry,
     FinalEntry,
     JobEntry,
+    Key,
     SeedMeanEntry,
     SettingEntry,
     TrialEntry,
 )
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import OBJECTIVE_TITLES, Objective
-
-TIE = 0.005
-BLEND_KEY = "blend of "  # and the dataset's name, in `meta`
 
 
 @dataclass(eq=False)
@@ -28,8 +26,10 @@ class SettingRecord:
     trials: dict[int, TrialEntry] = field(default_factory=dict)
     finals: dict[int, dict[int, FinalEntry]] = field(default_factory=dict)
     """By trial, then by seed."""
-    ensembles: dict[int, SeedMeanEntry] = field(default_factory=dict)
+    seed_means: dict[int, SeedMeanEntry] = field(default_factory=dict)
+    """By trial."""
     best: TrialEntry | None = None
+    """The trial with the best validation score so far."""
 
     def add(self, job: JobEntry) -> None:
         if isinstance(job, TrialEntry):
@@ -39,28 +39,42 @@ class SettingRecord:
         elif isinstance(job, FinalEntry):
             self.finals.setdefault(job.trial, {})[job.seed] = job
         elif isinstance(job, SeedMeanEntry):
-            self.ensembles[job.trial] = job
+            self.seed_means[job.trial] = job
 
     @property
     def name(self) -> str:
         return f"{self.entry.dataset} / {self.entry.model}"
 
+    def key(self, trial: int, seed: int | None = None) -> Key:
+        return Key(self.entry.dataset, self.entry.model, trial, seed)
+
     @property
     def jobs(self) -> list[JobEntry]:
         finals = (final for by_seed in self.finals.values() for final in by_seed.values())
-        return [*self.trials.values(), *finals, *self.ensembles.values()]
+        return [*self.trials.values(), *finals, *self.seed_means.values()]
+
+    @property
+    def has_success(self) -> bool:
+        return any(not job.error for job in self.jobs)
 
     @property
     def best_number(self) -> int | None:
-        """Whose configuration the final runs should have."""
+        """The number of the trial whose configuration the final runs use."""
         if self.entry.protocol.method == "fixed":
             return NO_TRIAL
         return self.best.trial if self.best else None
 
+    def successful_finals(self, trial: int | None) -> list[FinalEntry]:
+        """In the order of their seeds."""
+        by_seed = {} if trial is None else self.finals.get(trial, {})
+        return [final for _, final in sorted(by_seed.items()) if not final.error]
+
     @property
     def winner(self) -> TrialEntry | None:
-        """The trial that is reported: the best one, once it has final runs or if no other has any."""
-        confirmed = [self.trials[number] for number in self.finals if number in self.trials]
+        """The trial that is reported: the best of those with a successful final run, or else simply the best."""
+        confirmed = [
+            self.trials[number] for number in self.finals if number in self.trials and self.successful_finals(number)
+        ]
         return max(confirmed, key=_merit, default=self.best)
 
     @property
@@ -70,13 +84,12 @@ class SettingRecord:
     @property
     def results(self) -> list[FinalEntry]:
         """The winner's final runs; those of an earlier winner are never mixed in."""
-        by_seed = self.finals.get(self.winner_number, {})
-        return [final for _, final in sorted(by_seed.items()) if not final.error]
+        return self.successful_finals(self.winner_number)
 
     @property
-    def ensemble(self) -> SeedMeanEntry | None:
-        ensemble = self.ensembles.get(self.winner_number)
-        return ensemble if ensemble and ensemble.members > 1 else None
+    def seed_mean(self) -> SeedMeanEntry | None:
+        mean = self.seed_means.get(self.winner_number)
+        return mean if mean and mean.members > 1 else None
 
     def final_configuration(self, trial: TrialEntry | None) -> Configuration:
         if trial is None:
@@ -91,13 +104,17 @@ class SettingRecord:
 
     @property
     def failure(self) -> str | None:
-        """Why this setting has no result, if errors are the reason."""
-        has_result = self.results or (self.best and not self.finals)
-        errors = Counter(job.error for job in self.jobs if job.error and (not self.best or isinstance(job, FinalEntry)))
-        return None if has_result or not errors else errors.most_common(1)[0][0]
+        """Why this setting has no result, if errors are the reason: the commonest of them."""
+        if self.results:
+            return None
+        # Once a trial has succeeded, only the final runs can stand in the way.
+        jobs = [job for job in self.jobs if isinstance(job, FinalEntry) or not self.best]
+        errors = Counter(job.error for job in jobs if job.error)
+        return errors.most_common(1)[0][0] if errors else None
 
 
 def _merit(trial: TrialEntry) -> tuple[float, int]:
+    """Of two trials with one score, the earlier is the better."""
     return trial.score or 0.0, -trial.trial
 
 
@@ -106,26 +123,34 @@ class Record:
     datasets: dict[str, DatasetEntry] = field(default_factory=dict)
     settings: dict[tuple[str, str], SettingRecord] = field(default_factory=dict)
     meta: dict[str, Any] = field(default_factory=dict)
-    """`space_name`, `space` and `choices` of the last search, `versions` of each, and `left_out` (name -> reason)."""
+    """The run's `id`; `space_name`, `space`, `choices` and `keeping` of the last search; `versions` of each search;
+    and `left_out`, which gives the reason for each name."""
+    last_ensembles: dict[str, EnsembleEntry] = field(default_factory=dict)
+    """By dataset, current or not."""
+    artefacts: dict[Key, str] = field(default_factory=dict)
+    """The folder of each, relative to the run's."""
+
+    def add(self, job: JobEntry) -> None:
+        if isinstance(job, EnsembleEntry):
+            self.last_ensembles[job.dataset] = job
+        else:
+            self.settings[job.dataset, job.model].add(job)
+
+    def settings_of(self, dataset: str) -> list[SettingRecord]:
+        return [setting for setting in self.settings.values() if setting.entry.dataset == dataset]
 
     @property
-    def blends(self) -> dict[str, EnsembleEntry]:
-        """By dataset: those whose candidates are still their settings' winners."""
-        entries = (EnsembleEntry.model_validate(body) for key, body in self.meta.items() if key.startswith(BLEND_KEY))
-        return {
-            entry.dataset: entry
-            for entry in entries
-            if all(
-                self.settings[entry.dataset, model].winner_number == trial
-                for model, (trial, _) in entry.offered.items()
-            )
-        }
+    def ensembles(self) -> dict[str, EnsembleEntry]:
+        """By dataset: those that were built from trials which are still their settings' winners."""
+        return {dataset: entry for dataset, entry in self.last_ensembles.items() if self._is_current(entry)}
 
-    def ships_blend(self, dataset: str) -> bool:
-        """Whether its ensemble wins on validation. One model's seeds tie with that model, and count as winning."""
-        blend = self.blends.get(dataset)
-        winners = (setting.winner for setting in self.settings.values() if setting.entry.dataset == dataset)
-        return bool(blend and blend.score and all(blend.score > (w.score or 0) - TIE for w in winners if w))
+    def _is_current(self, ensemble: EnsembleEntry) -> bool:
+        offered = ensemble.offered.items()
+        return all(self.settings[ensemble.dataset, model].winner_number == trial for model, (trial, _) in offered)
+
+    @property
+    def n_jobs(self) -> int:
+        return sum(len(setting.jobs) for setting in self.settings.values()) + len(self.last_ensembles)
 
     @property
     def objectives(self) -> list[Objective]:
@@ -160,7 +185,8 @@ class Record:
                 raise InputError(f"{place}: {setting.name} is also in a run before it; report the two separately")
             if key not in self.settings or setting.jobs:
                 self.settings[key] = setting
-        self.meta |= {key: body for key, body in other.meta.items() if key.startswith(BLEND_KEY)}
+        self.last_ensembles |= other.last_ensembles
+        self.artefacts |= other.artefacts
         self.meta["versions"] = self.meta.get("versions", []) + other.meta.get("versions", [])
         left_out = self.meta.get("left_out", {}) | other.meta.get("left_out", {})
         self.meta["left_out"] = {name: reason for name, reason in left_out.items() if name not in self.datasets}

@@ -1,41 +1,41 @@
-"""The record: one SQLite file, written by the driver alone, one transaction per finished job."""
+"""The record on disk: one SQLite file, whose rows are JSON."""
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from tune_hmc.errors import InputError, first_line
+from tune_hmc.runs import migration
 from tune_hmc.runs.entries import (
     DatasetEntry,
     EnsembleEntry,
     FinalEntry,
     JobEntry,
+    Key,
     SeedMeanEntry,
     SettingEntry,
     TrialEntry,
 )
-from tune_hmc.runs.folder import writing
-from tune_hmc.runs.migration import migrate_models, migrate_record
-from tune_hmc.runs.record import BLEND_KEY, Record, SettingRecord
+from tune_hmc.runs.record import Record, SettingRecord
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "record.sqlite"
-_KINDS: dict[str, type[JobEntry]] = {"trial": TrialEntry, "final": FinalEntry, "ensemble": SeedMeanEntry}
-_SCHEMA = f"""
-    BEGIN;
-    CREATE TABLE meta (key TEXT PRIMARY KEY, body TEXT NOT NULL);
-    CREATE TABLE datasets (name TEXT PRIMARY KEY, body TEXT NOT NULL);
-    CREATE TABLE settings (dataset TEXT, model TEXT, body TEXT NOT NULL, PRIMARY KEY (dataset, model));
-    CREATE TABLE jobs (
-        dataset TEXT, model TEXT, kind TEXT, trial INTEGER, seed INTEGER, failed INTEGER NOT NULL,
-        body TEXT NOT NULL, PRIMARY KEY (dataset, model, kind, trial, seed)
-    );
-    PRAGMA user_version = {FORMAT_VERSION};
-    COMMIT;
-"""
+KINDS: dict[str, type[JobEntry]] = {
+    "trial": TrialEntry,
+    "final": FinalEntry,
+    "seed mean": SeedMeanEntry,
+    "ensemble": EnsembleEntry,
+}
+_TABLES = [
+    "meta (key TEXT PRIMARY KEY, body TEXT NOT NULL)",
+    "datasets (name TEXT PRIMARY KEY, body TEXT NOT NULL)",
+    "settings (dataset TEXT, model TEXT, body TEXT NOT NULL, PRIMARY KEY (dataset, model))",
+    """jobs (dataset TEXT, model TEXT, kind TEXT, trial INTEGER, seed INTEGER, failed INTEGER NOT NULL,
+             body TEXT NOT NULL, PRIMARY KEY (dataset, model, kind, trial, seed))""",
+    "artefacts (dataset TEXT, model TEXT, trial INTEGER, seed INTEGER, folder TEXT PRIMARY KEY)",
+]
 
 
 def has_record(folder: Path) -> bool:
@@ -43,19 +43,35 @@ def has_record(folder: Path) -> bool:
 
 
 def read_record(folder: Path) -> Record:
-    """A consistent view, also while a search is writing."""
-    if not has_record(folder):
-        raise InputError(f"{folder}: not a run folder, since it has no {FILE_NAME}")
-    # Not read-only: after a kill, whoever comes first must roll the journal back.
-    with _reading(folder), closing(_connect(folder)) as file, closing(sqlite3.connect(":memory:")) as copy:
-        file.backup(copy)  # only a search may migrate the file itself
-        if (version := _version(copy, folder)) == 1:
-            migrate_record(copy)
-        return _history(copy) if version else Record()
+    """A consistent view, also while a search is writing. An earlier format is migrated in memory alone."""
+    with snapshot(folder) as copy:
+        version = format_version(copy, folder)
+        upgrade(copy, version)
+        record = parse(copy)
+        if version < FORMAT_VERSION:
+            record.artefacts = migration.find_artefacts(folder, record)
+        return record
+
+
+def record_so_far(folder: Path | None) -> Record:
+    """An empty one where no run has begun."""
+    return read_record(folder) if folder and has_record(folder) else Record()
 
 
 @contextmanager
-def _reading(folder: Path) -> Iterator[None]:
+def snapshot(folder: Path) -> Iterator[sqlite3.Connection]:
+    """A copy of the file in memory, as it was between two transactions."""
+    if not has_record(folder):
+        raise InputError(f"{folder}: not a run folder, since it has no {FILE_NAME}")
+    with explaining_damage(folder), closing(sqlite3.connect(":memory:")) as copy:
+        # Not read-only: after a kill, whoever comes first must roll the journal back.
+        with closing(connect(folder)) as file:
+            file.backup(copy)
+        yield copy
+
+
+@contextmanager
+def explaining_damage(folder: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -67,77 +83,42 @@ def _reading(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def _history(database: sqlite3.Connection) -> Record:
-    meta, datasets, settings = (
-        database.execute(f"SELECT * FROM {table} ORDER BY rowid").fetchall()
-        for table in ("meta", "datasets", "settings")
-    )
-    jobs = database.execute("SELECT dataset, model, kind, body FROM jobs ORDER BY rowid")
-    history = Record(
-        {name: DatasetEntry.model_validate_json(body) for name, body in datasets},
-        {(dataset, model): SettingRecord(SettingEntry.model_validate_json(body)) for dataset, model, body in settings},
-        {key: json.loads(body) for key, body in meta},
-    )
-    for dataset, model, kind, body in jobs:
-        history.settings[dataset, model].add(_KINDS[kind].model_validate_json(body))
-    return history
-
-
-def _connect(folder: Path) -> sqlite3.Connection:
+def connect(folder: Path) -> sqlite3.Connection:
     # SQLite's default journal, unlike WAL, also works on network file systems and in read-only folders.
     return sqlite3.connect(folder / FILE_NAME, timeout=120)
 
 
-def _version(connection: sqlite3.Connection, folder: Path) -> int:
-    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+def format_version(database: sqlite3.Connection, place: object) -> int:
+    """0 for an empty file."""
+    version: int = database.execute("PRAGMA user_version").fetchone()[0]
     if version > FORMAT_VERSION:
-        raise InputError(f"{folder}: written by a later tune_hmc, in format {version}; upgrade to open it")
+        raise InputError(f"{place}: written by a later tune_hmc, in format {version}; upgrade to open it")
     return version
 
 
-class RecordWriter:
-    """The writing end. Hold the folder's `exclusive` lock."""
+def upgrade(database: sqlite3.Connection, version: int) -> None:
+    """Bring the tables of an empty or earlier file to today's format. The caller commits."""
+    if version == FORMAT_VERSION:
+        return
+    database.execute("BEGIN")
+    for table in _TABLES:
+        database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+    if version:
+        migration.migrate_tables(database, version)
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        with _reading(folder), writing(folder):
-            self._connection = _connect(folder)
-            if not (version := _version(self._connection, folder)):
-                self._connection.executescript(_SCHEMA)
-            elif version == 1:
-                migrate_models(folder, read_record(folder))
-                migrate_record(self._connection)
 
-    def close(self) -> None:
-        self._connection.close()
+def parse(database: sqlite3.Connection) -> Record:
+    def rows(columns: str, table: str) -> sqlite3.Cursor:
+        return database.execute(f"SELECT {columns} FROM {table} ORDER BY rowid")
 
-    def declare(
-        self, datasets: Iterable[DatasetEntry] = (), settings: Iterable[SettingEntry] = (), **meta: Any
-    ) -> None:
-        update = "ON CONFLICT DO UPDATE SET body = excluded.body"
-        with writing(self.folder), self._connection as database:
-            database.executemany(
-                f"INSERT INTO meta VALUES (?, ?) {update}", [(key, json.dumps(value)) for key, value in meta.items()]
-            )
-            database.executemany(
-                f"INSERT INTO datasets VALUES (?, ?) {update}",
-                [(entry.name, entry.model_dump_json()) for entry in datasets],
-            )
-            database.executemany(
-                f"INSERT INTO settings VALUES (?, ?, ?) {update}",
-                [(entry.dataset, entry.model, entry.model_dump_json()) for entry in settings],
-            )
-
-    def add(self, job: JobEntry) -> None:
-        """A final run that was made again for its predictor replaces the first, whose scores may differ a little."""
-        kind = next(kind for kind, entry in _KINDS.items() if isinstance(job, entry))
-        row = job.dataset, job.model, kind, job.trial, getattr(job, "seed", 0), job.error is not None
-        with writing(self.folder), self._connection as database:
-            database.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, job.model_dump_json()))
-
-    def add_blend(self, blend: EnsembleEntry) -> None:
-        self.declare(**{BLEND_KEY + blend.dataset: blend.model_dump(mode="json")})  # type: ignore[arg-type]
-
-    def forget_failures(self, settings: Iterable[tuple[str, str]]) -> None:
-        with writing(self.folder), self._connection as database:
-            database.executemany("DELETE FROM jobs WHERE failed AND dataset = ? AND model = ?", settings)
+    settings = (SettingEntry.model_validate_json(body) for (body,) in rows("body", "settings"))
+    record = Record(
+        datasets={name: DatasetEntry.model_validate_json(body) for name, body in rows("*", "datasets")},
+        settings={(entry.dataset, entry.model): SettingRecord(entry) for entry in settings},
+        meta={key: json.loads(body) for key, body in rows("*", "meta")},
+        artefacts={Key(*key): folder for *key, folder in rows("*", "artefacts")},
+    )
+    for kind, body in rows("kind, body", "jobs"):
+        record.add(KINDS[kind].model_validate_json(body))
+    return record

@@ -4,9 +4,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+from tune_hmc.search.capacity import declared_capacity
 from tune_hmc.search.checks import machine
 from tune_hmc.search.checks.findings import NodeReport
-from tune_hmc.search.planning.capacity import declared_capacity
 from tune_hmc.search.ray import connection
 from tune_hmc.search.request import Request
 from tune_hmc.search.watchers.progress import Progress
@@ -15,11 +15,14 @@ from tune_hmc.search.watchers.progress import Progress
 def diagnose(address: str | None, *, quiet: bool = False) -> dict[str, Any]:
     """`ready` is false if something would stop a search, or keep a node out of it."""
     reports: dict[str, NodeReport] = {}
+    request = Request(address=address)
+    address = request.cluster_address
+    connection.check_address(address)
     with Progress(quiet=quiet) as progress, connection.connected(address):
         from tune_hmc.search.ray.survey import Survey, summon_worker
 
         progress.say("Training every model on each node, which takes a minute.")
-        capacity, survey = declared_capacity(Request(address=address)), Survey(is_embedded=not address, thorough=True)
+        capacity, survey = declared_capacity(request), Survey(is_embedded=not address, thorough=True)
         summons = summon_worker() if capacity.declared else None
         while True:
             alive, new_reports = survey.poll()

@@ -1,170 +1,144 @@
 """A search from its request to its full record."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import RunError
-from tune_hmc.formatting import counted, duration
-from tune_hmc.learners.neural import cost
+from tune_hmc.formatting import counted
+from tune_hmc.runs import shipping
+from tune_hmc.runs.backup.copying import read_run
+from tune_hmc.runs.entries import ENSEMBLE
 from tune_hmc.runs.folder import exclusive
-from tune_hmc.runs.record import Record
-from tune_hmc.runs.record_file import RecordWriter, has_record, read_record
+from tune_hmc.runs.record_file import record_so_far
+from tune_hmc.runs.writer import RecordWriter
+from tune_hmc.search.capacity import Capacity, declared_capacity, describe
 from tune_hmc.search.checks import machine
-from tune_hmc.search.checks.roster import Roster
-from tune_hmc.search.planning.capacity import ASSUMED_GPU_MEMORY, Capacity, declared_capacity, describe
-from tune_hmc.search.planning.plan import Plan, plan_for
+from tune_hmc.search.planning.dry_run import describe_plan
+from tune_hmc.search.planning.plan import Plan, make_plan
 from tune_hmc.search.planning.resuming import enter
-from tune_hmc.search.ray import connection
+from tune_hmc.search.ray.cluster import RayCluster
 from tune_hmc.search.request import Request
 from tune_hmc.search.scheduling.campaign import Campaign
-from tune_hmc.search.scheduling.ensemble_queue import update_blends
 from tune_hmc.search.scheduling.time_budget import TimeBudget
+from tune_hmc.search.watchers.backup import Backup
 from tune_hmc.search.watchers.progress import Progress
 
-if TYPE_CHECKING:
-    from tune_hmc.search.ray.survey import Survey
+
+class Cluster(Protocol):
+    """Where jobs run."""
+
+    capacity: Capacity
+
+    def connect(self) -> None:
+        """Start or join it, unless that has been done, and find its `capacity`."""
+
+    def run(self, campaign: Campaign, datasets: dict[str, Dataset], tick: Callable[[int], None]) -> None:
+        """Do the campaign's jobs. `tick` is called often, with the number of jobs that wait for a worker."""
+
+    def close(self) -> None: ...
 
 
-def search(request: Request, *, quiet: bool = False) -> Path:
+def search(
+    request: Request, *, quiet: bool = False, make_cluster: Callable[[Request, Progress], Cluster] = RayCluster
+) -> Path:
     """Run or resume a search, and give its folder."""
-    start, request = time.monotonic(), _with_own_budget(request)
-    deadline = start + request.time_budget if request.time_budget else None
-    capacity = declared_capacity(request)
+    start = time.monotonic()
     with ExitStack() as stack:
-        progress = stack.enter_context(Progress(quiet=quiet, deadline=deadline))
-        _check_driver(request, progress)
-        connect = cache(lambda: _connect(request, capacity, progress, stack))
+        progress = stack.enter_context(Progress(quiet=quiet))
+        progress.deadline = start + request.time_budget if request.time_budget else None
+        _check_this_machine(request, progress)
+        cluster = stack.enter_context(closing(make_cluster(request, progress)))
 
-        space_name = _given_space_name(request)
-        if space_name is None:
-            if request.address:
-                connect()
-            space_name, reason = _default_preset(capacity, request)
-            progress.say(reason)
-        folder = request.folder(space_name)
-        is_new = not has_record(folder)
-        if is_new:  # bad input should leave no folder behind
-            plan = plan_for(request, space_name, Record())
+        space_name = request.space_name
+        if not (space_name or request.out):  # the folder is named after it
+            space_name = _default_preset(request, cluster, progress)
+        folder = request.folder(space_name or "")
         stack.enter_context(exclusive(folder))
-        history = _history(folder)
-        if history.settings or not is_new:
-            plan = plan_for(request, space_name, history)
-        record = stack.enter_context(closing(RecordWriter(folder)))
-        enter(plan, record, history, retry_failed=request.retry_failed)
-        progress.say("\n".join([f"{_size(plan)}, in {folder}", *_notes(plan)]))
+        backup = stack.enter_context(Backup(request.backup, folder, progress.say)) if request.backup else None
+        record = record_so_far(folder)
+        space_name = space_name or record.meta.get("space_name") or _default_preset(request, cluster, progress)
 
-        history = read_record(folder)
-        finish = partial(update_blends, record, plan.datasets, request.ensemble_size, progress.say)
-        if Campaign(plan, history, record, request, capacity, progress.say).is_done:
-            finish()  # without starting Ray
-            return folder
-        roster, survey = connect()
-        budget = TimeBudget(deadline) if deadline else None
-        campaign = Campaign(plan, history, record, request, capacity, progress.say, budget)
-        for share in sorted({search.gpu_share for search in campaign.searches}):
-            capacity.check(request.cpus_per_trial, share)
-            progress.say(f"{counted(campaign.slots(share), 'slot')} of {describe(request.cpus_per_trial, share)}")
-        from tune_hmc.search.ray.tuning import run_campaign
+        plan = make_plan(request, space_name, record)
+        writer = stack.enter_context(closing(RecordWriter(folder)))
+        enter(plan, writer, retry_failed=request.retry_failed)
+        progress.say("\n".join([f"{plan.summary()}, in {folder}", *plan.notes()]))
+        _check_saved_models(plan, writer)
+        if backup:
+            backup.follow(writer)
 
-        progress.update(campaign, 0, now=True)
-        run_campaign(campaign, roster, survey, plan.datasets, partial(progress.update, campaign))
-        progress.update(campaign, 0, now=True)
-        finish()
+        request = request.model_copy(update={"time_budget": request.time_budget or plan.space.time_budget})
+        progress.deadline = start + request.time_budget if request.time_budget else None
+        _do_jobs(plan, writer, request, cluster, progress)
+        _say_what_ships(plan, writer, progress)
         return folder
 
 
-def _with_own_budget(request: Request) -> Request:
-    """A space may have a time budget for when the command gives none."""
-    if request.time_budget or not (name := _given_space_name(request)):
-        return request
-    return request.model_copy(
-        update={"time_budget": request.base_space(name, _history(request.folder(name))).time_budget}
-    )
+def dry_run(request: Request) -> str:
+    """The plan and its rough cost."""
+    lines = []
+    space_name = request.space_name or record_so_far(request.out).meta.get("space_name")
+    if space_name is None:
+        space_name, reason = _preset_for(request, declared_capacity(request))
+        lines.append(reason)
+    record = record_so_far(request.folder(space_name))
+    if request.backup and not record.settings:
+        record = read_run(request.backup, missing_ok=True)
+    return "\n".join(lines + describe_plan(make_plan(request, space_name, record, dry=True), record))
 
 
-def _check_driver(request: Request, progress: Progress) -> None:
+def _do_jobs(plan: Plan, writer: RecordWriter, request: Request, cluster: Cluster, progress: Progress) -> None:
+    if Campaign(plan, writer, request, cluster.capacity, progress.say).is_done:
+        return  # without starting Ray
+    cluster.connect()
+    budget = TimeBudget(progress.deadline) if progress.deadline else None
+    campaign = Campaign(plan, writer, request, cluster.capacity, progress.say, budget)
+    for share in sorted({queue.gpu_share for queue in campaign.settings}):
+        cluster.capacity.check(request.cpus_per_trial, share)
+        progress.say(f"{counted(campaign.slots(share), 'slot')} of {describe(request.cpus_per_trial, share)}")
+    progress.update(campaign, 0, now=True)
+    cluster.run(campaign, plan.datasets, partial(progress.update, campaign))
+    progress.update(campaign, 0, now=True)
+
+
+def _check_this_machine(request: Request, progress: Progress) -> None:
     for problem in machine.driver_problems(request.out or Path("runs")):
         if problem.stops == "everything":
             raise RunError(f"this machine cannot run a search. {problem.message}")
         progress.say(problem.message)
 
 
-def _connect(request: Request, capacity: Capacity, progress: Progress, stack: ExitStack) -> "tuple[Roster, Survey]":
-    """Add the nodes that are alive and fit to those that are declared. If there are neither, wait for a first."""
-    stack.enter_context(connection.connected(request.address))
-    from tune_hmc.search.ray.survey import Survey
-
-    uses_gpus = None if request.gpus_per_trial is None else request.gpus_per_trial > 0
-    survey = Survey(is_embedded=not request.address, checks_gpus=uses_gpus is not False)
-    roster = Roster(capacity, progress.say, uses_gpus=uses_gpus)
-    roster.update(*survey.poll())
-    if survey.is_complete and not capacity.nodes:
-        progress.say(
-            "Waiting for a first worker to join. On a cluster that scales from zero, declare its workers with "
-            "--max-workers, --worker-cpus, --worker-gpus and --gpu-memory."
-        )
-    while not (survey.is_complete and capacity.nodes):
-        time.sleep(0.2)
-        progress.wait("a first worker" if survey.is_complete else None)
-        roster.update(*survey.poll())
-    progress.wait(None)
-    if capacity.has_gpus and capacity.gpu_memory is None:
-        capacity.gpu_memory = roster.smallest_card_gib
-        if capacity.gpu_memory is None:
-            progress.say(f"Assuming {ASSUMED_GPU_MEMORY:g} GiB per GPU; --gpu-memory says otherwise.")
-    return roster, survey
+def _check_saved_models(plan: Plan, writer: RecordWriter) -> None:
+    writer.check_artefacts()
+    if plan.keeping.save_models:
+        for dataset, model in [*writer.record.settings, *((dataset, ENSEMBLE) for dataset in writer.record.datasets)]:
+            writer.update_copy(dataset, model)
 
 
-def dry_run(request: Request) -> str:
-    """The plan and its rough cost."""
-    lines, space_name = [], _given_space_name(request)
-    if space_name is None:
-        space_name, reason = _default_preset(declared_capacity(request), request)
-        lines.append(reason)
-    plan = plan_for(request, space_name, _history(request.folder(space_name)), dry=True)
-    space = plan.space
-    datasets, models = (dict.fromkeys(getattr(s.entry, key) for s in plan.settings) for key in ("dataset", "model"))
-    cpu, gpu = (duration(sum(s.total_seconds(speed) for s in plan.settings)) for speed in (cost.CPU_CORE, cost.GPU))
-    return "\n".join(
-        [
-            *lines,
-            _size(plan),
-            f"Datasets: {', '.join(datasets)}",
-            f"Models: {', '.join(models)}",
-            f"Method: {space.method}" + ("" if space.method == "fixed" else f", at most {space.max_epochs} epochs"),
-            f"Compute, roughly: {cpu} on one CPU core, or {gpu} on one H100 without MPS.",
-            f"Estimated GPU memory per trial: up to {max(s.peak_bytes for s in plan.settings) / cost.GIB:.1f} GiB.",
-            *_notes(plan),
-        ]
-    )
+def _say_what_ships(plan: Plan, writer: RecordWriter, progress: Progress) -> None:
+    for dataset in plan.datasets:
+        found = shipping.shipped(writer.record, dataset)
+        if found and found.is_saved and len(writer.record.settings_of(dataset)) > 1:
+            line = f"{dataset}: `predict` will use {'the ensemble' if found.is_ensemble else found.key.model}."
+            if not shipping.predictor_of(writer.record, dataset, ENSEMBLE):
+                line += f" There is no ensemble, because {shipping.why_no_ensemble(writer.record, dataset)}."
+            progress.say(line)
 
 
-def _history(folder: Path | None) -> Record:
-    return read_record(folder) if folder and has_record(folder) else Record()
+def _default_preset(request: Request, cluster: Cluster, progress: Progress) -> str:
+    if request.cluster_address:
+        cluster.connect()
+    name, reason = _preset_for(request, cluster.capacity)
+    progress.say(reason)
+    return name
 
 
-def _given_space_name(request: Request) -> str | None:
-    return request.space_name or _history(request.out).meta.get("space_name")
-
-
-def _default_preset(capacity: Capacity, request: Request) -> tuple[str, str]:
-    if request.gpus_per_trial != 0 and (capacity.has_gpus if request.address else machine.has_working_cards()):
+def _preset_for(request: Request, capacity: Capacity) -> tuple[str, str]:
+    """Its name, and the reason."""
+    if request.gpus_per_trial != 0 and (capacity.has_gpus if request.cluster_address else machine.has_working_cards()):
         return "full", "No preset given: taking `full`, since there are GPUs."
     return "laptop", "No preset given: taking `laptop`, since no GPU is in use."
-
-
-def _size(plan: Plan) -> str:
-    counts = (
-        counted(len(plan.settings), "setting"),
-        counted(plan.n_trials, "search run"),
-        counted(plan.n_finals, "final run"),
-    )
-    return f"{plan.space_name}: {', '.join(counts)}"
-
-
-def _notes(plan: Plan) -> list[str]:
-    notes = [f"{name}: {note}" for name, dataset in plan.datasets.items() for note in dataset.notes]
-    return notes + [f"Left out {name}: {reason}." for name, reason in plan.left_out.items()]

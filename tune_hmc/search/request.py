@@ -1,6 +1,7 @@
 """What a user asks of a search, and the space that follows from it."""
 
 import math
+import os
 import re
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from tune_hmc.errors import InputError
 from tune_hmc.readers.table_options import TableOptions
+from tune_hmc.runs.entries import Keeping
 from tune_hmc.runs.record import Record
 from tune_hmc.spaces.space import Objective, Space, load_preset, load_space, parse_space, split_names
 
@@ -34,12 +36,13 @@ class Request(BaseModel):
     folds: int | None = Field(default=None, ge=1)
     sharing: bool | None = None
     time_budget: float | None = Field(default=None, gt=0)
-    stall_timeout: float = Field(default=600, gt=0)
+    stall_timeout: float | None = Field(default=None, gt=0)
     cpus: int | None = Field(default=None, ge=1)
     skip_missing: bool = False
     retry_failed: bool = False
-    save_models: bool = True
-    ensemble_size: int = Field(default=12, ge=0)
+    save_models: bool | None = None
+    ensemble_size: int | None = Field(default=None, ge=0)
+    backup: str | None = None
 
     address: str | None = None
     gpus_per_trial: float | None = Field(default=None, ge=0, le=1)
@@ -67,6 +70,11 @@ class Request(BaseModel):
             return split_names(names)
         return [names] if isinstance(names, Path | dict) else names
 
+    @field_validator("backup", mode="before")
+    @classmethod
+    def _as_text(cls, place: Any) -> Any:
+        return str(place) if isinstance(place, Path) else place
+
     @field_validator("time_budget", "stall_timeout", mode="before")
     @classmethod
     def _in_seconds(cls, duration: Any) -> Any:
@@ -84,8 +92,14 @@ class Request(BaseModel):
 
     @property
     def stall_seconds(self) -> float:
-        """A short time budget cannot wait the whole timeout. A minute is left, for compiling the kernels."""
-        return min(self.stall_timeout, max(60, (self.time_budget or math.inf) / 10))
+        """Unless it is given: ten minutes, or a tenth of a short time budget. Compiling the kernels takes a minute."""
+        return self.stall_timeout or min(600, max(60, (self.time_budget or math.inf) / 10))
+
+    @property
+    def cluster_address(self) -> str | None:
+        """As in Ray, `RAY_ADDRESS` counts where none is given. None is a Ray of the search's own, on this machine."""
+        address = self.address or os.environ.get("RAY_ADDRESS")
+        return None if address in ("", "local") else address
 
     @property
     def space_name(self) -> str | None:
@@ -96,26 +110,31 @@ class Request(BaseModel):
     def folder(self, space_name: str) -> Path:
         return self.out or Path("runs") / Path(space_name).stem
 
-    def base_space(self, space_name: str, history: Record) -> Space:
+    def base_space(self, space_name: str, record: Record) -> Space:
         """A resumed run keeps the preset that it recorded, whatever has since become of that file."""
         if self.space:
             return load_space(self.space)
-        if history.meta.get("space_name") != space_name:
+        if record.meta.get("space_name") != space_name:
             return load_preset(space_name)
-        return parse_space(history.meta["space"], "the recorded space")
+        return parse_space(record.meta["space"], "the recorded space")
 
-    def is_bare_resume(self, space_name: str, history: Record) -> bool:
+    def is_bare_resume(self, space_name: str, record: Record) -> bool:
         """It asks for the run's own settings, and for no others."""
-        return self._inherits(space_name, history) and not (self.datasets or self.models)
+        return self._inherits(space_name, record) and not (self.datasets or self.models)
 
-    def _inherits(self, space_name: str, history: Record) -> bool:
-        return bool(self.out) and not self.space_name and history.meta.get("space_name") == space_name
+    def _inherits(self, space_name: str, record: Record) -> bool:
+        return bool(self.out) and not self.space_name and record.meta.get("space_name") == space_name
 
     @property
     def overrides(self) -> dict[str, Any]:
         keys = {"trials", "seeds", "max_epochs", "objective", "folds", "sharing"}
         return self.model_dump(include=keys, exclude_none=True)
 
-    def choices(self, space_name: str, history: Record) -> dict[str, Any]:
+    def choices(self, space_name: str, record: Record) -> dict[str, Any]:
         """The flags that override the space. A search that names its folder but no space inherits the run's."""
-        return (history.meta["choices"] if self._inherits(space_name, history) else {}) | self.overrides
+        return (record.meta["choices"] if self._inherits(space_name, record) else {}) | self.overrides
+
+    def keeping(self, space_name: str, record: Record) -> Keeping:
+        """Inherited as the choices are."""
+        inherited = record.meta.get("keeping", {}) if self._inherits(space_name, record) else {}
+        return Keeping(**inherited | self.model_dump(include=set(Keeping.model_fields), exclude_none=True))

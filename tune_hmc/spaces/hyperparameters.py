@@ -1,4 +1,4 @@
-"""The hyperparameters that every model has. A model with more of its own subclasses these."""
+"""The hyperparameters that every learner has, and those of every network. A model subclasses them to add its own."""
 
 from typing import Literal, NamedTuple
 
@@ -25,29 +25,39 @@ PLAIN = Recipe()
 OF_TEXT = Recipe._fields[1:]
 
 
-class Hyperparameters(BaseModel):
+class CommonHyperparameters(BaseModel):
+    """What every learner has: how its features are prepared, and for how long a final run trains."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    epochs: int = Field(default=40, ge=1)
+    """Of a final run. A search finds it: it is the winning trial's best epoch."""
+    scaling: Scaling = "standard"
+    word_ngrams: int = Field(default=PLAIN.word_ngrams, ge=1, le=5)
+    char_ngrams: int = Field(default=PLAIN.char_ngrams, ge=0, le=8)
+    max_terms: int = Field(default=PLAIN.max_terms, ge=1)
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(*(getattr(self, name) for name in Recipe._fields))
+
+
+class Hyperparameters(CommonHyperparameters):
+    """What every torch model has."""
 
     lr: float = Field(default=1e-3, gt=0)
     weight_decay: float = Field(default=0.0, ge=0)
     batch_size: int = Field(default=64, ge=1)
-    epochs: int = Field(default=40, ge=1)
-    """Of a final run. A search finds it: it is the winning trial's best epoch."""
     hidden_dim: int = Field(default=128, ge=1)
     layers: int = Field(default=2, ge=1)
     activation: Literal["softplus", "relu", "gelu", "sigmoid"] = "softplus"
     layer_norm: bool = False
     dropout: float = Field(default=0.0, ge=0, lt=1)
     input_dropout: float = Field(default=0.0, ge=0, lt=1)
-    scaling: Scaling = "standard"
-    word_ngrams: int = Field(default=PLAIN.word_ngrams, ge=1, le=5)
-    char_ngrams: int = Field(default=PLAIN.char_ngrams, ge=0, le=8)
-    max_terms: int = Field(default=PLAIN.max_terms, ge=1)
     row_weighting: float = Field(default=0.0, ge=0)
     """A row with n labels weighs 1 / n^this in the loss. MAP counts every row alike, however many it has."""
     averaging_epochs: float = Field(default=0.0, ge=0)
     """Score with a moving average of the weights over about this many epochs; 0 scores with the last ones."""
 
-    @property
-    def recipe(self) -> Recipe:
-        return Recipe(*(getattr(self, name) for name in Recipe._fields))
+
+NETWORK_ONLY = Hyperparameters.model_fields.keys() - CommonHyperparameters.model_fields.keys()

@@ -32,6 +32,8 @@ class Protocol(BaseModel):
     method: Literal["auto", "tpe", "random", "grid", "fixed"] = "auto"
     sharing: bool = True
     """Whether `auto` tries what has won with the same model on the run's other datasets."""
+    weigh_cost: bool = False
+    """Whether `auto` gives costly configurations fewer trials, until they have proved to be better."""
     objective: Objective = "map"
     folds: int = Field(default=1, ge=1)
     """Over which a trial is scored; 1 is the validation split."""
@@ -90,16 +92,19 @@ class Space(Protocol):
             rules["rungs"] = [epoch for epoch in AUTO_RUNGS if epoch <= 0.6 * self.max_epochs]
         return Protocol(**rules)
 
-    def of_model(self, model: str) -> Parameters:
-        sections = (section for key, section in self.per_model.items() if model in split_names(key))
+    def sections_of(self, dataset: str, model: str) -> Parameters:
+        """What `per_model` and then `per_setting` say of this model."""
+        sections = [section for key, section in self.per_model.items() if model in split_names(key)]
+        sections.append(self.of_setting(dataset, model) or {})
         return {name: domain for section in sections for name, domain in section.items()}
 
     def of_setting(self, dataset: str, model: str) -> Parameters | None:
         return self.per_setting.get(dataset, {}).get(model)
 
-    def covers(self, dataset: str, model: str) -> bool:
-        """A list of fixed configurations covers only the settings that it lists."""
-        return self.method != "fixed" or not self.per_setting or self.of_setting(dataset, model) is not None
+    def covers(self, dataset: str, model: str, parent: str | None = None) -> bool:
+        """A list of fixed configurations covers only the settings that it lists, and the models derived from those."""
+        is_listed = not self.per_setting.get(dataset, {}).keys().isdisjoint({model, parent})
+        return self.method != "fixed" or not self.per_setting or is_listed
 
 
 def start_configuration(parameters: Parameters, trial: int = 0) -> Configuration:

@@ -1,7 +1,7 @@
 """A dataset's ensemble: the mean of those tuned models that together are best on validation, with their seeds."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import safetensors.torch
@@ -32,17 +32,20 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Blend:
+class Ensemble:
     predictor: Predictor
     score: float
     metrics: dict[str, float]
     curves: dict[str, object]
 
 
-def blend(dataset: Dataset, protocol: Protocol, candidates: Sequence[Candidate], max_members: int) -> Blend | None:
+def build_ensemble(
+    dataset: Dataset, protocol: Protocol, candidates: Sequence[Candidate], max_members: int
+) -> Ensemble | None:
     """None unless it has two members or more."""
     hierarchy, mean, step = Hierarchy(dataset.taxonomy), Mean("log"), chunk_rows(len(dataset.taxonomy))
     truth = torch.from_numpy(held_out_labels(dataset, protocol.folds).toarray())
+    votes = {number: found for number, each in enumerate(candidates) if (found := _validation_vote(each)) is not None}
 
     def mixed(numbers: list[int]) -> Chunks:
         by_chunk = zip(truth.split(step), *(votes[number].split(step) for number in numbers), strict=True)
@@ -51,16 +54,11 @@ def blend(dataset: Dataset, protocol: Protocol, candidates: Sequence[Candidate],
     def score(numbers: list[int]) -> float:
         return objective_score(protocol.objective, mixed(numbers), hierarchy, mean.decision_scores)
 
-    votes = {number: found for number, each in enumerate(candidates) if (found := _validation_vote(each)) is not None}
-    # Greedily to the end, since a model that does not help two others may help three.
-    order: list[int] = []
-    scores: list[float] = []
-    while len(order) < min(len(votes), max_members):
-        best, number = max((score([*order, number]), number) for number in votes if number not in order)
-        order, scores = [*order, number], [*scores, best]
-    chosen = order[: scores.index(max(scores)) + 1] if scores else []
+    if not votes or max_members < 2:
+        return None
+    chosen, validation_score = _best_subset(list(votes), score, max_members)
     # As many seeds of each, so that the mean stays the one that was validated.
-    n_seeds = min((min(len(candidates[number].seeds), max_members // len(chosen)) for number in chosen), default=0)
+    n_seeds = min(max_members // len(chosen), *(len(candidates[number].seeds) for number in chosen))
     parts = [Predictor.from_files(files) for number in chosen for files in candidates[number].seeds[:n_seeds]]
     if len(parts) < 2:
         return None
@@ -77,7 +75,21 @@ def blend(dataset: Dataset, protocol: Protocol, candidates: Sequence[Candidate],
     tested = predictor.scored(dataset.test)
     speed = {"rows_per_second": len(dataset.test) / (time.perf_counter() - start)}
     metrics = judge(tested, mean, hierarchy, threshold, decisions)
-    return Blend(predictor, max(scores), metrics, in_use(predictor, tested, dataset) | speed)
+    return Ensemble(predictor, validation_score, metrics, in_use(predictor, tested, dataset) | speed)
+
+
+def _best_subset(numbers: list[int], score: Callable[[list[int]], float], max_size: int) -> tuple[list[int], float]:
+    """Add the one that helps most, again and again, and keep the best of the sets that this gives.
+
+    It goes on past a step that does not help, since a model that does not help two others may help three.
+    """
+    taken: list[int] = []
+    steps = []
+    while len(taken) < min(len(numbers), max_size):
+        reached, number = max((score([*taken, number]), number) for number in numbers if number not in taken)
+        taken = [*taken, number]
+        steps.append((taken, reached))
+    return max(steps, key=lambda step: step[1])
 
 
 def _validation_vote(candidate: Candidate) -> Tensor | None:

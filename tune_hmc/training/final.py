@@ -3,7 +3,7 @@
 import json
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -23,13 +23,14 @@ from tune_hmc.metrics.precision import Chunks
 from tune_hmc.metrics.rare_labels import rare_label_metrics
 from tune_hmc.metrics.summary import evaluate
 from tune_hmc.prediction.decisions import even_odds
+from tune_hmc.prediction.evaluation import errors_by_label
 from tune_hmc.prediction.judging import judge
 from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.voting import combined, vote
 from tune_hmc.runs.artefacts import Files
 from tune_hmc.runs.entries import Decisions
-from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.training.phases import phase_data
 
 CHECKED_ROWS, N_WORST, MIN_SUPPORT = 64, 8, 10
@@ -43,7 +44,8 @@ class UnfaithfulError(Exception):
 @dataclass(frozen=True)
 class FinalRun:
     metrics: dict[str, float]
-    curves: dict[str, Any]
+    curves: Callable[[], dict[str, Any]]
+    """What the report shows of it beyond the metrics. That is worked out only when asked for."""
     predictor: Predictor
     spec: ModelSpec
     sample: pd.DataFrame
@@ -71,7 +73,7 @@ def _agree(scores: Tensor, tested: Tensor) -> bool:
 def final_run(
     dataset: Dataset,
     spec: ModelSpec,
-    hyper: Hyperparameters,
+    hyper: CommonHyperparameters,
     *,
     seed: int,
     device: torch.device,
@@ -81,11 +83,12 @@ def final_run(
     data = phase_data(dataset, "final", hyper.recipe, device)
     fitting = spec.learner().fit(data.training, dataset.taxonomy, hyper, seed)
     start = time.perf_counter()
-    ((epochs, fitted),) = deque(enumerate(islice(fitting, hyper.epochs), start=1), maxlen=1)
+    epochs, fitted = _train(fitting, hyper.epochs)
     seconds = time.perf_counter() - start
     del fitting  # and with it the optimiser's state
 
-    threshold, decisions = even_odds(fitted) if threshold is None else threshold, decisions or Decisions()
+    threshold = even_odds(fitted) if threshold is None else threshold
+    decisions = decisions or Decisions()
     start = time.perf_counter()
     scored = Scored(fitted.score, data.held_out)
     speed = {"rows_per_second": len(data.held_out) / (time.perf_counter() - start)}
@@ -95,16 +98,23 @@ def final_run(
     metrics |= figures | {"epochs": epochs, "train_seconds": seconds}
 
     predictor = Predictor(Manifest.of(dataset, data.member(spec, hyper, seed), threshold, decisions), [fitted], device)
-    curves |= {} if seed else in_use(predictor, scored, dataset) | speed
     sample, tested = dataset.test.features[:CHECKED_ROWS], scored.scores[:CHECKED_ROWS].to("cpu", copy=True)
-    return FinalRun(metrics, curves, predictor, spec, sample, tested)
+    return FinalRun(
+        metrics, lambda: curves | in_use(predictor, scored, dataset) | speed, predictor, spec, sample, tested
+    )
+
+
+def _train(fitting: Iterator[Fitted], n_epochs: int) -> tuple[int, Fitted]:
+    """Gives the number of epochs, which is 1 for a learner that has none, and the model after the last."""
+    (last,) = deque(enumerate(islice(fitting, n_epochs), start=1), maxlen=1)
+    return last
 
 
 def in_use(predictor: Predictor, tested: Chunks, dataset: Dataset) -> dict[str, Any]:
     """For the report: the worst labels on the test split, and the errors by level."""
     if predictor.manifest.threshold is None:
         return {}
-    labels = predictor.label_errors(tested, dataset.test.labels)
+    labels = errors_by_label(predictor, tested, dataset.test.labels)
     worst = labels.assign(errors=labels["support"] + labels["predicted"] - 2 * labels["hits"]).query("errors > 0")
     worst = worst[worst["support"] >= min(MIN_SUPPORT, worst["support"].max())].sort_values(
         ["f1", "errors"], ascending=[True, False]
@@ -114,7 +124,7 @@ def in_use(predictor: Predictor, tested: Chunks, dataset: Dataset) -> dict[str, 
 
 
 def score_seed_mean(
-    dataset: Dataset, spec: ModelSpec, hyper: Hyperparameters, members: Sequence[Files], device: torch.device
+    dataset: Dataset, spec: ModelSpec, hyper: CommonHyperparameters, members: Sequence[Files], device: torch.device
 ) -> dict[str, float]:
     """The test metrics of these saved final runs' mean."""
     data, votes = phase_data(dataset, "final", hyper.recipe, device), []

@@ -5,10 +5,21 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.runs.artefacts import Files, Key
-from tune_hmc.runs.entries import Decisions, FinalEntry, JobEntry, SeedMeanEntry, TrialEntry
+from tune_hmc.runs.artefacts import Files
+from tune_hmc.runs.entries import (
+    ENSEMBLE,
+    NO_TRIAL,
+    Decisions,
+    EnsembleEntry,
+    FinalEntry,
+    JobEntry,
+    Key,
+    SeedMeanEntry,
+    TrialEntry,
+)
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Protocol
+from tune_hmc.training.ensemble import Candidate
 
 State = Literal["at rung", "ended", "out of memory", "lost"]
 
@@ -19,22 +30,26 @@ class Job:
     dataset: str
     model: ModelSpec
     trial: int
-    configuration: Configuration
+    configuration: Configuration = field(default_factory=dict)
     cpus: int = 1
     gpu_share: float = 0.0
     times_lost: int = 0
 
     @property
     def key(self) -> Key:
-        """Of what it leaves behind."""
-        return Key(self.trial)
+        return Key(self.dataset, self.model.name, self.trial)
 
     @property
-    def identity(self) -> tuple[str, str, str, Key]:
-        return self.dataset, self.model.name, self.kind, self.key
+    def identity(self) -> tuple[str, Key]:
+        """The same each time that the job is tried."""
+        return self.kind, self.key
+
+    def entry(self, **results: Any) -> JobEntry:
+        """What the record gets, given these results."""
+        raise NotImplementedError
 
     def failure(self, error: str) -> JobEntry:
-        raise NotImplementedError
+        return self.entry(error=error)
 
     @property
     def _names(self) -> dict[str, Any]:
@@ -65,28 +80,38 @@ class FinalJob(Job):
     threshold: float | None = None
     decisions: Decisions | None = field(default=None, repr=False)
     returns_model: bool = False
+    returns_curves: bool = True
+    """The report describes only the seed whose predictor is served."""
 
     @property
     def key(self) -> Key:
-        return Key(self.trial, self.seed)
+        return super().key._replace(seed=self.seed)
 
-    def entry(self, metrics: dict[str, float], curves: dict[str, Any]) -> FinalEntry:
-        return FinalEntry(**self._names, seed=self.seed, metrics=metrics, curves=curves)
-
-    def failure(self, error: str) -> JobEntry:
-        return FinalEntry(**self._names, seed=self.seed, error=error)
+    def entry(self, **results: Any) -> FinalEntry:
+        return FinalEntry(**self._names, seed=self.seed, **results)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SeedMeanJob(Job):
-    kind = "ensemble"
+    kind = "seed mean"
     members: list[Files] = field(repr=False)
 
-    def entry(self, metrics: dict[str, float]) -> SeedMeanEntry:
-        return SeedMeanEntry(**self._names, members=len(self.members), metrics=metrics)
+    def entry(self, **results: Any) -> SeedMeanEntry:
+        return SeedMeanEntry(**self._names, **results)
 
-    def failure(self, error: str) -> JobEntry:
-        return SeedMeanEntry(**self._names, error=error)
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleJob(Job):
+    kind = "ensemble"
+    model: ModelSpec = ModelSpec(ENSEMBLE)  # noqa: RUF009  # it is frozen
+    trial: int = NO_TRIAL
+    protocol: Protocol
+    offered: dict[str, tuple[int, int]]
+    candidates: list[Candidate] = field(repr=False)
+    max_members: int
+
+    def entry(self, **results: Any) -> EnsembleEntry:
+        return EnsembleEntry(**self._names, offered=self.offered, max_members=self.max_members, **results)
 
 
 @dataclass(frozen=True)

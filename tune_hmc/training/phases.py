@@ -1,6 +1,6 @@
 """The rows of one phase of the protocol, encoded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,11 +11,12 @@ from scipy import sparse
 from tune_hmc.data.dataset import Dataset, Split
 from tune_hmc.data.splitting import fold_numbers
 from tune_hmc.features.preparation import Preparation
+from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Examples
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.prediction.manifest import Member
-from tune_hmc.spaces.hyperparameters import Hyperparameters, Recipe
+from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Recipe
 
 
 class Fold(NamedTuple):
@@ -28,37 +29,53 @@ Phase = Literal["search", "final"] | Fold
 
 @dataclass(frozen=True)
 class PhaseData:
-    encoding: Preparation
+    preparation: Preparation
     training: Examples
     held_out: Examples
     hierarchy: Hierarchy
 
-    def member(self, spec: ModelSpec, hyper: Hyperparameters, seed: int) -> Member:
+    def member(self, spec: ModelSpec, hyper: CommonHyperparameters, seed: int) -> Member:
         """What a predictor must know of a model that was trained on these rows."""
         return Member(
             model=spec.name,
             model_code=spec.code_digest,
             hyperparameters=hyper.model_dump(),
             seed=seed,
-            encoding=self.encoding,
+            preparation=self.preparation,
             n_features=self.training.features.width,
             label_frequencies=self.training.label_frequencies().tolist(),
         )
 
 
-# For as long as the dataset lives, and off the GPU, where a job has only its share.
-_cache: WeakKeyDictionary[Dataset, dict[tuple[Phase, Recipe], tuple[Preparation, list[Examples]]]] = WeakKeyDictionary()
+class _Prepared(NamedTuple):
+    preparation: Preparation
+    training: Examples
+    held_out: Examples
+
+    @property
+    def n_bytes(self) -> int:
+        return self.training.features.n_bytes + self.held_out.features.n_bytes
+
+
+# A worker's next job often wants the same features. They wait off the GPU, where a job has only its share.
+_cache: WeakKeyDictionary[Dataset, dict[tuple[Phase, Recipe], _Prepared]] = WeakKeyDictionary()
+MAX_CACHED, MAX_CACHED_BYTES = 16, 2**29  # for each dataset
 
 
 def phase_data(dataset: Dataset, phase: Phase, recipe: Recipe, device: torch.device) -> PhaseData:
     kept = _cache.setdefault(dataset, {})
-    if (phase, recipe) not in kept:
-        rows = _rows(dataset, phase)
-        encoding = Preparation.fit(rows[0].features, dataset.schema, recipe)
-        kept[phase, recipe] = encoding, [Examples(encoding(split.features), device, split.labels) for split in rows]
-    encoding, examples = kept[phase, recipe]
-    training, held_out = (Examples(split.features, device, split.labels) for split in examples)
-    return PhaseData(encoding, training, held_out, Hierarchy(dataset.taxonomy).to(device))
+    prepared = kept.pop((phase, recipe), None) or _prepare(dataset, phase, recipe)
+    while kept and (len(kept) >= MAX_CACHED or sum(p.n_bytes for p in (*kept.values(), prepared)) > MAX_CACHED_BYTES):
+        del kept[next(iter(kept))]  # the one that was used longest ago
+    kept[phase, recipe] = prepared
+    training, held_out = (replace(rows, device=device) for rows in (prepared.training, prepared.held_out))
+    return PhaseData(prepared.preparation, training, held_out, Hierarchy(dataset.taxonomy).to(device))
+
+
+def _prepare(dataset: Dataset, phase: Phase, recipe: Recipe) -> _Prepared:
+    splits = _rows(dataset, phase)
+    preparation = Preparation.fit(splits[0].features, dataset.schema, recipe)
+    return _Prepared(preparation, *(Examples(preparation(split.features), CPU, split.labels) for split in splits))
 
 
 def search_data(dataset: Dataset, n_folds: int, recipe: Recipe, device: torch.device) -> list[PhaseData]:

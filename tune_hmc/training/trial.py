@@ -17,7 +17,7 @@ from tune_hmc.metrics.precision import Chunks, Mapped, mean_average_precision
 from tune_hmc.metrics.summary import violation_metrics
 from tune_hmc.prediction.decisions import decide
 from tune_hmc.runs.entries import Decisions
-from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.spaces.space import Objective
 from tune_hmc.training.phases import PhaseData, search_data
 
@@ -28,7 +28,6 @@ class BestEpoch:
 
     best_epoch: int
     score: float
-    fold_scores: list[float]
     valid_map: float
     valid_cv: float | None
     threshold: float | None
@@ -62,7 +61,7 @@ class SearchTrial:
         self,
         dataset: Dataset,
         learner: Learner,
-        hyper: Hyperparameters,
+        hyper: CommonHyperparameters,
         *,
         max_epochs: int,
         patience: int,
@@ -104,7 +103,6 @@ class SearchTrial:
             self._summary = BestEpoch(
                 self.best_epoch,
                 score=self._score(chunks),
-                fold_scores=list(map(self._score, chunks.scored)) if len(self.folds) > 1 else [],
                 valid_map=mean_average_precision(chunks),
                 valid_cv=violation_metrics(chunks, self._hierarchy).get("cv"),
                 threshold=threshold_for(self._objective, decided, self._hierarchy),

@@ -18,14 +18,14 @@ import torch
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import first_line
 from tune_hmc.learners.base import DivergedError
-from tune_hmc.learners.device import CPU
-from tune_hmc.learners.neural.cost import CUDA_CONTEXT_BYTES
+from tune_hmc.learners.device import CPU, CUDA_CONTEXT_BYTES
 from tune_hmc.prediction.predictor import saved_tensors
-from tune_hmc.runs.artefacts import MAX_KEPT_SCORES, VALIDATION
+from tune_hmc.runs.artefacts import MAX_KEPT_SCORES, VALIDATION, Files
 from tune_hmc.runs.entries import TrialEntry
-from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.spaces.hyperparameters import CommonHyperparameters
+from tune_hmc.training.ensemble import build_ensemble
 from tune_hmc.training.final import UnfaithfulError, final_run, score_seed_mean
-from tune_hmc.training.jobs import FinalJob, Job, Outcome, SeedMeanJob, State, TrialJob
+from tune_hmc.training.jobs import EnsembleJob, FinalJob, Job, Outcome, SeedMeanJob, State, TrialJob
 from tune_hmc.training.trial import SearchTrial
 
 # As torch, its libraries, Triton and the driver word their errors.
@@ -51,19 +51,24 @@ def work(job: Job, dataset: Dataset) -> Iterator[Outcome]:
 
 
 def _outcomes(job: Job, dataset: Dataset) -> Iterator[Outcome]:
-    device, hyper = _claim_device(job), job.model.learner().Hyper.model_validate(job.configuration)
+    device = _claim_device(job)
     match job:
         case TrialJob():
-            yield from _trial(job, dataset, hyper, device)
+            yield from _trial(job, dataset, device)
         case FinalJob():
-            yield _final(job, dataset, hyper, device)
+            yield _final(job, dataset, device)
         case SeedMeanJob():
-            # Seeds that were added later find the others' weights gone.
-            metrics = score_seed_mean(dataset, job.model, hyper, job.members, device) if len(job.members) > 1 else {}
-            yield Outcome(job.entry(metrics))
+            yield _seed_mean(job, dataset, device)
+        case EnsembleJob():
+            yield _ensemble(job, dataset)
 
 
-def _trial(job: TrialJob, dataset: Dataset, hyper: Hyperparameters, device: torch.device) -> Iterator[Outcome]:
+def _hyperparameters(job: Job) -> CommonHyperparameters:
+    return job.model.learner().Hyper.model_validate(job.configuration)
+
+
+def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Outcome]:
+    hyper = _hyperparameters(job)
     protocol, rungs = job.protocol, dict[int, float]()
     rules = protocol.model_dump(include={"max_epochs", "patience", "objective", "folds"})
     trial = SearchTrial(dataset, job.model.learner(), hyper, device=device, seed=protocol.search_seed, **rules)
@@ -85,24 +90,44 @@ def _trial(job: TrialJob, dataset: Dataset, hyper: Hyperparameters, device: torc
     if trial.best().score < job.to_beat:
         yield Outcome(entry(state))
         return
-    folds, files = [fold.scores for fold in trial.at_best.scored], None
+    folds, files = [fold.scores.cpu() for fold in trial.at_best.scored], None
     if job.returns_scores and sum(map(torch.numel, folds)) <= MAX_KEPT_SCORES:
         files = {VALIDATION: saved_tensors({"scores": torch.cat(folds)})}
     yield Outcome(entry(state).model_copy(update={"decisions": trial.decisions()}), files=files)
 
 
-def _final(job: FinalJob, dataset: Dataset, hyper: Hyperparameters, device: torch.device) -> Outcome:
+def _final(job: FinalJob, dataset: Dataset, device: torch.device) -> Outcome:
+    hyper = _hyperparameters(job)
     run = final_run(
         dataset, job.model, hyper, seed=job.seed, device=device, threshold=job.threshold, decisions=job.decisions
     )
-    entry = job.entry(run.metrics, run.curves if job.seed == 0 else {})
     try:
         files = run.files() if job.returns_model else None
     except UnfaithfulError as error:  # its test scores still hold
         warnings.warn(str(error), stacklevel=1)
-        return Outcome(entry)
-    entry.curves |= {"bytes": sum(map(len, files.values()))} if files and job.seed == 0 else {}
+        files = None
+    curves = run.curves() | _size(files) if job.returns_curves else {}
+    return Outcome(job.entry(metrics=run.metrics, curves=curves), files=files)
+
+
+def _seed_mean(job: SeedMeanJob, dataset: Dataset, device: torch.device) -> Outcome:
+    if len(job.members) < 2:  # seeds that were added later find the others' weights gone
+        return Outcome(job.entry(members=len(job.members)))
+    metrics = score_seed_mean(dataset, job.model, _hyperparameters(job), job.members, device)
+    return Outcome(job.entry(members=len(job.members), metrics=metrics))
+
+
+def _ensemble(job: EnsembleJob, dataset: Dataset) -> Outcome:
+    if not (built := build_ensemble(dataset, job.protocol, job.candidates, job.max_members)):
+        return Outcome(job.entry())
+    files = built.predictor.files()
+    members = [(member.model, member.seed) for member in built.predictor.manifest.members]
+    entry = job.entry(members=members, score=built.score, metrics=built.metrics, curves=built.curves | _size(files))
     return Outcome(entry, files=files)
+
+
+def _size(files: Files | None) -> dict[str, int]:
+    return {"bytes": sum(map(len, files.values()))} if files else {}
 
 
 def _claim_device(job: Job) -> torch.device:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from pydantic import model_validator
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 from torch import Tensor
@@ -16,7 +17,7 @@ from tune_hmc.features.blocks import Block, Features
 from tune_hmc.learners.base import Fitted, Learner
 from tune_hmc.learners.examples import Examples, Inputs
 from tune_hmc.models.base import Task
-from tune_hmc.spaces.hyperparameters import Hyperparameters, Recipe
+from tune_hmc.spaces.hyperparameters import NETWORK_ONLY, CommonHyperparameters
 
 Arrays = dict[str, NDArray[Any]]
 SCALINGS = {"values": ["standard", "robust", "quantile"], "start": "robust"}
@@ -56,20 +57,25 @@ def for_scikit_learn(block: Block) -> Block:
     return sparse.csr_array(parts, shape=block.shape).sorted_indices()
 
 
+class ClassicHyperparameters(CommonHyperparameters):
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_those_of_networks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Released predictors and space files give these learners an `lr` and the like, which never had an effect."""
+        return {name: value for name, value in given.items() if name not in NETWORK_ONLY}
+
+
 class ClassicLearner(Learner):
     Model: type[Stored]
     has_epochs = False
-    ignores = frozenset(Hyperparameters.model_fields) - frozenset(Recipe._fields)
 
     @abstractmethod
     def solve(self, examples: Examples, hyper: Any, seed: int) -> Arrays: ...
 
-    def fit(self, examples: Examples, taxonomy: Taxonomy, hyper: Hyperparameters, seed: int) -> Iterator[Fitted]:
+    def fit(self, examples: Examples, taxonomy: Taxonomy, hyper: Any, seed: int) -> Iterator[Fitted]:
         with threadpool_limits(torch.get_num_threads()):
             arrays = self.solve(examples, hyper, seed)
         yield self.Model(arrays)
 
-    def restore(
-        self, state: dict[str, Tensor], task: Task, hyper: Hyperparameters, seed: int, device: torch.device
-    ) -> Fitted:
+    def restore(self, state: dict[str, Tensor], task: Task, hyper: Any, seed: int, device: torch.device) -> Fitted:
         return self.Model({name: tensor.numpy() for name, tensor in state.items()})

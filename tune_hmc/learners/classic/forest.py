@@ -15,15 +15,22 @@ from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
 from tune_hmc.features.blocks import Features
 from tune_hmc.jit import kernel
-from tune_hmc.learners.classic.base import Arrays, ClassicLearner, Stored, for_scikit_learn, stored
+from tune_hmc.learners.base import SECONDS_PER_OPERATION
+from tune_hmc.learners.classic.base import (
+    Arrays,
+    ClassicHyperparameters,
+    ClassicLearner,
+    Stored,
+    for_scikit_learn,
+    stored,
+)
 from tune_hmc.learners.examples import Examples
-from tune_hmc.spaces.hyperparameters import Hyperparameters
 
 N_COMPONENTS, CELLS_AT_ONCE = 48, 2**22
 PRIOR_SHARE = 0.02  # so that labels which no leaf has are still ranked
 
 
-class ForestHyperparameters(Hyperparameters):
+class ForestHyperparameters(ClassicHyperparameters):
     trees: int = Field(default=200, ge=1)
     min_leaf: int = Field(default=3, ge=1)
     feature_share: float = Field(default=0.3, gt=0, le=1)
@@ -75,8 +82,8 @@ class Forest(ClassicLearner):
         "max_terms": 4096,
     }
 
-    def operations(self, hyper: Hyperparameters, size: Size) -> float:
-        return 2e5 * size.train * min(size.features, 200)
+    def epoch_seconds(self, hyper: Any, size: Size, *, on_gpu: bool) -> float:
+        return SECONDS_PER_OPERATION * 2e5 * size.train * min(size.values_per_row, 200)
 
     def solve(self, examples: Examples, hyper: ForestHyperparameters, seed: int) -> Arrays:
         from sklearn.decomposition import TruncatedSVD

@@ -9,15 +9,15 @@ from pydantic import Field
 from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
 from tune_hmc.features.blocks import Block, Features
-from tune_hmc.learners.classic.base import SCALINGS, Arrays, ClassicLearner, Stored, stored
+from tune_hmc.learners.base import SECONDS_PER_OPERATION
+from tune_hmc.learners.classic.base import SCALINGS, Arrays, ClassicHyperparameters, ClassicLearner, Stored, stored
 from tune_hmc.learners.examples import Examples
-from tune_hmc.spaces.hyperparameters import Hyperparameters
 
 MAX_EXACT_ROWS, N_LANDMARKS, ROWS_AT_ONCE = 12_000, 3000, 2000
 JITTER = 1e-6
 
 
-class KernelHyperparameters(Hyperparameters):
+class KernelHyperparameters(ClassicHyperparameters):
     alpha: float = Field(default=1.0, gt=0)
     gamma: float = Field(default=1.0, gt=0)
     """Over the mean squared distance between rows."""
@@ -69,9 +69,10 @@ class Kernel(ClassicLearner):
         "max_terms": 500_000,
     }
 
-    def operations(self, hyper: Hyperparameters, size: Size) -> float:
-        n = size.train if size.train <= MAX_EXACT_ROWS else N_LANDMARKS
-        return size.train * n * (n / 20 + size.labels + min(size.features, 400))
+    def epoch_seconds(self, hyper: Any, size: Size, *, on_gpu: bool) -> float:
+        n_landmarks = size.train if size.train <= MAX_EXACT_ROWS else N_LANDMARKS
+        per_pair = n_landmarks / 20 + size.labels + min(size.values_per_row, 400)
+        return SECONDS_PER_OPERATION * size.train * n_landmarks * per_pair
 
     def solve(self, examples: Examples, hyper: KernelHyperparameters, seed: int) -> Arrays:
         from scipy import linalg

@@ -11,15 +11,23 @@ from scipy import sparse
 from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
 from tune_hmc.features.blocks import Features
-from tune_hmc.learners.classic.base import SCALINGS, Arrays, ClassicLearner, Stored, for_scikit_learn, stored
+from tune_hmc.learners.base import SECONDS_PER_OPERATION
+from tune_hmc.learners.classic.base import (
+    SCALINGS,
+    Arrays,
+    ClassicHyperparameters,
+    ClassicLearner,
+    Stored,
+    for_scikit_learn,
+    stored,
+)
 from tune_hmc.learners.examples import Examples
-from tune_hmc.spaces.hyperparameters import Hyperparameters
 
 NEGLIGIBLE = 0.002  # of a label's largest weight. Most words' weights are below, and the rest are stored sparsely.
 LOGITS_PER_MARGIN = 4.0  # roughly; a search calibrates it
 
 
-class LinearHyperparameters(Hyperparameters):
+class LinearHyperparameters(ClassicHyperparameters):
     c: float = Field(default=0.3, gt=0)
     loss: Literal["squared_hinge", "logistic"] = "squared_hinge"
 
@@ -43,8 +51,8 @@ class Linear(ClassicLearner):
         "max_terms": 500_000,
     }
 
-    def operations(self, hyper: Hyperparameters, size: Size) -> float:
-        return 5.0 * size.train * size.labels * min(size.features, 400)
+    def epoch_seconds(self, hyper: Any, size: Size, *, on_gpu: bool) -> float:
+        return SECONDS_PER_OPERATION * 5 * size.train * size.labels * min(size.values_per_row, 400)
 
     def solve(self, examples: Examples, hyper: LinearHyperparameters, seed: int) -> Arrays:
         from sklearn.exceptions import ConvergenceWarning

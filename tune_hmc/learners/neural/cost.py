@@ -1,56 +1,59 @@
-"""Rough costs of a job, from its sizes alone. They order the work and size its share of a GPU."""
+"""Rough costs of training a network, from its sizes alone. They order the work and size its share of a GPU."""
 
 from dataclasses import dataclass
 
 from tune_hmc.data.dataset import Size
-from tune_hmc.features.blocks import MAX_DENSE_WIDTH
-from tune_hmc.learners.base import Learner
-from tune_hmc.learners.examples import chunk_rows
+from tune_hmc.features.blocks import MAX_DENSE_CELLS
+from tune_hmc.learners.base import SECONDS_PER_OPERATION
+from tune_hmc.learners.device import CUDA_CONTEXT_BYTES, GIB
+from tune_hmc.learners.examples import CHUNK_CELLS, chunk_rows
+from tune_hmc.models.base import Model
 from tune_hmc.spaces.hyperparameters import Hyperparameters
-
-GIB = 2**30
-CUDA_CONTEXT_BYTES = 0.85 * GIB
 
 
 @dataclass(frozen=True)
 class Speed:
-    """Seconds per step, per parameter and step, and per multiply-add with its gradients."""
+    """Seconds per step, per weight and step, and per multiply-add with its gradients."""
 
     step: float
-    parameter: float
+    weight: float
     operation: float
 
 
-CPU_CORE = Speed(step=1e-3, parameter=4e-9, operation=1.2e-10)
-GPU = Speed(step=3.3e-4, parameter=3e-11, operation=1.8e-13)  # of a whole H100, fitted to benchmarks/gpu.py
+CPU_CORE = Speed(step=1e-3, weight=4e-9, operation=SECONDS_PER_OPERATION)
+GPU = Speed(step=3.3e-4, weight=3e-11, operation=1.8e-13)  # of a whole H100, fitted to benchmarks/gpu.py
 
 
-def _layers(learner: Learner, hyper: Hyperparameters, size: Size) -> int:
-    return learner.layers_per_level * size.levels or hyper.layers
-
-
-def _weights(learner: Learner, hyper: Hyperparameters, size: Size) -> tuple[int, int]:
-    """Of the encoder, and of the labels if each has two vectors."""
-    width, layers = hyper.hidden_dim, _layers(learner, hyper, size)
-    return width * (size.features + (layers - 1) * width), 2 * width * size.labels
-
-
-def epoch_seconds(learner: Learner, hyper: Hyperparameters, size: Size, speed: Speed = CPU_CORE) -> float:
+def epoch_seconds(model: type[Model], hyper: Hyperparameters, size: Size, speed: Speed) -> float:
     """Of a search trial, with its validation."""
-    encoder, labels = _weights(learner, hyper, size)
-    per_step = speed.step + speed.parameter * (encoder + labels)
-    encoder -= hyper.hidden_dim * max(0, size.features - MAX_DENSE_WIDTH)  # a sparse row has few of them
-    per_row = speed.operation * (encoder + size.labels * (learner.scoring_cost * hyper.hidden_dim + 200))
+    width, layers = hyper.hidden_dim, _layers(model, hyper, size)
+    per_step = speed.step + speed.weight * _weights(model, hyper, size)
+    inputs = size.values_per_row if model.takes_sparse else size.features
+    encoding = width * (inputs + (layers - 1) * width)
+    scoring = size.labels * (model.scoring_cost * width + 200)
+    per_row = speed.operation * (encoding + scoring)
     return size.train / hyper.batch_size * per_step + (size.train + size.valid / 2) * per_row
 
 
-def peak_bytes(learner: Learner, hyper: Hyperparameters, size: Size, folds: int = 1) -> float:
-    """Of a job on a GPU, with the process's CUDA context."""
+def gpu_bytes(model: type[Model], hyper: Hyperparameters, size: Size, folds: int) -> float:
+    """Of a job, with the process's CUDA context."""
     # Weights, gradients, Adam's two moments, the average, the best epoch's copy, and transformed boxes.
-    weights = 9 * sum(_weights(learner, hyper, size))
+    weights = 9 * _weights(model, hyper, size)
     rows = max(hyper.batch_size, min(chunk_rows(size.labels), size.train))
-    activations = 4 * rows * hyper.hidden_dim * _layers(learner, hyper, size)
+    activations = 4 * rows * hyper.hidden_dim * _layers(model, hyper, size)
     # The metrics take some tens of values per score, and the taxonomy loss some per label and dimension.
     labels = size.labels * (28 * rows + 10 * hyper.hidden_dim)
-    data = 3 * (size.train + size.valid) * size.features
-    return CUDA_CONTEXT_BYTES + 0.25 * GIB + 4 * folds * (weights + activations + labels + data)
+    features = (size.train + size.valid) * size.features
+    if size.is_sparse:  # large sparse features stay off the card, and come to it a batch or a chunk at a time
+        features = min(features, 2 * MAX_DENSE_CELLS + max(CHUNK_CELLS, hyper.batch_size * size.features))
+    return CUDA_CONTEXT_BYTES + 0.25 * GIB + 4 * folds * (weights + activations + labels + 3 * features)
+
+
+def _layers(model: type[Model], hyper: Hyperparameters, size: Size) -> int:
+    return model.layers_per_level * size.levels or hyper.layers
+
+
+def _weights(model: type[Model], hyper: Hyperparameters, size: Size) -> int:
+    """Those of the encoder, and two vectors for each label."""
+    width = hyper.hidden_dim
+    return width * (size.features + (_layers(model, hyper, size) - 1) * width + 2 * size.labels)

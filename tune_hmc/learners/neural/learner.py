@@ -7,9 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.base import Fitted, Learner
 from tune_hmc.learners.examples import Examples, Inputs
+from tune_hmc.learners.neural import cost
 from tune_hmc.learners.neural.embeddings import embeddings
 from tune_hmc.learners.neural.trainer import Trainer
 from tune_hmc.models.base import EmbeddingModel, Model, Task
@@ -44,14 +46,23 @@ class Network(Fitted):
 
 
 class NeuralLearner(Learner):
+    uses_gpu = True
+    cost_depends_on = ("hidden_dim", "layers", "batch_size")
+
     def __init__(self, model_class: type[Model]) -> None:
-        self._model_class = model_class
+        self.model_class = model_class
         self.Hyper, self.space, self.trains = model_class.Hyper, model_class.space, model_class.trains
         self.link, self.needs_taxonomy = model_class.link, model_class.needs_taxonomy
-        self.scoring_cost, self.layers_per_level = model_class.scoring_cost, model_class.layers_per_level
+
+    def epoch_seconds(self, hyper: Hyperparameters, size: Size, *, on_gpu: bool) -> float:
+        speed = cost.GPU if on_gpu else cost.CPU_CORE
+        return cost.epoch_seconds(self.model_class, hyper, size, speed) if self.trains else speed.step
+
+    def gpu_bytes(self, hyper: Hyperparameters, size: Size, folds: int = 1) -> float:
+        return cost.gpu_bytes(self.model_class, hyper, size, folds)
 
     def fit(self, examples: Examples, taxonomy: Taxonomy, hyper: Hyperparameters, seed: int) -> Iterator[Fitted]:
-        trainer = Trainer(self._model_class, hyper, examples, taxonomy, seed)
+        trainer = Trainer(self.model_class, hyper, examples, taxonomy, seed)
         trainer.warm_up()  # before the first epoch is asked for, and timed
 
         def epochs() -> Iterator[Fitted]:
@@ -64,9 +75,9 @@ class NeuralLearner(Learner):
     def restore(
         self, state: dict[str, Tensor], task: Task, hyper: Hyperparameters, seed: int, device: torch.device
     ) -> Fitted:
-        task = replace(task, is_sparse=self._model_class.takes_sparse and "encoder.0.feature_weights" in state)
+        task = replace(task, is_sparse=self.model_class.takes_sparse and "encoder.0.feature_weights" in state)
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)  # for what a model draws once, and keeps outside its state
-            model = self._model_class(task, hyper)
+            model = self.model_class(task, hyper)
         model.load_state_dict(state)
         return Network(model.to(device).eval(), task.is_sparse)

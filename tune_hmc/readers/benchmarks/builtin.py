@@ -1,5 +1,8 @@
 """Datasets that need no download: scikit-learn's digits under a DAG, and generated ones of any size."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -19,12 +22,12 @@ DIGIT_CHILDREN = {
 }
 
 
-def digits() -> Dataset:
+def digits(split_seed: int = 0) -> Dataset:
     from sklearn.datasets import load_digits
 
     pixels, classes = load_digits(return_X_y=True)
     edges = [(parent, child) for parent, children in DIGIT_CHILDREN.items() for child in children]
-    return _dataset("digits", Taxonomy.from_edges(edges), pixels, [[str(digit)] for digit in classes])
+    return _dataset("digits", Taxonomy.from_edges(edges), pixels, [[str(digit)] for digit in classes], split_seed)
 
 
 def make_dataset(
@@ -35,6 +38,7 @@ def make_dataset(
     dag: bool = False,
     seed: int = 0,
     name: str | None = None,
+    split_seed: int = 0,
 ) -> Dataset:
     """A learnable random dataset. In a DAG, about a third of the labels have a second parent.
 
@@ -54,17 +58,28 @@ def make_dataset(
     rows = [labels[:count] for labels, count in zip(drawn, random.randint(1, 4, n_rows), strict=True)]
     features = np.stack([prototypes[row].sum(axis=0) for row in rows]) + random.normal(size=(n_rows, n_features))
     name = name or ("synthetic_dag" if dag else "synthetic_tree")
-    return _dataset(name, Taxonomy.from_edges(edges, names), features, [[names[i] for i in row] for row in rows])
+    return _dataset(
+        name, Taxonomy.from_edges(edges, names), features, [[names[i] for i in row] for row in rows], split_seed
+    )
 
 
-def _dataset(name: str, taxonomy: Taxonomy, features: NDArray[np.float64], labels: list[list[str]]) -> Dataset:
+def _dataset(
+    name: str, taxonomy: Taxonomy, features: NDArray[np.float64], labels: list[list[str]], split_seed: int
+) -> Dataset:
     frame = pd.DataFrame(features.astype(np.float32)).add_prefix("x")
     schema = Schema(columns=tuple(Column(name=column) for column in frame))
-    return Dataset(name, taxonomy, schema, **complete({"train": Split(frame, taxonomy.encode(labels))}), notes=())
+    return Dataset(
+        name,
+        taxonomy,
+        schema,
+        **complete({"train": Split(frame, taxonomy.encode(labels))}, split_seed),
+        notes=(),
+        derived_columns=(),
+    )
 
 
-BUILT_IN = {
+BUILT_IN: dict[str, Callable[..., Dataset]] = {
     "digits": digits,
     "synthetic_tree": make_dataset,
-    "synthetic_dag": lambda: make_dataset(dag=True, seed=1),
+    "synthetic_dag": partial(make_dataset, dag=True, seed=1),
 }

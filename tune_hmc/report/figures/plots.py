@@ -84,7 +84,7 @@ def progress(results: Results) -> Picture | None:
     if not gaps:
         return None
     means = pd.concat(gaps, axis=1).ffill().T.groupby(level=0).mean().T
-    figure, (axes,) = panels([""], "Trials", f"{results.history.objective} still to gain")
+    figure, (axes,) = panels([""], "Trials", f"{results.record.objective} still to gain")
     figure.set_size_inches(5.5, 3.8)
     for model, gap in means.items():
         axes.plot(gap, markevery=0.15, **look(model, results.models))

@@ -8,9 +8,8 @@ import optuna
 
 from tune_hmc.formatting import counted
 from tune_hmc.report.titles import title
-from tune_hmc.runs.optuna_view import as_optuna_trial
+from tune_hmc.runs.optuna_view import as_optuna_trial, distributions
 from tune_hmc.runs.record import SettingRecord
-from tune_hmc.spaces.distributions import distributions
 from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.space import OBJECTIVE_TITLES
 

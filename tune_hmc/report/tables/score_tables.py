@@ -83,7 +83,7 @@ def chosen_table(results: Results) -> ReportTable | None:
         [Cell(dataset), Cell(title(model)), *(Cell() if pd.isna(score) else Cell(f"{score:.2f}") for score in scores)]
         for dataset, model, *scores in data
     ]
-    header = ["Dataset", "Model", f"Validation {results.history.objective}", f"Test {results.objective.title}"]
+    header = ["Dataset", "Model", f"Validation {results.record.objective}", f"Test {results.objective.title}"]
     return ReportTable("chosen", "The model to choose", caption, header, rows, figures, n_label_columns=2)
 
 
@@ -91,7 +91,7 @@ def published_table(results: Results) -> ReportTable | None:
     with resources.files(__package__).joinpath("published.csv").open() as file:
         published = pd.read_csv(file)
     # Only for the benchmarks themselves: a user's file may have the same name.
-    benchmarks = [name for name, entry in results.history.datasets.items() if entry.source == name]
+    benchmarks = [name for name, entry in results.record.datasets.items() if entry.source == name]
     ours = results.results[results.results["dataset"].isin(benchmarks)]
     shared = ours.merge(published[["dataset", "model"]])
     models = [model for model in results.models if model in set(shared["model"])]

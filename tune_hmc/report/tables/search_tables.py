@@ -22,7 +22,7 @@ def dataset_table(results: Results) -> ReportTable | None:
     rows = [
         {"Dataset": entry.name, "Features": entry.features, "Labels": entry.labels, "Edges": entry.edges}
         | {"Ancestor pairs": entry.ancestor_pairs, **{split.capitalize(): n for split, n in entry.rows.items()}}
-        for entry in results.history.datasets.values()
+        for entry in results.record.datasets.values()
     ]
     return _table("datasets", "Datasets", "Features are counted after encoding, labels without the roots.", rows)
 

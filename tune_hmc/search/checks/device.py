@@ -5,14 +5,15 @@ from collections.abc import Iterator
 
 import torch
 
-from tune_hmc.data.dataset import Dataset, Size
+from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import first_line
+from tune_hmc.features.preparation import measure
 from tune_hmc.kernels.dispatch import checked_backend
-from tune_hmc.learners.neural import cost
+from tune_hmc.learners.device import CUDA_CONTEXT_BYTES, GIB
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.search.checks.findings import DeviceReport, Problem
-from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.training.final import final_run
 from tune_hmc.training.trial import SearchTrial
 
@@ -27,7 +28,7 @@ def examine(device: torch.device, *, thorough: bool) -> DeviceReport:
         report.name = f"GPU {device.index}"
         try:
             properties = torch.cuda.get_device_properties(device)
-            report.name, report.memory_gib = f"{report.name} ({properties.name})", properties.total_memory / cost.GIB
+            report.name, report.memory_gib = f"{report.name} ({properties.name})", properties.total_memory / GIB
             torch.cuda.set_device(device)
             torch.ones(2, 2, device=device).matrix_power(2).sum().item()
         except Exception as error:
@@ -69,11 +70,11 @@ def _kernel_problems(name: str, device: torch.device) -> Iterator[Problem]:
 def _training_problems(report: DeviceReport, device: torch.device) -> Iterator[Problem]:
     shape, values = LARGE if device.type == "cuda" else SMALL
     dataset = make_dataset(**shape)  # type: ignore[arg-type]
-    size = Size.of(dataset, len(dataset.schema.columns))
-    for name, model in ((name, model) for name, model in LEARNERS.items() if model.has_epochs):
+    size = measure(dataset)
+    for name, model in ((name, model) for name, model in LEARNERS.items() if model.uses_gpu):
         hyper = model.Hyper.model_validate(values | {"lr": 1e-4, "dropout": 0.1, "averaging_epochs": 2})
         try:
-            peak = measured_peak_bytes(dataset, name, hyper, device) / cost.GIB
+            peak = measured_peak_bytes(dataset, name, hyper, device) / GIB
         except torch.OutOfMemoryError:
             yield Problem(
                 message=f"{report.name} has too little free memory for the widest {name}. Limit `hidden_dim`."
@@ -87,7 +88,7 @@ def _training_problems(report: DeviceReport, device: torch.device) -> Iterator[P
             )
             return  # the other models would only repeat it
         if peak:
-            report.peak_gib[name] = peak, (cost.peak_bytes(model, hyper, size) - cost.CUDA_CONTEXT_BYTES) / cost.GIB
+            report.peak_gib[name] = peak, (model.gpu_bytes(hyper, size) - CUDA_CONTEXT_BYTES) / GIB
     if over := [name for name, (peak, estimate) in report.peak_gib.items() if peak > estimate]:
         yield Problem(
             message=f"{report.name} needs more memory than estimated for {', '.join(over)}, so that trials may have to "
@@ -95,7 +96,7 @@ def _training_problems(report: DeviceReport, device: torch.device) -> Iterator[P
         )
 
 
-def measured_peak_bytes(dataset: Dataset, model: str, hyper: Hyperparameters, device: torch.device) -> int:
+def measured_peak_bytes(dataset: Dataset, model: str, hyper: CommonHyperparameters, device: torch.device) -> int:
     """Run a short trial and a final run, and give the most that torch held on the card; 0 on a CPU."""
     if is_card := device.type == "cuda":
         torch.cuda.empty_cache()

@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 
 from tune_hmc.formatting import counted, duration
-from tune_hmc.learners.neural.cost import GIB
+from tune_hmc.learners.device import GIB
 from tune_hmc.search.checks.findings import DeviceReport, NodeReport, Problem
 
 LIBRARIES = ("tune-hmc", "torch", "ray", "optuna", "numba", "numpy", "scikit-learn")

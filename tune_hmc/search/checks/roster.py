@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from tune_hmc.errors import RunError
+from tune_hmc.search.capacity import Capacity, Node
 from tune_hmc.search.checks.findings import NodeReport
-from tune_hmc.search.planning.capacity import Capacity, Node
 
 MAX_FAULTS = 3
 HOPELESS_NODES = 3  # an autoscaler's further nodes would be like these

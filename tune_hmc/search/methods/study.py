@@ -1,5 +1,6 @@
 """Which configuration a setting tries next, and which trials it stops early. Rebuilt from the record."""
 
+import random
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -11,10 +12,10 @@ from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState
 
 from tune_hmc.runs.entries import SettingEntry, TrialEntry
-from tune_hmc.runs.optuna_view import as_optuna_trial
+from tune_hmc.runs.optuna_view import as_optuna_trial, distributions
+from tune_hmc.search.methods import thrift
 from tune_hmc.search.methods.grid import grid_point, n_points
 from tune_hmc.spaces import portfolio
-from tune_hmc.spaces.distributions import distributions
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import start_configuration
 
@@ -30,11 +31,14 @@ class Study:
         setting: SettingEntry,
         finished: Iterable[TrialEntry],
         siblings_winners: Callable[[], list[Configuration]] = list,
+        cost: thrift.Cost = lambda _: 1.0,
     ) -> None:
-        self._setting, self._siblings_winners = setting, siblings_winners
-        self._starts = portfolio.starts(setting.parameters, setting.model, setting.protocol.method)
+        self._setting, self._siblings_winners, self._cost = setting, siblings_winners, cost
+        self._starts = portfolio.starts(setting.parameters, setting.tuned_as, setting.protocol.method)
         self._distributions = distributions(setting.parameters)
-        self._asked: dict[int, optuna.Trial] = {}
+        self._finished: list[TrialEntry] = []
+        # These are by proposal. `_rungs` has each one's score, by epoch.
+        self._placeholders: dict[int, optuna.Trial] = {}
         self._tried: dict[int, Configuration] = {}
         self._rungs: defaultdict[int, dict[int, float]] = defaultdict(dict)
         self._cut_short: set[int] = set()
@@ -50,11 +54,15 @@ class Study:
         return self._tried[proposal]
 
     def tell(self, trial: TrialEntry) -> None:
+        self._finished.append(trial)
         self._tried[trial.proposal] = trial.configuration
         if trial.state == "cut short":
             self._cut_short.add(trial.proposal)
         for epoch, score in trial.rungs.items():
             self._rungs[epoch][trial.proposal] = score
+        if trial.state == "failed":  # it cannot win, so it must not stop those that can
+            for scores in self._rungs.values():
+                scores.pop(trial.proposal, None)
         self._forget_placeholder(trial.proposal)
         if self._setting.protocol.method in ("tpe", "auto"):
             self._study.add_trial(as_optuna_trial(trial, self._distributions))
@@ -64,14 +72,16 @@ class Study:
         rung = self._rungs[epoch]
         rivals = [theirs for other, theirs in rung.items() if other != proposal]
         rung[proposal] = score
-        if proposal < len(self._starts):  # known to be good, and some of them start slowly
+        is_start = proposal < len(self._starts)  # known to be good, and some of them start slowly
+        # Its rivals may yet fail. A winner must have run to its end, where its calibration is fitted.
+        could_win = all(trial.score is None or score >= trial.score for trial in self._finished)
+        if is_start or could_win or len(rivals) < MIN_RIVALS:
             return True
-        share = 1 - 1 / self._setting.protocol.reduction_factor
-        return len(rivals) < MIN_RIVALS or bool(score >= np.quantile(rivals, share))
+        return bool(score >= np.quantile(rivals, 1 - 1 / self._setting.protocol.reduction_factor))
 
     def _propose(self, proposal: int) -> Configuration:
         setting, protocol = self._setting, self._setting.protocol
-        seed = zlib.crc32(f"{setting.dataset}/{setting.model}/{protocol.search_seed}/{proposal}".encode())
+        seed = zlib.crc32(f"{setting.dataset}/{setting.tuned_as}/{protocol.search_seed}/{proposal}".encode())
         if protocol.method == "auto":
             return next(new for new in self._candidates(proposal, seed) if new not in self._tried.values())
         if protocol.method == "grid":
@@ -83,29 +93,40 @@ class Study:
         return next(self._samples(proposal, sampler))
 
     def _candidates(self, proposal: int, seed: int) -> Iterator[Configuration]:
-        """`auto`'s, in the order of its preference. What has won elsewhere opens, and then takes turns with TPE."""
+        """What `auto` would try, best first. Configurations that have won elsewhere take turns with TPE's."""
         parameters = self._setting.parameters
         samples = self._samples(proposal, TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS))
-        yield from self._starts[proposal : proposal + 1]
+        if proposal < len(self._starts):
+            yield self._starts[proposal]
         if proposal < RANDOM_TRIALS or proposal % 2:
-            learnt = portfolio.learnt(self._setting.model)
-            pairs = learnt[:OPENING], *zip_longest(self._siblings_winners(), learnt[OPENING:])
-            for known in filter(None, chain(*pairs)):
+            for known in self._winners_elsewhere():
                 part = portfolio.nearest(known, {name: parameters[name] for name in parameters.keys() & known})
                 if not any(part.items() <= tried.items() for tried in self._tried.values()):
                     yield next(samples) | part  # TPE chooses what it says nothing of, such as a model's own
+        if self._setting.protocol.weigh_cost:
+            proven, luck = (
+                thrift.cheapest_good(self._finished, self._cost) or self._starts[0],
+                random.Random(seed).random(),
+            )
+            samples = (thrift.economised(sample, proven, self._cost, luck) for sample in samples)
         yield from islice(samples, REDRAWS)
         yield from (grid_point(parameters, number) for number in range(n_points(parameters)))
         yield from self._samples(proposal, RandomSampler(seed))
+
+    def _winners_elsewhere(self) -> list[Configuration]:
+        """The portfolio's first few, and then its others in turn with the winners of this run's other datasets."""
+        learnt = portfolio.learnt(self._setting.tuned_as)
+        in_turn = chain.from_iterable(zip_longest(self._siblings_winners(), learnt[OPENING:]))
+        return [*learnt[:OPENING], *filter(None, in_turn)]
 
     def _samples(self, proposal: int, sampler: BaseSampler) -> Iterator[Configuration]:
         self._study.sampler = sampler
         while True:
             self._forget_placeholder(proposal)
-            self._asked[proposal] = self._study.ask(self._distributions)
-            yield start_configuration(self._setting.parameters) | self._asked[proposal].params
+            self._placeholders[proposal] = self._study.ask(self._distributions)
+            yield start_configuration(self._setting.parameters) | self._placeholders[proposal].params
 
     def _forget_placeholder(self, proposal: int) -> None:
-        """It kept parallel trials apart. TPE ignores it from here on."""
-        if proposal in self._asked:
-            self._study.tell(self._asked.pop(proposal), state=TrialState.FAIL)
+        """While a trial runs, an open Optuna trial keeps others away from it. TPE ignores a failed one."""
+        if proposal in self._placeholders:
+            self._study.tell(self._placeholders.pop(proposal), state=TrialState.FAIL)

@@ -1,1 +1,1 @@
-"""What a search will run, what that will cost, and how much of it a cluster can hold."""
+"""What a search will run, and what that will cost."""

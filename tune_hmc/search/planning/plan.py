@@ -7,22 +7,20 @@ from typing import Any
 from tune_hmc.data.audit import sizes
 from tune_hmc.data.dataset import Dataset, Size
 from tune_hmc.errors import InputError
-from tune_hmc.features.preparation import n_features
-from tune_hmc.learners.parameters import check_space, setting_parameters
+from tune_hmc.features.datasets import load_with_features
+from tune_hmc.features.preparation import measure
+from tune_hmc.formatting import counted
+from tune_hmc.learners.parameters import check_space
 from tune_hmc.learners.registry import ModelSpec, resolve_models
 from tune_hmc.readers.benchmarks import catalogue
 from tune_hmc.readers.benchmarks.catalogue import MissingDataError
-from tune_hmc.readers.loading import load
-from tune_hmc.readers.spec import DatasetSpec, resolve
-from tune_hmc.runs.entries import DatasetEntry, SettingEntry
+from tune_hmc.readers.spec import OLD_SPLITS, DatasetSpec, resolve
+from tune_hmc.runs.entries import DatasetEntry, Keeping, SettingEntry
 from tune_hmc.runs.record import Record
-from tune_hmc.search.methods.grid import n_points
-from tune_hmc.search.planning.planned_setting import Setting
+from tune_hmc.search.planning.definition import define_setting
+from tune_hmc.search.planning.planned_setting import PlannedSetting
 from tune_hmc.search.request import Request
-from tune_hmc.spaces.domain import Domain
-from tune_hmc.spaces.space import Space, n_starts
-
-MIN_AUTO_TRIALS = 3
+from tune_hmc.spaces.space import Space
 
 
 @dataclass
@@ -31,14 +29,19 @@ class Plan:
     base_space: Space
     choices: dict[str, Any]
     """The datasets, the models and the budgets that were asked for."""
-    settings: list[Setting] = field(default_factory=list)
+    keeping: Keeping
+    settings: list[PlannedSetting] = field(default_factory=list)
     datasets: dict[str, Dataset] = field(default_factory=dict)
     dataset_entries: dict[str, DatasetEntry] = field(default_factory=dict)
+    sizes: dict[str, Size] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def space(self) -> Space:
-        return self.base_space.model_copy(update=self.choices)
+        # A number of trials that was asked for holds on datasets of any size.
+        return self.base_space.model_copy(
+            update=self.choices | ({"max_work": None} if "trials" in self.choices else {})
+        )
 
     @property
     def n_trials(self) -> int:
@@ -48,73 +51,64 @@ class Plan:
     def n_finals(self) -> int:
         return sum(setting.entry.n_seeds for setting in self.settings)
 
+    def summary(self) -> str:
+        settings, trials = counted(len(self.settings), "setting"), counted(self.n_trials, "search run")
+        return f"{self.space_name}: {settings}, {trials}, {counted(self.n_finals, 'final run')}"
 
-def plan_for(request: Request, space_name: str, history: Record, *, dry: bool = False) -> Plan:
-    base, choices = request.base_space(space_name, history), request.choices(space_name, history)
-    return make_plan(request, space_name, base, choices, history, dry=dry)
+    def notes(self) -> list[str]:
+        notes = [f"{name}: {note}" for name, dataset in self.datasets.items() for note in dataset.notes]
+        return notes + [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
 
 
-def make_plan(
-    request: Request,
-    space_name: str,
-    base: Space,
-    choices: dict[str, Any] | None = None,
-    history: Record | None = None,
-    *,
-    dry: bool = False,
-) -> Plan:
-    """Read and check everything, so that bad input shows before Ray starts."""
+def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = False) -> Plan:
+    """Read and check everything, so that bad input shows before Ray starts. A dry plan fetches no benchmark."""
     if request.datasets is None and request.table_options:
         raise InputError("--label-column and the other table options need --datasets FILE")
+    base, choices = request.base_space(space_name, record), request.choices(space_name, record)
     space = base.model_copy(update=choices)
-    history = history or Record()
     given = resolve(request.datasets or space.datasets or ["paper"], **request.table_options)
-    specs = [_split_as_recorded(spec, history) for spec in given]
+    specs = [_split_as_recorded(spec, record) for spec in given]
     models = resolve_models(request.models or space.models or ["paper"])
     check_space(space, models, space_name)
-    sources: dict[str, Any] = {"datasets": [spec.source for spec in specs], "models": [m.source for m in models]}
-    plan = Plan(space_name, base, (choices or {}) | sources)
     _check_setting_names(space, specs, space_name)
-    _load_datasets(
-        plan, [spec for spec in specs if not dry or spec.train or spec.name not in catalogue.files()], request
-    )
-    is_bare = request.is_bare_resume(space_name, history)
-    for spec in (spec for spec in specs if spec.name not in plan.left_out):
+    sources = {"datasets": [spec.source for spec in specs], "models": [model.source for model in models]}
+    plan = Plan(space_name, base, choices | sources, request.keeping(space_name, record))
+    unread = [spec for spec in specs if dry and not spec.train and spec.name in catalogue.files()]
+    plan.sizes = {spec.name: catalogue.approximate_size(spec.name) for spec in unread}
+    _load_datasets(plan, [spec for spec in specs if spec not in unread], request)
+    for dataset in (spec.name for spec in specs if spec.name not in plan.left_out):
         for model in models:
-            recorded = history.settings.get((spec.name, model.name))
-            if is_bare and not recorded and spec.name in history.datasets:
-                continue  # two commands asked for the dataset and for the model, but none for the pair
-            if not request.models and not recorded and not _is_suited(plan, spec.name, model):
-                continue
-            if is_bare and recorded and (setting := _as_recorded(plan, recorded.entry, model, request)):
-                plan.settings.append(setting)
-            elif reason := _why_not(plan, spec.name, model):
-                plan.left_out[f"{spec.name} / {model.name}"] = reason
-            else:
-                plan.settings.append(_setting(plan, spec.name, model, recorded.entry if recorded else None))
+            if entry := _entry(plan, dataset, model, request, record):
+                _check_folds(plan, entry)
+                plan.settings.append(PlannedSetting(entry, model, plan.sizes[dataset]))
     if not plan.settings:
         raise InputError("nothing to run: " + "; ".join(f"{name}: {why}" for name, why in plan.left_out.items()))
     return plan
 
 
-def _split_as_recorded(spec: DatasetSpec, history: Record) -> DatasetSpec:
-    source = history.datasets[spec.name].source if spec.name in history.datasets else None
-    is_old = isinstance(source, dict) and source.get("as_format_1")
-    return spec.model_copy(update={"as_format_1": True}) if is_old else spec
-
-
-def _as_recorded(plan: Plan, entry: SettingEntry, model: ModelSpec, request: Request) -> Setting | None:
-    """With the space and the budget that it was last asked for, unless this command changes them."""
-    if request.overrides.keys() - {"seeds"} or entry.model_code != model.code_digest:
+def _entry(plan: Plan, dataset: str, model: ModelSpec, request: Request, record: Record) -> SettingEntry | None:
+    """None if this dataset and this model make no setting of the search."""
+    recorded = record.settings.get((dataset, model.name))
+    if request.is_bare_resume(plan.space_name, record):
+        if not recorded and dataset in record.datasets:
+            return None  # one command asked for the dataset and another for the model, but none for the pair
+        if recorded and request.overrides.keys() <= {"seeds"} and model.has_code(recorded.entry.model_code):
+            n_seeds = recorded.entry.n_seeds if request.seeds is None else request.seeds
+            return recorded.entry.model_copy(update={"n_trials": recorded.entry.n_asked, "n_seeds": n_seeds})
+    if not request.models and not recorded and not _is_suited(plan, dataset, model):
         return None
-    n_seeds = entry.n_seeds if request.seeds is None else request.seeds
-    asked = entry.model_copy(update={"n_trials": entry.n_asked, "n_seeds": n_seeds})
-    return Setting(asked, model, _size(plan, entry.dataset))
+    if reason := _why_not(plan, dataset, model):
+        plan.left_out[f"{dataset} / {model.name}"] = reason
+        return None
+    schema = plan.datasets[dataset].schema if dataset in plan.datasets else None
+    return define_setting(plan.space, plan.space_name, dataset, model, plan.sizes[dataset], schema, recorded)
 
 
-def _size(plan: Plan, dataset: str) -> Size:
-    known = plan.dataset_entries.get(dataset)
-    return Size.of(plan.datasets[dataset], known.features) if known else catalogue.approximate_size(dataset)
+def _split_as_recorded(spec: DatasetSpec, record: Record) -> DatasetSpec:
+    source = record.datasets[spec.name].source if spec.name in record.datasets else None
+    if not isinstance(source, dict):
+        return spec
+    return spec.model_copy(update={key: True for key in OLD_SPLITS if source.get(key)})
 
 
 def _check_setting_names(space: Space, specs: list[DatasetSpec], place: str) -> None:
@@ -128,23 +122,22 @@ def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request) -> No
     missing = []
     for spec in specs:
         try:
-            dataset = plan.datasets[spec.name] = load(spec, request.data_dir)
+            dataset = load_with_features(spec, request.data_dir)
         except MissingDataError as error:
             missing.append(error)
             plan.left_out[spec.name] = "its files are missing and could not be downloaded"
-        else:
-            entry = DatasetEntry(
-                source=spec.source, fingerprint=dataset.fingerprint, **sizes(dataset, n_features(dataset))
-            )
-            plan.dataset_entries[spec.name] = entry
+            continue
+        plan.datasets[spec.name], plan.sizes[spec.name] = dataset, measure(dataset)
+        counts = sizes(dataset, plan.sizes[spec.name].features)
+        plan.dataset_entries[spec.name] = DatasetEntry(source=spec.source, fingerprint=dataset.fingerprint, **counts)
     if missing and not (request.skip_missing and plan.datasets):
         raise MissingDataError.of_all(missing)
 
 
 def _is_suited(plan: Plan, dataset: str, model: ModelSpec) -> bool:
-    if not (suits := plan.space.suits.get(model.name)):
+    if not (suits := plan.space.suits.get(model.name) or plan.space.suits.get(model.parent or "")):
         return True
-    size, columns = _size(plan, dataset), plan.datasets[dataset].schema.columns if dataset in plan.datasets else ()
+    size, columns = plan.sizes[dataset], plan.datasets[dataset].schema.columns if dataset in plan.datasets else ()
     return suits(
         size.train, size.labels, is_sparse=any(column.kind.startswith(("text", "sparse")) for column in columns)
     )
@@ -153,49 +146,20 @@ def _is_suited(plan: Plan, dataset: str, model: ModelSpec) -> bool:
 def _why_not(plan: Plan, dataset: str, model: ModelSpec) -> str | None:
     if model.learner().needs_taxonomy and dataset in plan.datasets and not plan.dataset_entries[dataset].edges:
         return "the model needs a taxonomy, and the dataset has none"
-    if model.learner().trains and not plan.space.covers(dataset, model.name):
+    if model.learner().trains and not plan.space.covers(dataset, model.name, model.parent):
         return f"{plan.space_name} has no configuration for it"
     return None
 
 
-def _setting(plan: Plan, dataset: str, model: ModelSpec, recorded: SettingEntry | None) -> Setting:
-    space, place, size = plan.space, plan.space_name, _size(plan, dataset)
-    if recorded and recorded.protocol.method == "tpe" and "method" not in space.model_fields_set:
-        space = space.model_copy(update={"method": "tpe"})  # the default of format 1
-    schema = plan.datasets[dataset].schema if dataset in plan.datasets else None
-    parameters = setting_parameters(space, dataset, model, size.train * size.labels, place, schema)
-    if space.folds > (n_rows := size.train + size.valid):
-        raise InputError(f"{dataset}: its {n_rows} training and validation rows cannot make {space.folds} folds")
-    varying = [name for name, domain in parameters.items() if not domain.is_fixed]
-    if space.method == "fixed":
-        if varying:
-            raise InputError(f"{place}: the method is `fixed`, but {varying[0]} has several values")
-        if "epochs" in parameters and "max_epochs" in space.model_fields_set:
-            parameters["epochs"] = Domain(value=min(int(parameters["epochs"].choices[0]), space.max_epochs))
-        n_trials = 0
-    elif "epochs" in parameters:
-        raise InputError(f"{place}: a search finds `epochs` itself; set `max_epochs`, or use `method: fixed`")
-    elif space.method == "grid":
-        if not all(domain.choices for domain in parameters.values()):
-            raise InputError(f"{place}: a grid needs `values`, not `min` and `max`, for every parameter")
-        n_trials = n_points(parameters)
-        n_trials = min(n_trials, space.trials) if "trials" in space.model_fields_set else n_trials
-    else:
-        n_trials = space.trials if varying else 1
-        if space.max_work and "trials" not in plan.choices:
-            n_least = max(n_starts(parameters), MIN_AUTO_TRIALS if space.method == "auto" else 1)
-            n_trials = min(n_trials, max(n_least, int(space.max_work / size.train / size.labels)))
-        if space.method == "auto":
-            n_trials = min(n_trials, n_points(parameters) or n_trials)
-    entry = SettingEntry(
-        dataset=dataset,
-        model=model.name,
-        model_source=model.source,
-        model_code=model.code_digest,
-        protocol=space.protocol,
-        parameters=parameters,
-        n_asked=n_trials,
-        n_trials=n_trials,
-        n_seeds=space.seeds,
-    )
-    return Setting(entry, model, size)
+def _check_folds(plan: Plan, entry: SettingEntry) -> None:
+    if entry.protocol.folds == 1:
+        return
+    size, dataset = plan.sizes[entry.dataset], plan.datasets.get(entry.dataset)
+    n_rows = size.train + size.valid
+    n_groups = len((dataset.train + dataset.valid).members()) if dataset else n_rows
+    if entry.protocol.folds > n_groups:
+        groups = f", which lie in {counted(n_groups, 'group')}," if n_groups < n_rows else ""
+        raise InputError(
+            f"{entry.dataset}: its {n_rows} training and validation rows{groups} cannot make {entry.protocol.folds} "
+            "folds; lower --folds"
+        )

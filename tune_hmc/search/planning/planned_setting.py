@@ -1,61 +1,89 @@
-"""A dataset and a model, with what their jobs are likely to cost."""
+"""A setting before it runs, with what its jobs are likely to cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from statistics import fmean
 
 from tune_hmc.data.dataset import Size
-from tune_hmc.learners.neural import cost
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.runs.entries import SettingEntry
-from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.runs.record import SettingRecord
+from tune_hmc.search.methods.thrift import chance_of_a_trial
+from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Configuration
 from tune_hmc.spaces.portfolio import starts
 
 TYPICAL_EPOCHS = 40  # at which the authors' runs stopped, give or take
-SIZING = ("hidden_dim", "layers", "batch_size")
+UNPRUNED_SHARE = 0.6  # of those epochs, which the average trial runs where there are rungs
 
 
 @dataclass(frozen=True)
-class Setting:
+class PlannedSetting:
     entry: SettingEntry
     model: ModelSpec
     size: Size
+    _seconds: dict[bool, tuple[float, float]] = field(default_factory=dict, repr=False, compare=False)
 
-    def seconds(self, speed: cost.Speed = cost.CPU_CORE) -> tuple[float, float]:
+    def epoch_seconds(self, configuration: Configuration, *, on_gpu: bool) -> float:
+        return self.model.learner().epoch_seconds(self._hyperparameters(configuration), self.size, on_gpu=on_gpu)
+
+    def seconds(self, *, on_gpu: bool) -> tuple[float, float]:
         """Of a typical search trial, and of a final run."""
-        model, protocol = self.model.learner(), self.entry.protocol
-        if not model.trains:
-            return speed.step, speed.step
-        if not model.has_epochs:  # on a core, wherever it runs
-            once = cost.CPU_CORE.operation * model.operations(self._shapes[0], self.size)
-            return protocol.folds * once, once * 1.5
-        epoch = fmean(cost.epoch_seconds(model, hyper, self.size, speed) for hyper in self._shapes)
-        epochs = self._shapes[0].epochs if protocol.method == "fixed" else min(protocol.max_epochs, TYPICAL_EPOCHS)
-        return protocol.folds * epoch * epochs * (0.6 if protocol.rungs else 1), epoch * epochs * 1.2
+        if on_gpu not in self._seconds:
+            self._seconds[on_gpu] = self._estimate(on_gpu)
+        return self._seconds[on_gpu]
 
-    def total_seconds(self, speed: cost.Speed = cost.CPU_CORE) -> float:
-        trial, final = self.seconds(speed)
-        return self.entry.n_trials * trial + self.entry.n_seeds * final
+    def work_left(self, recorded: SettingRecord | None = None) -> tuple[int, int]:
+        """Its trials and final runs, less those that are recorded. Further trials may find a new winner."""
+        if recorded is None:
+            return self.entry.n_trials, self.entry.n_seeds
+        n_settled = sum(trial.state != "cut short" for trial in recorded.trials.values())
+        if n_trials := max(0, self.entry.n_asked - n_settled):
+            return n_trials, self.entry.n_seeds
+        if recorded.best_number is None:
+            return 0, 0
+        return 0, max(0, self.entry.n_seeds - len(recorded.finals.get(recorded.best_number, {})))
 
-    @cached_property
-    def peak_bytes(self) -> float:
-        """Of the largest configuration in its space."""
-        sizing = (name for name in SIZING if name in self.entry.parameters)
-        largest = {name: max(self.entry.parameters[name].extremes) for name in sizing}
-        learner = self.model.learner()
-        return cost.peak_bytes(learner, learner.Hyper.model_validate(largest), self.size, self.entry.protocol.folds)
+    def total_seconds(self, recorded: SettingRecord | None = None, *, on_gpu: bool) -> float:
+        (n_trials, n_finals), (trial, final) = self.work_left(recorded), self.seconds(on_gpu=on_gpu)
+        return n_trials * trial + n_finals * final
 
     @cached_property
-    def _shapes(self) -> list[Hyperparameters]:
-        """Configurations of the sizes that its trials will have: its starts, or with further trials every choice."""
-        parameters, n_trials = self.entry.parameters, self.entry.n_trials
-        configurations = starts(parameters, self.entry.model, self.entry.protocol.method)[: max(1, n_trials)]
-        if n_trials > len(configurations):
-            choices = {
-                name: parameters[name].choices for name in SIZING if name in parameters and parameters[name].choices
-            }
-            configurations = [
-                configurations[0] | dict(zip(choices, sizes, strict=True)) for sizes in product(*choices.values())
-            ]
-        return [self.model.learner().Hyper.model_validate(configuration) for configuration in configurations]
+    def gpu_bytes(self) -> float | None:
+        """Of the largest configuration in its space. None if its learner has no use for a GPU."""
+        learner, parameters = self.model.learner(), self.entry.parameters
+        if not learner.uses_gpu:
+            return None
+        largest = {name: max(parameters[name].extremes) for name in learner.cost_depends_on if name in parameters}
+        return learner.gpu_bytes(self._hyperparameters(largest), self.size, self.entry.protocol.folds)
+
+    def _estimate(self, on_gpu: bool) -> tuple[float, float]:
+        learner, protocol, epoch = self.model.learner(), self.entry.protocol, self._typical_epoch(on_gpu)
+        if not (learner.trains and learner.has_epochs):
+            return protocol.folds * epoch, 1.5 * epoch
+        if protocol.method == "fixed":
+            epochs = self._hyperparameters(self._starts[0]).epochs
+        else:
+            epochs = min(protocol.max_epochs, TYPICAL_EPOCHS)
+        return protocol.folds * epoch * epochs * (UNPRUNED_SHARE if protocol.rungs else 1), 1.2 * epoch * epochs
+
+    def _typical_epoch(self, on_gpu: bool) -> float:
+        """The mean over its starts; with further trials, over every size that its space offers."""
+        of_starts = [self.epoch_seconds(start, on_gpu=on_gpu) for start in self._starts]
+        if self.entry.n_trials <= len(of_starts):
+            return fmean(of_starts)
+        parameters, names = self.entry.parameters, self.model.learner().cost_depends_on
+        choices = {name: parameters[name].choices for name in names if name in parameters and parameters[name].choices}
+        sizes = (dict(zip(choices, values, strict=True)) for values in product(*choices.values()))
+        costs = [self.epoch_seconds(self._starts[0] | size, on_gpu=on_gpu) for size in sizes]
+        if self.entry.protocol.weigh_cost:
+            return fmean(costs, [chance_of_a_trial(cost, earned=fmean(of_starts)) for cost in costs])
+        return fmean(costs)
+
+    @cached_property
+    def _starts(self) -> list[Configuration]:
+        entry = self.entry
+        return starts(entry.parameters, entry.tuned_as, entry.protocol.method)[: max(1, entry.n_trials)]
+
+    def _hyperparameters(self, configuration: Configuration) -> CommonHyperparameters:
+        return self.model.learner().Hyper.model_validate(configuration)

@@ -1,62 +1,82 @@
 """Entering a plan into a run's record, which may already hold some of it."""
 
+import uuid
 from itertools import product
+from pathlib import Path
 
 from tune_hmc.errors import InputError
+from tune_hmc.runs.entries import ENSEMBLE
 from tune_hmc.runs.record import Record, changed_parts
-from tune_hmc.runs.record_file import RecordWriter
+from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.checks import machine
 from tune_hmc.search.planning.plan import Plan
 
+REMEDY = "Results of the two cannot be mixed: undo the change, or start a new run with --out."
 
-def enter(plan: Plan, record: RecordWriter, history: Record, *, retry_failed: bool) -> None:
-    """A setting without any success may be redefined, so that a broken model can be mended in place."""
-    _check_compatible(plan, history, record)
+
+def enter(plan: Plan, writer: RecordWriter, *, retry_failed: bool) -> None:
+    """Data and settings on which nothing has succeeded may be redefined, so that a mistake can be mended in place."""
+    record = writer.record
+    changed_datasets = _changed_datasets(plan, record, writer.folder)
+    changed_settings = _changed_settings(plan, record, writer.folder)
+    _check_scoring(plan, record, writer.folder)
     entries = {(setting.entry.dataset, setting.entry.model): setting.entry for setting in plan.settings}
-    redefined = [
-        key
-        for key, entry in entries.items()
-        if key in history.settings and entry.differences(history.settings[key].entry)
-    ]
-    for key in entries.keys() & history.settings.keys():  # a trial that was cut short is run again
-        n_cut_short = sum(trial.state == "cut short" for trial in history.settings[key].trials.values())
+    for key in entries.keys() & record.settings.keys():  # a trial that was cut short is run again
+        n_cut_short = sum(trial.state == "cut short" for trial in record.settings[key].trials.values())
         entries[key].n_trials = entries[key].n_asked + n_cut_short
-    record.forget_failures(entries if retry_failed else redefined)
+    retried = [*entries, *((dataset, ENSEMBLE) for dataset in plan.datasets)] if retry_failed else []
+    writer.forget_failures(
+        [*retried, *changed_settings, *(key for key in record.settings if key[0] in changed_datasets)]
+    )
 
-    choices, recorded = dict(plan.choices), history.meta.get("choices", {})
+    choices, recorded = dict(plan.choices), record.meta.get("choices", {})
     for kind in "datasets", "models":
         choices[kind] = list({_name(source): source for source in recorded.get(kind, []) + choices[kind]}.values())
     included = {*plan.datasets, *(f"{dataset} / {model}" for dataset, model in entries)}
-    left_out = {name: why for name, why in history.meta.get("left_out", {}).items() if name not in included}
+    left_out = {name: why for name, why in record.meta.get("left_out", {}).items() if name not in included}
     versions = machine.versions()
-    record.declare(
+    writer.declare(
         plan.dataset_entries.values(),
         entries.values(),
+        id=record.meta.get("id", uuid.uuid4().hex),
         space=plan.base_space.model_dump(mode="json", exclude_unset=True),
         choices=choices,
+        keeping=plan.keeping.model_dump(),
         space_name=plan.space_name,
-        left_out=left_out | {name: why for name, why in plan.left_out.items() if name not in history.datasets},
-        versions=[*(other for other in history.meta.get("versions", []) if other != versions), versions],
+        left_out=left_out | {name: why for name, why in plan.left_out.items() if name not in record.datasets},
+        versions=[*(other for other in record.meta.get("versions", []) if other != versions), versions],
     )
+    writer.reload()
 
 
-def _check_compatible(plan: Plan, history: Record, record: RecordWriter) -> None:
-    remedy = "Results of the two cannot be mixed: undo the change, or start a new run with --out."
+def _changed_datasets(plan: Plan, record: Record, folder: Path) -> list[str]:
+    changed = []
     for name, entry in plan.dataset_entries.items():
-        if name in history.datasets and (parts := changed_parts(history.datasets[name], entry)):
-            raise InputError(f"{record.folder}: {name} has changed since this run began ({parts}). {remedy}")
+        if name in record.datasets and (parts := changed_parts(record.datasets[name], entry)):
+            if any(setting.has_success for setting in record.settings_of(name)):
+                raise InputError(f"{folder}: {name} has changed since this run began ({parts}). {REMEDY}")
+            changed.append(name)
+    return changed
+
+
+def _changed_settings(plan: Plan, record: Record, folder: Path) -> list[tuple[str, str]]:
+    changed = []
+    for entry in (setting.entry for setting in plan.settings):
+        recorded = record.settings.get((entry.dataset, entry.model))
+        if recorded and (changes := entry.differences(recorded.entry)):
+            if recorded.has_success:
+                raise InputError(f"{folder}: the space of {recorded.name} has changed: {'; '.join(changes)}. {REMEDY}")
+            changed.append((entry.dataset, entry.model))
+    return changed
+
+
+def _check_scoring(plan: Plan, record: Record, folder: Path) -> None:
+    """The validation scores of one dataset's models must be comparable."""
     planned = {(setting.entry.dataset, setting.entry.model): setting.entry for setting in plan.settings}
-    kept = [setting.entry for key, setting in history.settings.items() if key not in planned and setting.best]
-    for new, old in product(planned.values(), kept):
+    others = [setting.entry for key, setting in record.settings.items() if key not in planned and setting.best]
+    for new, old in product(planned.values(), others):
         if new.dataset == old.dataset and (was := old.protocol.scoring) != new.protocol.scoring:
-            raise InputError(f"{record.folder}: the models of {new.dataset} are compared by {was}. {remedy}")
-    for setting in plan.settings:
-        recorded = history.settings.get((setting.entry.dataset, setting.entry.model))
-        has_success = recorded and any(not job.error for job in recorded.jobs)
-        if recorded and has_success and (changes := setting.entry.differences(recorded.entry)):
-            raise InputError(
-                f"{record.folder}: the space of {recorded.name} has changed: {'; '.join(changes)}. {remedy}"
-            )
+            raise InputError(f"{folder}: the models of {new.dataset} are compared by {was}. {REMEDY}")
 
 
 def _name(source: str | dict[str, str]) -> str:

@@ -2,19 +2,20 @@
 
 import logging
 import os
-import secrets
 import signal
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from typing import Any
 
 import joblib
 import psutil
 
 from tune_hmc.errors import InputError
+from tune_hmc.search.ray import slurm
+from tune_hmc.search.ray.guard import guard_ray, set_environment
 
 _QUIET_TUNE = {
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -27,33 +28,15 @@ _QUIET_TUNE = {
 }
 
 
-def keep_ray_on_loopback() -> ExitStack:
-    """Make a Ray that this process starts listen on loopback only, and connect to nothing else.
-
-    Ray's API server asks cloud metadata addresses who the provider is, even with the dashboard and usage
-    statistics off. No public switch leaves that server out, so its start is made a no-op. Closing the result
-    undoes all this.
-    """
-    before = dict(os.environ)
-    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_AUTH_MODE="token")
-    if "RAY_AUTH_TOKEN_PATH" not in os.environ and not Path("~/.ray/auth_token").expanduser().exists():
-        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # else Ray writes one into the home folder
-    from ray._common.utils import env_bool
-    from ray._private import node, ray_constants
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
-
-    def undo(start_api_server: object) -> None:
-        _set_environment(before)
-        node.Node.start_api_server = start_api_server  # type: ignore[method-assign, assignment]
-        by_default = not ray_constants.IS_WINDOWS_OR_OSX
-        ray_constants.ENABLE_RAY_CLUSTER = env_bool(ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR, by_default)
-        AuthenticationTokenLoader.instance().reset_cache()
-
-    undoing = ExitStack()
-    undoing.callback(undo, node.Node.start_api_server)
-    ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before
-    node.Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
-    return undoing
+def check_address(address: str | None) -> None:
+    """What can be told before Ray is imported."""
+    if address == slurm.ADDRESS:
+        slurm.n_nodes()
+    elif address and "://" in address:
+        raise InputError(
+            f"{_naming(address)}: the search must run on one of the cluster's nodes, as under `ray job submit`, with "
+            "--address auto or HOST:PORT. To search on this machine, give --address local"
+        )
 
 
 @contextmanager
@@ -63,25 +46,23 @@ def connected(address: str | None) -> Iterator[None]:
     Afterwards the program's environment, loggers and Ray are as they were.
     """
     with ExitStack() as stack:
-        stack.callback(_set_environment, dict(os.environ))
+        stack.callback(set_environment, dict(os.environ))
         os.environ.update(_QUIET_TUNE)
         is_ours = "ray" not in sys.modules or not sys.modules["ray"].is_initialized()
-        if is_ours and address in (None, "local"):
-            stack.enter_context(keep_ray_on_loopback())
+        if is_ours and address in (None, slurm.ADDRESS):
+            stack.enter_context(guard_ray(on_network=address == slurm.ADDRESS))
         import ray.tune  # noqa: F401  # importing it sets its loggers' levels
 
         for logger in map(logging.getLogger, ("ray", "ray.tune", "ray.train")):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL)
-        if is_ours:
+        if is_ours and address == slurm.ADDRESS:
+            os.environ["RAY_TMPDIR"] = stack.enter_context(slurm.private_temp_root())
+            stack.enter_context(_session(address))
+            stack.enter_context(slurm.workers())
+        elif is_ours:
             stack.enter_context(_session(address))
         yield
-
-
-def _set_environment(variables: dict[str, str]) -> None:
-    for name in os.environ.keys() - variables.keys():
-        del os.environ[name]
-    os.environ.update(variables)
 
 
 @contextmanager
@@ -122,18 +103,19 @@ def _shut_down(ray_processes: set[psutil.Process]) -> None:
 def _init(address: str | None) -> None:
     import ray
 
+    quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        if address in (None, "local"):
-            ray.init(
-                "local",
-                num_cpus=joblib.cpu_count(),  # Ray's own count overlooks the process's affinity
-                include_dashboard=False,
-                _node_ip_address="127.0.0.1",
-                log_to_driver=False,
-                logging_level=logging.CRITICAL,
-            )
-            return
-        try:
-            ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
-        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-            raise InputError(f"--address {address}: cannot join a Ray cluster there: {error}") from error
+        if address is None:
+            n_cpus = joblib.cpu_count()  # Ray's own count overlooks the process's affinity
+            ray.init("local", num_cpus=n_cpus, include_dashboard=False, _node_ip_address="127.0.0.1", **quiet)
+        elif address == slurm.ADDRESS:  # a head that runs no jobs: Slurm starts the workers, on this node too
+            ray.init("local", num_cpus=0, num_gpus=0, include_dashboard=False, **quiet)
+        else:
+            try:
+                ray.init(address, **quiet)
+            except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+                raise InputError(f"{_naming(address)}: cannot join a Ray cluster there: {error}") from error
+
+
+def _naming(address: str) -> str:
+    return f"RAY_ADDRESS={address}" if address == os.environ.get("RAY_ADDRESS") else f"--address {address}"

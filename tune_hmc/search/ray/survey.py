@@ -7,9 +7,9 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from tune_hmc.errors import first_line
+from tune_hmc.search.capacity import Node
 from tune_hmc.search.checks import machine
 from tune_hmc.search.checks.findings import NodeReport, Problem
-from tune_hmc.search.planning.capacity import Node
 
 
 class Survey:
@@ -73,6 +73,20 @@ class Survey:
 def summon_worker() -> object:
     """A cluster that scales from zero starts a worker for this task, and so has one to check."""
     return ray.remote(num_cpus=1)(lambda: None).remote()
+
+
+def probe_node(node: str | None) -> Any:
+    """A task that does nothing, on this node; on any, if a job has not yet told which is its own."""
+    selector = {"ray.io/node-id": node} if node else {}
+    return ray.remote(num_cpus=0, label_selector=selector)(lambda: None).remote()
+
+
+def has_succeeded(task: Any) -> bool:
+    try:
+        ray.get(task, timeout=0)
+    except RayError:  # of which a timeout is one
+        return False
+    return True
 
 
 def _name(node: dict[str, Any], *, is_alone: bool) -> str:

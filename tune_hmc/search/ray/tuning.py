@@ -20,7 +20,7 @@ from tune_hmc.errors import RunError
 from tune_hmc.formatting import duration
 from tune_hmc.search.checks.roster import Roster
 from tune_hmc.search.ray.runner import JobRunner, Parcel
-from tune_hmc.search.ray.survey import Survey
+from tune_hmc.search.ray.survey import Survey, has_succeeded, probe_node
 from tune_hmc.search.scheduling.campaign import Campaign
 from tune_hmc.training.jobs import Job, Outcome, TrialJob
 
@@ -41,6 +41,13 @@ class _Underway:
     beats: int | None = None
     silent_seconds: float = 0.0
     verdict: Outcome | None = None
+    probe: Any = None
+    """A task that its node is asked to run once the job has been silent for too long."""
+
+    def node_answers(self) -> bool:
+        """Ray takes over a minute to notice that a node has vanished. Its jobs are then lost, not stalled."""
+        self.probe = self.probe or probe_node(self.node)
+        return has_succeeded(self.probe)
 
     def retire_worker(self, verdict: Outcome) -> None:
         """Tune would give a worker the next job, whatever state it is in. It replaces only a dead one."""
@@ -110,7 +117,8 @@ class _Scheduler(FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         underway, outcome = self._bridge.jobs[trial.trial_id], result["outcome"].take()
         if result["beats"] != underway.beats:
-            underway.node, underway.beats, underway.silent_seconds = result["node"], result["beats"], 0.0
+            underway.node, underway.beats = result["node"], result["beats"]
+            underway.silent_seconds, underway.probe = 0.0, None
         if outcome is None or underway.verdict:
             return self.CONTINUE
         if outcome.state == "lost":
@@ -176,7 +184,7 @@ class _Callback(tune.Callback):
             underway.silent_seconds += seconds
             if underway.node in self._bridge.roster.left_out:
                 underway.retire_worker(Outcome(underway.job.failure("its node was left out"), "lost"))
-            elif underway.silent_seconds > limit:
+            elif underway.silent_seconds > limit and underway.node_answers():
                 error = f"stalled: no progress for {duration(limit)}; if it was only slow, raise --stall-timeout"
                 spent = {"seconds": time.monotonic() - underway.started}
                 underway.retire_worker(Outcome(underway.job.failure(error).model_copy(update=spent)))

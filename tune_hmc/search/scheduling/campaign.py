@@ -1,16 +1,18 @@
-"""All the settings of a search together: whose job runs next, and when to give up. It knows nothing of Ray."""
+"""All the settings of a search together: whose job runs next, and when to give up."""
 
 from collections import Counter
 from collections.abc import Callable
 
 from tune_hmc.errors import RunError
-from tune_hmc.runs.entries import JobEntry
-from tune_hmc.runs.record import Record
-from tune_hmc.runs.record_file import RecordWriter
-from tune_hmc.search.planning.capacity import Capacity, describe
+from tune_hmc.runs.entries import EnsembleEntry, FinalEntry, JobEntry, TrialEntry
+from tune_hmc.runs.writer import RecordWriter
+from tune_hmc.search.capacity import Capacity, describe
 from tune_hmc.search.planning.plan import Plan
 from tune_hmc.search.request import Request
-from tune_hmc.search.scheduling.setting_queue import SettingSearch
+from tune_hmc.search.scheduling.ensemble_queue import EnsembleQueue
+from tune_hmc.search.scheduling.forecast import Forecast
+from tune_hmc.search.scheduling.queue import JobQueue
+from tune_hmc.search.scheduling.setting_queue import SettingQueue
 from tune_hmc.search.scheduling.time_budget import TimeBudget
 from tune_hmc.training.jobs import Job, Outcome
 
@@ -21,26 +23,31 @@ class Campaign:
     def __init__(
         self,
         plan: Plan,
-        history: Record,
-        record: RecordWriter,
+        writer: RecordWriter,
         request: Request,
         capacity: Capacity,
         say: Callable[[str], None],
         budget: TimeBudget | None = None,
     ) -> None:
-        self.capacity, self._cpus, self._say, self._budget = capacity, request.cpus_per_trial, say, budget
-        self.stall_seconds = request.stall_seconds
-        self.searches = [
-            SettingSearch(setting, history, record, request, capacity.gpu_share(setting.peak_bytes, request))
-            for setting in sorted(plan.settings, key=lambda setting: -setting.total_seconds())
+        self.capacity, self.stall_seconds = capacity, request.stall_seconds
+        self._cpus, self._say, self._budget, self._writer = request.cpus_per_trial, say, budget, writer
+        dearest_first = sorted(plan.settings, key=lambda planned: -planned.total_seconds(on_gpu=False))
+        self.settings = [
+            SettingQueue(planned, writer, plan.keeping, self._cpus, capacity.gpu_share(planned.gpu_bytes, request))
+            for planned in dearest_first
         ]
-        self._by_key = {(search.history.entry.dataset, search.history.entry.model): search for search in self.searches}
-        self._ready = {search for search in self.searches if search.has_work}
-        self._rank = {search: rank for rank, search in enumerate(self.searches)}
+        self._settings = {(queue.record.entry.dataset, queue.record.entry.model): queue for queue in self.settings}
+        self._ensembles = {}
+        for name in plan.datasets:
+            awaited = [queue for queue in self.settings if queue.record.entry.dataset == name]
+            self._ensembles[name] = EnsembleQueue(name, awaited, writer, plan.keeping.ensemble_size, self._cpus)
+        queues = [*self.settings, *self._ensembles.values()]
+        self._rank: dict[JobQueue, int] = {queue: rank for rank, queue in enumerate(queues)}
+        self._ready: set[JobQueue] = {queue for queue in queues if queue.has_work}
         self._running_shares: Counter[float] = Counter()
-        self._said: set[str] = set()
+        self._forecast = Forecast()
+        self._warned_of: set[str] = set()
         self._failures: list[JobEntry] | None = []  # None once anything has succeeded
-        self._measured, self._expected = 0.0, 0.0
 
     @property
     def n_running(self) -> int:
@@ -50,95 +57,107 @@ class Campaign:
     def is_done(self) -> bool:
         return not self._ready and not self.n_running
 
-    @property
-    def pace(self) -> float:
-        """Measured over estimated seconds."""
-        return self._measured / self._expected if self._expected else 1.0
-
     def slots(self, gpu_share: float) -> int:
         return max(1, self.capacity.slots(self._cpus, gpu_share))
 
     def requests(self) -> str:
+        """What the running jobs ask of a worker."""
         return " or ".join(describe(self._cpus, share) for share in +self._running_shares)
 
     def seconds_left(self) -> float | None:
-        if not self._expected:
+        if not self._forecast.has_measured:
             return None
-        total = 0.0
-        for search in (search for search in self.searches if not search.is_done):
-            trial, final = search.job_seconds(self.pace)
-            n_trials = max(0, search.history.entry.n_trials - len(search.history.trials))
-            total += (n_trials * trial + search.n_finals_left * final) / self.slots(search.gpu_share)
+        open_queues = (queue for queue in self.settings if not queue.is_done)
+        total = sum(self._forecast.seconds_to_finish(queue) / self.slots(queue.gpu_share) for queue in open_queues)
         return min(total, self._budget.seconds_left) if self._budget else total
 
     def next_job(self) -> Job | None:
         """None while the cluster is full, or while all the remaining work waits for running jobs."""
-        while (
-            self._ready and (load := sum(n / self.slots(share) for share, n in self._running_shares.items())) < 0.9999
-        ):
-            search = min(self._ready, key=self._priority)
-            if load + 1 / self.slots(search.gpu_share) > 1.0001:
+        while self._ready and self._load() < 0.9999:
+            queue = min(self._ready, key=self._priority)
+            slots = self.slots(queue.gpu_share)
+            if self._load() + 1 / slots > 1.0001:
                 return None
-            if self._budget and search.n_unasked:
-                self._budget.apply(search, self.searches, self.slots(search.gpu_share), self.pace)
-            job = search.next_job() if search.has_work else None
-            self._update(search)
+            if self._budget and isinstance(queue, SettingQueue) and queue.n_unasked:
+                self._budget.apply(queue, self.settings, slots, self._forecast)
+            job = queue.next_job() if queue.has_work else None
+            self._update(queue)
             if job:
                 self._running_shares[job.gpu_share] += 1
                 return job
         return None
 
-    def _priority(self, search: SettingSearch) -> tuple[float, ...]:
-        """Size classes one after another, and in each: final runs, then the dearest setting with fewest trials running.
-
-        Spreading the slots over settings lets each study learn from more finished trials. A setting that has
-        only failed so far yields to the others. Under a time budget the settings take turns, so that they end level.
-        """
-        n_failures = 0 if search.history.best else len(search.history.trials)
-        turn = search.n_started if self._budget else len(search.running)
-        return n_failures, -search.gpu_share, search.is_searching, turn, self._rank[search]
-
     def survives(self, job: Job, outcome: Outcome) -> bool:
-        return self._by_key[job.dataset, job.model.name].survives(outcome)
+        return self._settings[job.dataset, job.model.name].survives(outcome)
 
     def finish(self, job: Job, outcome: Outcome) -> JobEntry | None:
         """Gives what was recorded: nothing, if the job runs again."""
-        search = self._by_key[job.dataset, job.model.name]
+        queue = self._settings.get((job.dataset, job.model.name)) or self._ensembles[job.dataset]
         self._running_shares[job.gpu_share] -= 1
-        entry = search.finish(job, outcome)
-        self._update(search)
-        for warning in set(outcome.warnings) - self._said:
-            self._said.add(warning)
-            self._say(f"Warning: {warning}")
-        if entry is None:
-            remedy = "again" if outcome.state == "lost" else f"again with {search.gpu_share:g} of a GPU"
-            cause = f" Its error: {outcome.entry.error}" if outcome.state == "lost" else ""
-            self._say(f"{search.history.name}: a job was {outcome.state}, and runs {remedy}.{cause}")
-            return None
-        if entry.error:
-            if entry not in search.history.jobs:
-                self._say(f"{search.history.name}: its predictor could not be made again: {entry.error}")
-            self._give_up_if_hopeless(entry)
-        elif job.kind != "ensemble":
-            self._failures = None
-            self._measured += entry.seconds
-            self._expected += search.expected_seconds[job.kind == "final"]
+        entry = queue.finish(job, outcome)
+        self._update(queue)
+        self._tell(queue, entry, outcome)
+        if isinstance(queue, SettingQueue) and isinstance(entry, TrialEntry | FinalEntry):
+            if entry.error:
+                self._give_up_if_hopeless(entry)
+            else:
+                self._failures = None
+                self._forecast.learn(queue, entry)
         return entry
 
-    def _update(self, search: SettingSearch) -> None:
-        (self._ready.add if search.has_work else self._ready.discard)(search)
+    def _load(self) -> float:
+        """The share of the cluster that the running jobs take."""
+        return sum(n_jobs / self.slots(share) for share, n_jobs in self._running_shares.items())
+
+    def _priority(self, queue: JobQueue) -> tuple[float, ...]:
+        """The lowest goes first.
+
+        A setting that has only failed so far yields to the others. Jobs of one share of a GPU run together, since a
+        worker is reused only for the same share. Among those, final runs and ensembles come before trials. Trials are
+        spread over the settings, so that each study learns from more finished ones; under a time budget the settings
+        take turns, so that they end level. The dearest setting breaks a tie.
+        """
+        if not isinstance(queue, SettingQueue):
+            return 0, -queue.gpu_share, False, 0, self._rank[queue]
+        n_failures = 0 if queue.record.best else len(queue.record.trials)
+        turn = queue.n_started if self._budget else len(queue.running)
+        return n_failures, -queue.gpu_share, queue.is_searching, turn, self._rank[queue]
+
+    def _update(self, queue: JobQueue) -> None:
+        """A setting that has ended may have given its dataset's ensemble work."""
+        affected = [queue, self._ensembles[queue.record.entry.dataset]] if isinstance(queue, SettingQueue) else [queue]
+        for each in affected:
+            if each.has_work:
+                self._ready.add(each)
+            else:
+                self._ready.discard(each)
+
+    def _tell(self, queue: JobQueue, entry: JobEntry | None, outcome: Outcome) -> None:
+        for warning in set(outcome.warnings) - self._warned_of:
+            self._warned_of.add(warning)
+            self._say(f"Warning: {warning}")
+        if entry is None and outcome.state == "lost":
+            self._say(f"{queue.name}: a job was lost, and runs again. Its error: {outcome.entry.error}")
+        elif entry is None:
+            self._say(f"{queue.name}: a job was {outcome.state}, and runs again with {queue.gpu_share:g} of a GPU.")
+        elif isinstance(entry, EnsembleEntry) and entry.error:
+            self._say(f"{queue.name}: FAILED, {entry.error}")
+        elif isinstance(entry, EnsembleEntry) and entry.members:
+            models, objective = " + ".join(dict(entry.members)), self._writer.record.objective
+            self._say(f"{queue.name} ({models}): validation {objective} {entry.score:.2f}")
+        elif entry.error and isinstance(queue, SettingQueue) and entry not in queue.record.jobs:
+            self._say(f"{queue.name}: its predictor could not be made again: {entry.error}")
 
     def _give_up_if_hopeless(self, failure: JobEntry) -> None:
         """One error in everything, across models and datasets, lies with the installation or the space."""
-        if self._failures is None or failure.error != (self._failures or [failure])[0].error:
+        if self._failures is None or (self._failures and failure.error != self._failures[0].error):
             self._failures = None
             return
         self._failures.append(failure)
-        datasets, models = map(set, zip(*self._by_key, strict=True))
-        is_general = len({entry.model for entry in self._failures}) >= min(3, len(models)) and len(
-            {entry.dataset for entry in self._failures}
-        ) >= min(2, len(datasets))
-        if len(self._failures) >= HOPELESS_FAILURES and is_general and self._ready:
+        datasets, models = map(set, zip(*self._settings, strict=True))
+        hits_many_models = len({entry.model for entry in self._failures}) >= min(3, len(models))
+        hits_many_datasets = len({entry.dataset for entry in self._failures}) >= min(2, len(datasets))
+        if len(self._failures) >= HOPELESS_FAILURES and hits_many_models and hits_many_datasets and self._ready:
             raise RunError(
                 f"stopped early, since all {len(self._failures)} trials so far failed alike: {failure.error}\n"
                 "Mend the cause, then run the same command with --retry-failed."

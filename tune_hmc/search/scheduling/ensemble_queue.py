@@ -1,64 +1,77 @@
-"""Keeping each dataset's ensemble up with its settings' winners. The driver does this, once their jobs are done."""
+"""Decides when a dataset's ensemble must be built: once its settings are done, and again if their winners change."""
 
 import shutil
-from collections.abc import Callable, Mapping
-from math import prod
 
-from tune_hmc.data.dataset import Dataset
-from tune_hmc.runs.artefacts import (
-    BLENDED_SEEDS,
-    MAX_KEPT_SCORES,
-    Artefacts,
-    Key,
-    blend_folder,
-    read_files,
-    write_files,
-)
-from tune_hmc.runs.entries import ENSEMBLE, EnsembleEntry
+from tune_hmc.runs import shipping
+from tune_hmc.runs.entries import ENSEMBLE, JobEntry, Key
 from tune_hmc.runs.record import SettingRecord
-from tune_hmc.runs.record_file import RecordWriter, read_record
-from tune_hmc.training.ensemble import Candidate, blend
-from tune_hmc.training.phases import held_out_labels
+from tune_hmc.runs.writer import RecordWriter
+from tune_hmc.search.scheduling.queue import JobQueue
+from tune_hmc.search.scheduling.retention import ENSEMBLE_SEEDS
+from tune_hmc.search.scheduling.setting_queue import SettingQueue
+from tune_hmc.training.ensemble import Candidate
+from tune_hmc.training.jobs import EnsembleJob, Job, Outcome
 
 
-def update_blends(
-    record: RecordWriter, datasets: Mapping[str, Dataset], max_members: int, say: Callable[[str], None]
-) -> None:
-    history = read_record(record.folder)
-    for name, dataset in datasets.items():
-        settings = [setting for setting in history.settings.values() if setting.entry.dataset == name]
-        winners = [setting for setting in settings if setting.winner and setting.results]
-        if len(winners) < 2 or any(setting.entry.model.lower() == ENSEMBLE for setting in settings):
-            continue
-        protocol = winners[0].entry.protocol
-        if max_members > 1 and prod(held_out_labels(dataset, protocol.folds).shape) > MAX_KEPT_SCORES:
-            say(f"{name} gets no ensemble: its validation rows × labels are more than {MAX_KEPT_SCORES:,}.")
-            continue
-        candidates = {setting: found for setting in winners if (found := _candidate(record, setting))}
-        if len(candidates) < 2:
-            continue
-        offered = {s.entry.model: (s.winner_number, len(candidate.seeds)) for s, candidate in candidates.items()}
-        folder, last = blend_folder(record.folder, name), history.blends.get(name)
-        is_current = last and (last.offered, last.max_members) == (offered, max_members)
-        if last and is_current and (not last.members or read_files(folder)):
-            continue
-        entry = EnsembleEntry(dataset=name, offered=offered, max_members=max_members)
-        if made := blend(dataset, protocol, list(candidates.values()), max_members):
-            write_files(record.folder, folder, Key(0), files := made.predictor.files())
-            entry.members = [(member.model, member.seed) for member in made.predictor.manifest.members]
-            entry.score, entry.metrics = made.score, made.metrics
-            entry.curves = made.curves | {"bytes": sum(map(len, files.values()))}
-            say(f"{made.predictor.manifest.name}: validation {history.objective} {made.score:.2f}")
-        else:
-            shutil.rmtree(folder, ignore_errors=True)
-        record.add_blend(entry)
+class EnsembleQueue(JobQueue):
+    def __init__(
+        self, dataset: str, awaited: list[SettingQueue], writer: RecordWriter, max_members: int, cpus: int
+    ) -> None:
+        super().__init__(f"{dataset} / {ENSEMBLE}", gpu_share=0.0)
+        self._dataset, self._awaited, self._writer = dataset, awaited, writer
+        self._max_members, self._cpus = max_members, cpus
 
+    @property
+    def has_new_job(self) -> bool:
+        if self.running or not all(queue.is_done for queue in self._awaited):
+            return False
+        record, offered = self._writer.record, self._offered()
+        if len(offered) < 2:
+            return False
+        last = record.ensembles.get(self._dataset)
+        if last is None:
+            return self._max_members > 1
+        is_lost = bool(last.members) and last.key not in record.artefacts
+        return is_lost or (last.offered, last.max_members) != (offered, self._max_members)
 
-def _candidate(record: RecordWriter, setting: SettingRecord) -> Candidate | None:
-    """Never a user's own model, whose code an ensemble could not carry."""
-    if setting.entry.model_code:
-        return None
-    artefacts, trial = Artefacts(record.folder, setting), setting.winner_number
-    seeds = [files for seed in range(BLENDED_SEEDS) if (files := artefacts.read(Key(trial, seed)))]
-    validation = artefacts.read(Key(trial)) if seeds else None
-    return Candidate(validation, seeds) if validation else None
+    def _new_job(self) -> Job:
+        candidates = []
+        for setting, seeds in self._candidates().items():
+            validation, predictors = (
+                self._writer.read(setting.key(setting.winner_number)),
+                map(self._writer.read, seeds),
+            )
+            if validation and (readable := list(filter(None, predictors))):
+                candidates.append(Candidate(validation, readable))
+        return EnsembleJob(
+            dataset=self._dataset,
+            protocol=next(iter(self._candidates())).entry.protocol,
+            offered=self._offered(),
+            candidates=candidates,
+            max_members=self._max_members,
+            cpus=self._cpus,
+        )
+
+    def _record(self, entry: JobEntry, outcome: Outcome) -> None:
+        self._writer.add(entry, outcome.files)
+        if outcome.files:
+            self._writer.update_copy(self._dataset, ENSEMBLE)
+        elif not entry.error:
+            shutil.rmtree(shipping.copy_folder(self._writer.folder, entry.key), ignore_errors=True)
+
+    def _offered(self) -> dict[str, tuple[int, int]]:
+        return {s.entry.model: (s.winner_number, len(seeds)) for s, seeds in self._candidates().items()}
+
+    def _candidates(self) -> dict[SettingRecord, list[Key]]:
+        """The settings whose winner's validation scores are kept, each with its saved seeds."""
+        record = self._writer.record
+        settings = record.settings_of(self._dataset)
+        if any(setting.entry.model.lower() == ENSEMBLE for setting in settings):
+            return {}  # a user's model has taken the name
+        found = {}
+        for setting in settings:
+            seeds = [final.key for final in setting.results[:ENSEMBLE_SEEDS] if final.key in record.artefacts]
+            is_built_in = not setting.entry.model_code  # an ensemble could not carry a user's code
+            if seeds and is_built_in and setting.key(setting.winner_number) in record.artefacts:
+                found[setting] = seeds
+        return found

@@ -25,13 +25,14 @@ NO_WORKER = (
 
 
 class Progress:
-    def __init__(self, *, quiet: bool = False, deadline: float | None = None) -> None:
+    def __init__(self, *, quiet: bool = False) -> None:
         self._console = Console(stderr=True, quiet=quiet, highlight=False, markup=False, emoji=False)
         self._live = (
             Live(console=self._console, auto_refresh=False, transient=True) if self._console.is_terminal else None
         )
         self._started = self._refreshed = self._beaten = self._unblocked = time.monotonic()
-        self._deadline, self._n_reminders = deadline, 0
+        self.deadline: float | None = None
+        self._n_reminders = 0
         self._done: set[str] | None = None
 
     def __enter__(self) -> "Progress":
@@ -47,13 +48,13 @@ class Progress:
     def wait(self, what: str | None, n_nodes: int = 0) -> None:
         """Call it often, with what holds everything up, or None. It speaks at growing intervals."""
         now = time.monotonic()
-        if self._deadline and now > self._deadline and self._n_reminders and what and not n_nodes:
+        if self.deadline and now > self.deadline and self._n_reminders and what and not n_nodes:
             raise RunError(f"the time budget ran out while waiting for {what}. {NO_WORKER}")
         if what is None:
             self._unblocked, self._n_reminders = now, 0
         elif now - self._unblocked > LONG_WAIT_SECONDS * (self._n_reminders + 1) ** 2:
             self._n_reminders += 1
-            limit = "until the time budget ends" if self._deadline and not n_nodes else "until you stop it"
+            limit = "until the time budget ends" if self.deadline and not n_nodes else "until you stop it"
             self.say(
                 f"Waiting for {what}, for {duration(now - self._unblocked)} so far, and {limit}. "
                 + (
@@ -67,7 +68,7 @@ class Progress:
         if not now and time.monotonic() - self._refreshed < REFRESH_SECONDS:
             return
         self._refreshed = time.monotonic()
-        done = {search.history.name: search.history for search in campaign.searches if search.is_done}
+        done = {queue.record.name: queue.record for queue in campaign.settings if queue.is_done}
         for name in () if self._done is None else sorted(done.keys() - self._done):
             self.say(_conclusion(done[name]))
         self._done = set(done)
@@ -82,34 +83,34 @@ class Progress:
 
     def _headline(self, campaign: Campaign, n_done: int, n_waiting: int) -> str:
         left = campaign.seconds_left()
-        n_trials = sum(len(search.history.trials) for search in campaign.searches)
+        n_trials = sum(len(queue.record.trials) for queue in campaign.settings)
         return (
-            f"{n_done}/{len(campaign.searches)} settings done, {n_trials:,} trials finished, "
+            f"{n_done}/{len(campaign.settings)} settings done, {n_trials:,} trials finished, "
             f"{campaign.n_running - n_waiting} running, {f'{n_waiting} waiting for a worker, ' if n_waiting else ''}"
             f"{duration(time.monotonic() - self._started)} so far"
             + ("" if left is None else f", about {duration(left)} left")
         )
 
     def _panel(self, campaign: Campaign, n_done: int, n_waiting: int) -> RenderableType:
-        objective = OBJECTIVE_TITLES[campaign.searches[0].history.entry.protocol.objective]
+        objective = OBJECTIVE_TITLES[campaign.settings[0].record.entry.protocol.objective]
         table = Table("Setting", "Trials", "Running", f"Best validation {objective}", box=None, pad_edge=False)
-        for search in [search for search in campaign.searches if search.running][:MAX_ROWS]:
-            history = search.history
+        for queue in [queue for queue in campaign.settings if queue.running][:MAX_ROWS]:
+            setting = queue.record
             table.add_row(
-                Text(history.name),
-                f"{len(history.trials)}/{history.entry.n_trials}",
-                f"{len(search.running)} {next(iter(search.running.values())).kind}",
-                f"{history.best.score:.2f}" if history.best else "",
+                Text(setting.name),
+                f"{len(setting.trials)}/{setting.entry.n_trials}",
+                f"{len(queue.running)} {next(iter(queue.running.values())).kind}",
+                f"{setting.best.score:.2f}" if setting.best else "",
             )
-        bar = ProgressBar(total=len(campaign.searches), completed=n_done, width=60)
+        bar = ProgressBar(total=len(campaign.settings), completed=n_done, width=60)
         return Group(Text(), table, Text(), bar, Text(), Text(self._headline(campaign, n_done, n_waiting)))
 
 
-def _conclusion(history: SettingRecord) -> str:
-    if history.failure:
-        return f"{history.name}: FAILED, {history.failure}"
-    best, objective = history.best, OBJECTIVE_TITLES[history.entry.protocol.objective]
-    figures = [f"validation {objective} {best.score:.2f} after {len(history.trials)} trials"] if best else []
-    if history.results:
-        figures.append(f"test MAP {fmean(final.metrics['map'] for final in history.results):.2f}")
-    return f"{history.name}: {', '.join(figures) or 'nothing to do'}"
+def _conclusion(setting: SettingRecord) -> str:
+    if setting.failure:
+        return f"{setting.name}: FAILED, {setting.failure}"
+    best, objective = setting.best, OBJECTIVE_TITLES[setting.entry.protocol.objective]
+    figures = [f"validation {objective} {best.score:.2f} after {len(setting.trials)} trials"] if best else []
+    if setting.results:
+        figures.append(f"test MAP {fmean(final.metrics['map'] for final in setting.results):.2f}")
+    return f"{setting.name}: {', '.join(figures) or 'nothing to do'}"

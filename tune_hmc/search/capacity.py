@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tune_hmc.errors import InputError
 from tune_hmc.files import read_yaml
-from tune_hmc.learners.neural.cost import GIB
+from tune_hmc.learners.device import GIB
 from tune_hmc.search.request import Request
 
 # Few, because Tune reuses a worker process only for an identical request.
@@ -48,7 +48,10 @@ class Capacity:
         slots = max(sum(node.slots(cpus, gpu_share) for node in nodes) for nodes in (self.declared, self.alive))
         return min(slots, self.max_cpus // cpus) if self.max_cpus else slots
 
-    def gpu_share(self, peak_bytes: float, request: Request) -> float:
+    def gpu_share(self, peak_bytes: float | None, request: Request) -> float:
+        """`peak_bytes` is None for a learner that has no use for a GPU."""
+        if peak_bytes is None:
+            return 0.0
         if request.gpus_per_trial is not None or not self.has_gpus:
             return request.gpus_per_trial or 0.0
         # A share smaller than the cores can fill would only leave memory unused.
@@ -73,12 +76,12 @@ def describe(cpus: int, gpu_share: float) -> str:
 def declared_capacity(request: Request) -> Capacity:
     """From the flags, or else from the file that launched this cluster."""
     if request.max_workers or request.worker_cpus or request.worker_gpus is not None:
-        if not (request.address and request.max_workers):
+        if not (request.cluster_address and request.max_workers):
             raise InputError("declaring workers needs --address and --max-workers")
         gpus = int(request.gpu_memory is not None) if request.worker_gpus is None else request.worker_gpus
         worker = Node(request.worker_cpus or 4 * max(1, gpus), gpus)
         return Capacity([worker] * request.max_workers, gpu_memory=request.gpu_memory, max_cpus=request.cpus)
-    is_launched = request.address and LAUNCHER_CONFIG.expanduser().is_file()
+    is_launched = request.cluster_address and LAUNCHER_CONFIG.expanduser().is_file()
     capacity = launcher_capacity(LAUNCHER_CONFIG.expanduser()) if is_launched else Capacity()
     return replace(capacity, gpu_memory=request.gpu_memory or capacity.gpu_memory, max_cpus=request.cpus)
 

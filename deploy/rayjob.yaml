@@ -1,0 +1,42 @@
+# A search on Kubernetes, through KubeRay. Edit the lines marked EDIT, then: kubectl apply -f deploy/rayjob.yaml
+# The head's disk goes with its pod, so the run lives in its backup. See docs/cluster.md.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: tune-hmc
+spec:
+  # EDIT: the bucket. The last three flags declare the workers below, so that the search can plan before they exist.
+  entrypoint: >-
+    tune-hmc search --preset full --out run --backup s3://EDIT/tune-hmc/full
+    --max-workers 4 --worker-cpus 4 --gpu-memory 22
+  backoffLimit: 3  # each new cluster goes on from the backup
+  shutdownAfterJobFinishes: true
+  rayClusterSpec:
+    rayVersion: "2.61.0"
+    enableInTreeAutoscaling: true
+    headGroupSpec:
+      rayStartParams: {num-cpus: "0"}
+      template:
+        spec:
+          containers:
+            - name: head
+              image: &image EDIT/tune-hmc:latest  # EDIT: built from deploy/Dockerfile
+              envFrom:
+                - secretRef: {name: tune-hmc-backup}  # EDIT: with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
+              resources:
+                requests: &head {cpu: "2", memory: 16Gi}
+                limits: *head
+    workerGroupSpecs:
+      - groupName: gpu
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 4  # EDIT
+        rayStartParams: {}
+        template:
+          spec:
+            containers:
+              - name: worker
+                image: *image
+                resources:
+                  requests: &worker {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
+                  limits: *worker

@@ -1,0 +1,65 @@
+"""`--backup` against moto's S3 server, with real kills."""
+
+import json
+import re
+import shutil
+import signal
+import time
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.helpers import finish, n_trials, run, start, wait_until, write_space
+from tune_hmc import load_predictor, load_results
+from tune_hmc.runs.backup.copying import read_run
+
+pytestmark = pytest.mark.cluster
+URI = "s3://runs/a search"
+
+
+def n_backed_up():
+    return read_run(URI, missing_ok=True).status()["trials_finished"]
+
+
+def test_a_run_outlives_its_head_and_an_outage(tmp_path, moto):
+    out, space = tmp_path / "run", write_space(tmp_path, trials=5000, method="random", models=["mlp", "mbm"])
+    drive = "search", "--backup", URI, "--cpus", 1, "--space", space
+    run(*drive, "--out", out, "--trials", 2)
+    driver = start(*drive, "--out", out)
+    n_finished = wait_until(lambda: n_trials(out) > 10 and n_trials(out))
+    wait_until(lambda: n_backed_up() >= n_finished, seconds=60)
+    assert "is using this backup" in run(*drive, "--out", tmp_path / "rival", expected=2)[1]
+
+    moto.send_signal(signal.SIGSTOP)
+    try:
+        while "the backup to" not in (line := driver.stderr.readline()):
+            assert line
+        n_finished = n_trials(out)
+        wait_until(lambda: n_trials(out) > n_finished)
+    finally:
+        moto.send_signal(signal.SIGCONT)
+    wait_until(lambda: n_backed_up() > n_finished, seconds=60)
+
+    time.sleep(3)
+    for process in [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    finish(driver, -signal.SIGKILL)
+    shutil.rmtree(out)
+    copy = read_run(URI)
+    assert json.loads(run("status", URI, "--json")[0]) == copy.status()
+
+    n_wanted = max(len(setting.trials) for setting in copy.settings.values()) + 2
+    assert "Restored" in run(*drive, "--out", out, "--trials", n_wanted)[1]
+    restored = load_results(out)
+    assert all(s.trials.items() <= restored.record.settings[key].trials.items() for key, s in copy.settings.items())
+    assert len(load_predictor(out, model="ensemble").members) > 1
+    run("report", URI, cwd=tmp_path)
+    assert (tmp_path / "report/results.csv").read_text() == (out / "report/results.csv").read_text()
+    uploads = re.findall(
+        r"POST (\S+/weights.safetensors)\?uploads|PUT (\S+/weights.safetensors) ",
+        (tmp_path / "daemons.log").read_text(),
+    )
+    assert set(Counter(uploads).values()) == {1}

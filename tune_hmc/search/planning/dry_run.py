@@ -1,0 +1,28 @@
+"""`--dry-run`: the plan, and the rough cost of what is left of it."""
+
+from tune_hmc.formatting import counted, duration
+from tune_hmc.learners.device import GIB
+from tune_hmc.runs.record import Record
+from tune_hmc.search.planning.plan import Plan
+
+
+def describe_plan(plan: Plan, record: Record) -> list[str]:
+    space = plan.space
+    pairs = [(setting, record.settings.get((setting.entry.dataset, setting.entry.model))) for setting in plan.settings]
+    lines = [
+        plan.summary(),
+        f"Datasets: {', '.join(dict.fromkeys(setting.entry.dataset for setting in plan.settings))}",
+        f"Models: {', '.join(dict.fromkeys(setting.entry.model for setting in plan.settings))}",
+        f"Method: {space.method}" + ("" if space.method == "fixed" else f", at most {space.max_epochs} epochs"),
+    ]
+    if record.n_jobs:
+        n_trials, n_finals = map(sum, zip(*(setting.work_left(recorded) for setting, recorded in pairs), strict=True))
+        lines.append(f"Left to do: {counted(n_trials, 'search run')}, {counted(n_finals, 'final run')}")
+    on_cpu, on_gpu = (
+        duration(sum(setting.total_seconds(recorded, on_gpu=on_gpu) for setting, recorded in pairs))
+        for on_gpu in (False, True)
+    )
+    lines.append(f"Compute, roughly: {on_cpu} on one CPU core, or {on_gpu} on one H100 without MPS.")
+    if largest := max(setting.gpu_bytes or 0 for setting in plan.settings):
+        lines.append(f"Estimated GPU memory per trial: up to {largest / GIB:.1f} GiB.")
+    return lines + plan.notes()
