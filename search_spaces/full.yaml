@@ -11,7 +11,7 @@ weigh_cost: true  # batch 4 takes sixteen times the steps of batch 64
 
 # Every study begins with three unlike configurations: the columns of `start`.
 parameters:
-  batch_size: {values: [4, 16, 32, 64, 128], start: 64}
+  batch_size: {values: [4, 16, 32, 64, 128, 256, 512], start: 64}
   lr: {min: 5e-5, max: 2e-2, distribution: log_uniform_values, start: [4e-3, 3e-3, 3e-3]}
   weight_decay: {min: 1e-4, max: 1, distribution: log_uniform_values, start: [0.4, 0.4, 0.1]}
   hidden_dim: {values: [128, 250, 500, 1000, 1750], start: 500}

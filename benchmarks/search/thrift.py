@@ -1,8 +1,8 @@
 """What `weigh_cost` saves on `full`, and what it loses: `thrift.py RESULTS.jsonl`.
 
 It trains for real: 100 trials a study, with and without `weigh_cost`, on two settings with three search seeds. So that
-a CPU can do this, widths are limited to 128 and 250. Costs are weighed as on a GPU. Studies that the file already has
-are not run again.
+a CPU can do this, widths are limited to 128 and 250. Costs are weighed as on a GPU. Only `weigh_cost` has a reason to
+try batches of 256 and 512, so the baseline goes without them. Studies that the file already has are not run again.
 """
 
 import json
@@ -55,6 +55,8 @@ def run_study(name, model, seed, weigh_cost):
     size, names = measure(dataset), {"dataset": name, "model": model}
     parameters = setting_parameters(SPACE, name, ModelSpec(model), 0, "full")
     parameters["hidden_dim"] = Domain(values=[128, 250], start=250)
+    if not weigh_cost:
+        parameters["batch_size"] = Domain(values=[4, 16, 32, 64, 128], start=64)
     protocol = SPACE.protocol.model_copy(update={"search_seed": seed, "weigh_cost": weigh_cost})
     budget = {"n_asked": SPACE.trials, "n_trials": SPACE.trials, "n_seeds": 0}
     entry = SettingEntry(

@@ -62,7 +62,7 @@ def slurm(daemon, tmp_path_factory, monkeypatch):
         "SelectType": "select/cons_tres",
         "SlurmdParameters": "config_overrides",
         "GresTypes": "gpu",
-        "NodeName": "a,b NodeHostname=localhost,localhost Port=17101-17102 CPUs=4 RealMemory=64000 Gres=gpu:2",
+        "NodeName": "a,b NodeHostname=localhost,localhost Port=17101-17102 CPUs=4 RealMemory=128000 Gres=gpu:2",
         "PartitionName": "all Nodes=ALL Default=YES",
     }
     (home / "slurm.conf").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))

@@ -29,8 +29,8 @@ def edited(name):
 
 
 def prepared(config):
-    keep_ray_on_loopback()
-    from ray.autoscaler._private.util import prepare_config, validate_config
+    with keep_ray_on_loopback():
+        from ray.autoscaler._private.util import prepare_config, validate_config
 
     config = prepare_config(config)
     validate_config(config)
@@ -75,6 +75,7 @@ def test_aws_up_spot_workers_down(tmp_path, daemon, moto, monkeypatch):
 
     ec2, home = boto3.client("ec2", "us-west-2"), tmp_path / "home"
     (home / "bin").mkdir(parents=True)
+    (home / "tune_hmc").symlink_to(ROOT)
     (home / "bin/ssh").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/ssh.log\n')
     (home / "bin/rsync").write_text(
         f"#!/bin/sh\nfor f; do case $f in */ray-bootstrap-*) cp $f {home}/ray_bootstrap_config.yaml;; esac; done\n"

@@ -104,11 +104,9 @@ class Study:
                 if not any(part.items() <= tried.items() for tried in self._tried.values()):
                     yield next(samples) | part  # TPE chooses what it says nothing of, such as a model's own
         if self._setting.protocol.weigh_cost:
-            proven, luck = (
-                thrift.cheapest_good(self._finished, self._cost) or self._starts[0],
-                random.Random(seed).random(),
-            )
-            samples = (thrift.economised(sample, proven, self._cost, luck) for sample in samples)
+            earned = thrift.earned_cost(self._finished, self._cost) or self._cost(self._starts[0])
+            allowed = thrift.allowance(earned, random.Random(seed))
+            samples = (thrift.economised(sample, parameters, self._cost, allowed) for sample in samples)
         yield from islice(samples, REDRAWS)
         yield from (grid_point(parameters, number) for number in range(n_points(parameters)))
         yield from self._samples(proposal, RandomSampler(seed))

@@ -1,19 +1,25 @@
-"""Giving costly configurations fewer trials, until they have proved to be better."""
+"""Giving costly configurations fewer trials, until they have proved to be better.
 
-from collections.abc import Callable, Iterable
+A study has *earned* the cost of its cheapest trial that is as good as its best. Most trials may cost that much, a few
+may cost more, and a third must cost less, so that the study finds out whether less would do.
+"""
+
+import random
+from collections.abc import Callable, Iterable, Iterator
 
 from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.spaces.hyperparameters import Configuration
+from tune_hmc.spaces.space import Parameters
 
 Cost = Callable[[Configuration], float]
 NOISE = 0.25  # validation scores that are this close count as equally good
+CHEAPER_TRIALS, CHEAPER_COST = 1 / 3, 0.75  # this share of the trials may cost this share of what is earned
 
 
-def cheapest_good(trials: Iterable[TrialEntry], cost: Cost) -> Configuration | None:
-    """Of the trials that are as good as the best, the cheapest. Nothing dearer than it has paid off so far."""
+def earned_cost(trials: Iterable[TrialEntry], cost: Cost) -> float | None:
     scored = [(trial.score, trial.configuration) for trial in trials if trial.score is not None]
     best = max((score for score, _ in scored), default=0.0)
-    return min((configuration for score, configuration in scored if score >= best - NOISE), key=cost, default=None)
+    return min((cost(configuration) for score, configuration in scored if score >= best - NOISE), default=None)
 
 
 def chance_of_a_trial(cost: float, earned: float) -> float:
@@ -21,14 +27,29 @@ def chance_of_a_trial(cost: float, earned: float) -> float:
     return min(1.0, (earned / cost) ** 2)
 
 
-def economised(candidate: Configuration, proven: Configuration, cost: Cost, luck: float) -> Configuration:
-    """The candidate, with as many of the proven configuration's values as its `luck`, between 0 and 1, demands.
+def allowance(earned: float, luck: random.Random) -> float:
+    """What one trial may cost. Above what is earned, it is drawn so that `chance_of_a_trial` holds."""
+    return earned * (CHEAPER_COST if luck.random() < CHEAPER_TRIALS else (1 - luck.random()) ** -0.5)
 
-    The value that saves most is replaced first. Those that do not change the cost are never replaced.
-    """
-    while chance_of_a_trial(cost(candidate), earned=cost(proven)) < luck:
-        cheaper = min((candidate | {name: value} for name, value in proven.items()), key=cost)
-        if cost(cheaper) >= cost(candidate):
+
+def economised(candidate: Configuration, parameters: Parameters, cost: Cost, allowed: float) -> Configuration:
+    """Take the step that saves most, again and again, until the cost is allowed or no step saves anything."""
+    while cost(candidate) > allowed:
+        cheapest = min(_neighbours(candidate, parameters), key=cost, default=candidate)
+        if cost(cheapest) >= cost(candidate):
             break
-        candidate = cheaper
+        candidate = cheapest
     return candidate
+
+
+def _neighbours(configuration: Configuration, parameters: Parameters) -> Iterator[Configuration]:
+    """With one number halved or doubled, or moved to the next that its domain lists."""
+    for name, value in configuration.items():
+        if isinstance(value, str | bool):
+            continue
+        listed = sorted(choice for choice in parameters[name].choices if not isinstance(choice, str))
+        if listed:
+            place = listed.index(value)
+            yield from (configuration | {name: other} for other in listed[max(0, place - 1) : place + 2])
+        else:
+            yield from (configuration | {name: parameters[name].nearest(value * factor)} for factor in (0.5, 2))

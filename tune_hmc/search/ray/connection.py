@@ -2,12 +2,14 @@
 
 import logging
 import os
+import secrets
 import signal
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from ipaddress import ip_address
 from typing import Any
 
 import joblib
@@ -49,8 +51,12 @@ def connected(address: str | None) -> Iterator[None]:
         stack.callback(set_environment, dict(os.environ))
         os.environ.update(_QUIET_TUNE)
         is_ours = "ray" not in sys.modules or not sys.modules["ray"].is_initialized()
+        own_ip = "127.0.0.1"
+        if is_ours and address == slurm.ADDRESS:
+            own_ip = slurm.own_address()
+            os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)  # for this search alone; srun passes it on
         if is_ours and address in (None, slurm.ADDRESS):
-            stack.enter_context(guard_ray(on_network=address == slurm.ADDRESS))
+            stack.enter_context(guard_ray(on_network=not ip_address(own_ip).is_loopback))
         import ray.tune  # noqa: F401  # importing it sets its loggers' levels
 
         for logger in map(logging.getLogger, ("ray", "ray.tune", "ray.train")):
@@ -58,15 +64,15 @@ def connected(address: str | None) -> Iterator[None]:
             logger.setLevel(logging.CRITICAL)
         if is_ours and address == slurm.ADDRESS:
             os.environ["RAY_TMPDIR"] = stack.enter_context(slurm.private_temp_root())
-            stack.enter_context(_session(address))
+            stack.enter_context(_session(address, own_ip))
             stack.enter_context(slurm.workers())
         elif is_ours:
-            stack.enter_context(_session(address))
+            stack.enter_context(_session(address, own_ip))
         yield
 
 
 @contextmanager
-def _session(address: str | None) -> Iterator[None]:
+def _session(address: str | None, own_ip: str) -> Iterator[None]:
     import ray
 
     others, ray_processes = set(psutil.Process().children()), set()
@@ -75,7 +81,7 @@ def _session(address: str | None) -> Iterator[None]:
     ray._private.worker._worker_logs_enabled = False
     try:
         try:
-            _init(address)
+            _init(address, own_ip)
         finally:
             ray_processes = set(psutil.Process().children()) - others
             if threading.current_thread() is threading.main_thread():
@@ -100,16 +106,16 @@ def _shut_down(ray_processes: set[psutil.Process]) -> None:
             process.kill()
 
 
-def _init(address: str | None) -> None:
+def _init(address: str | None, own_ip: str) -> None:
     import ray
 
     quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         if address is None:
             n_cpus = joblib.cpu_count()  # Ray's own count overlooks the process's affinity
-            ray.init("local", num_cpus=n_cpus, include_dashboard=False, _node_ip_address="127.0.0.1", **quiet)
+            ray.init("local", num_cpus=n_cpus, include_dashboard=False, _node_ip_address=own_ip, **quiet)
         elif address == slurm.ADDRESS:  # a head that runs no jobs: Slurm starts the workers, on this node too
-            ray.init("local", num_cpus=0, num_gpus=0, include_dashboard=False, **quiet)
+            ray.init("local", num_cpus=0, num_gpus=0, include_dashboard=False, _node_ip_address=own_ip, **quiet)
         else:
             try:
                 ray.init(address, **quiet)

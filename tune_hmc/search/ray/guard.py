@@ -33,9 +33,7 @@ def guard_ray(*, on_network: bool) -> ExitStack:
     if sys.platform != "win32":
         os.environ["RAY_TMPDIR"] = short_temp_root()
     has_token_file = "RAY_AUTH_TOKEN_PATH" in os.environ or Path("~/.ray/auth_token").expanduser().exists()
-    if on_network:  # other nodes may not see this one's files
-        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
-    elif not has_token_file:  # else Ray writes one into the home folder
+    if not has_token_file:  # else Ray writes one into the home folder
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     from ray._common.utils import env_bool
     from ray._private import node, ray_constants

@@ -6,14 +6,16 @@ that jobs can share a node.
 """
 
 import os
-import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from ipaddress import ip_address
+from typing import Any
+
+import psutil
 
 from tune_hmc.errors import InputError, RunError
 from tune_hmc.search.ray.guard import short_temp_root
@@ -34,27 +36,22 @@ def private_temp_root() -> "tempfile.TemporaryDirectory[str]":
     return tempfile.TemporaryDirectory(prefix="", dir=short_temp_root(reserved_bytes=9), ignore_cleanup_errors=True)
 
 
+def own_address() -> str:
+    """The IP address at which the allocation's nodes reach this one. On a single node, that may be loopback."""
+    with _srun("printenv", "SLURM_LAUNCH_NODE_IPADDR", stdout=subprocess.PIPE, stderr=subprocess.PIPE) as srun:
+        seen, errors = srun.communicate()
+    if not seen.split():
+        raise RunError(f"srun cannot start a step on the allocation's nodes: {errors.strip()}")
+    return min(seen.split(), key=lambda address: ip_address(address).is_loopback)
+
+
 @contextmanager
 def workers() -> Iterator[None]:
     """Join a worker on every node to the Ray that this process has started."""
     import ray
 
-    command = [
-        *("srun", f"--nodes={n_nodes()}", f"--ntasks={n_nodes()}", "--ntasks-per-node=1"),
-        *("--overlap", "--whole", "--cpu-bind=none", "--export=ALL", "--input=all"),
-        *("--no-kill", "--kill-on-bad-exit=0", "--wait=0"),  # the search outlives the loss of a node
-        *(sys.executable, "-m", __name__, ray.get_runtime_context().gcs_address),
-    ]
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if name != "RAY_TMPDIR" and not (name.startswith(("SLURM", "SRUN")) and any(part in name for part in _PER_TASK))
-    }
     with tempfile.TemporaryFile("w+") as log:
-        try:
-            srun = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment)
-        except OSError as error:
-            raise RunError(f"srun cannot be started: {error.strerror}") from error
+        srun = _srun(sys.executable, "-m", __name__, ray.get_runtime_context().gcs_address, stdout=log, stderr=log)
         try:
             deadline = time.monotonic() + JOINING_SECONDS
             while len(ray.nodes()) <= n_nodes() and srun.poll() is None and time.monotonic() < deadline:
@@ -70,28 +67,54 @@ def workers() -> Iterator[None]:
                 srun.terminate()
 
 
-def _be_a_worker(address: str) -> int:
-    """With just the CPUs and GPUs that Slurm has granted here. The port 0 stands for any that is free."""
-    resources = {"cpus": os.environ["SLURM_CPUS_ON_NODE"], "gpus": os.environ.get("SLURM_GPUS_ON_NODE", "0")}
+def _srun(*program: str, stdout: Any, stderr: Any) -> "subprocess.Popen[str]":
+    """Run a program once on every node."""
+    command = [
+        *("srun", f"--nodes={n_nodes()}", f"--ntasks={n_nodes()}", "--ntasks-per-node=1"),
+        *("--overlap", "--whole", "--export=ALL", "--input=all"),
+        *("--no-kill", "--kill-on-bad-exit=0", "--wait=0"),  # the search outlives the loss of a node
+        *program,
+    ]
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name != "RAY_TMPDIR" and not (name.startswith(("SLURM", "SRUN")) and any(part in name for part in _PER_TASK))
+    }
+    try:
+        return subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, env=environment, text=True
+        )
+    except OSError as error:
+        raise RunError(f"srun cannot be started: {error.strerror}") from error
+
+
+def _be_a_worker(head: str) -> None:
+    """With just the CPUs and GPUs that Slurm has granted here, and on any ports that are free.
+
+    This is what `ray start --block` does, but that refuses a head which listens on loopback, as it does on one node.
+    """
+    from ray._private import node, parameter, services
+
+    is_on_loopback = ip_address(head.rpartition(":")[0].strip("[]")).is_loopback
     with private_temp_root() as folder:
-        command = [
-            *(sys.executable, "-m", "ray.scripts.scripts", "start", "--block", f"--address={address}"),
-            *(f"--num-{kind}={number}" for kind, number in resources.items()),
-            *(f"--{port}-port=0" for port in ("min-worker", "max-worker", "dashboard-agent-listen")),
-            *(f"--temp-dir={folder}", "--disable-usage-stats"),
-        ]
-        node = subprocess.Popen(command, stdin=subprocess.DEVNULL)
-        signal.signal(signal.SIGTERM, lambda *_: node.terminate())
-        threading.Thread(target=_end_with_input, args=(node,), daemon=True).start()
-        return node.wait()
-
-
-def _end_with_input(node: "subprocess.Popen[bytes]") -> None:
-    with suppress(OSError):
-        while os.read(sys.stdin.fileno(), 1024):
-            pass
-    node.terminate()
+        settings = parameter.RayParams(
+            gcs_address=head,
+            node_ip_address="127.0.0.1" if is_on_loopback else services.node_ip_address_from_perspective(head),
+            num_cpus=int(os.environ["SLURM_CPUS_ON_NODE"]),
+            num_gpus=int(os.environ.get("SLURM_GPUS_ON_NODE", 0)),
+            temp_dir=folder,
+            dashboard_agent_listen_port=0,
+        )
+        worker = node.Node(settings, head=False, shutdown_at_exit=True)  # which also makes SIGTERM end it
+        try:
+            sys.stdin.read()
+        finally:
+            descendants = psutil.Process().children(recursive=True)
+            worker.kill_all_processes(check_alive=False)
+            for process in descendants:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
 
 
 if __name__ == "__main__":
-    sys.exit(_be_a_worker(sys.argv[1]))
+    _be_a_worker(sys.argv[1])
