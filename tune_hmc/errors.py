@@ -1,5 +1,8 @@
 """The errors that a user can act on. Anything else that is raised is a bug."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pydantic import ValidationError
 
 
@@ -28,3 +31,12 @@ def explain(error: ValidationError, place: object) -> InputError:
             problem += f", got {finding['input']!r}"
         findings.append(f"{key}: {problem}" if key else problem)
     return InputError(f"{place}: {'; '.join(findings)}")
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Put the place before the message of an `InputError` that was raised without knowing it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error

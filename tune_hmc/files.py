@@ -6,16 +6,18 @@ import hashlib
 import io
 import lzma
 import re
+import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 import yaml
+from tqdm import tqdm
 
-from tune_hmc.errors import InputError
+from tune_hmc.errors import InputError, first_line
 
 ENCODING = "utf-8-sig"
 COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -34,6 +36,16 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: the archive is damaged ({error}); copy or download it again") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or f'the file is damaged ({error})'}") from error
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # a parser may raise anything at all on a file that is not what it expects
+        raise InputError(f"{path}: {first_line(error) or type(error).__name__}") from error
+
+
+def with_progress(lines: Iterable[str], path: Path) -> Iterator[str]:
+    """A read that takes more than a few seconds shows how far it has come."""
+    seconds_apart = 0.5 if sys.stderr.isatty() else 10
+    yield from tqdm(lines, f"Reading {path.name}", unit=" lines", delay=3, mininterval=seconds_apart, leave=False)
 
 
 def unpacked(path: Path) -> Path:

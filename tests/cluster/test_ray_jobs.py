@@ -1,5 +1,6 @@
 """A search under `ray job submit`, as KubeRay runs it: a head without CPUs, and a worker that comes later."""
 
+import secrets
 import shlex
 import subprocess
 import tempfile
@@ -16,7 +17,12 @@ MANIFEST = yaml.safe_load((ROOT / "deploy/rayjob.yaml").read_text())["spec"]
 
 @pytest.mark.cluster
 def test_a_job_uses_the_cluster_that_it_was_submitted_to(tmp_path, daemon, moto, monkeypatch):
-    monkeypatch.setenv("RAY_TMPDIR", tempfile.mkdtemp())
+    for name, value in {
+        "TMPDIR": tempfile.mkdtemp(),
+        "AUTH_MODE": "token",
+        "AUTH_TOKEN": secrets.token_hex(32),
+    }.items():
+        monkeypatch.setenv(f"RAY_{name}", value)
     node = "ray", "start", "--block", "--node-ip-address=127.0.0.1", "--disable-usage-stats"
     daemon(*node, "--head", "--num-cpus=0")
     wait_until(lambda: is_listening(8265) and is_listening(52365))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.driving import drive
+from tests.driving import drive, drive_request
 from tests.helpers import ROOT, TINY_SPACE, run
 from tune_hmc import InputError, load_dataset, load_predictor, load_results
 from tune_hmc.api.predicting import predict_file
@@ -220,3 +220,30 @@ def test_the_last_bits_of_embeddings_neither_part_copies_nor_change_the_data(tmp
     assert not found[0].train.features.equals(found[1].train.features)
     assert found[0].fingerprint == found[1].fingerprint
     assert set(found[0].train.features["note[0]"]).isdisjoint(found[0].test.features["note[0]"])
+
+
+def test_predict_refuses_a_total_and_tells_of_what_is_blank(run_folder, tmp_path):
+    predictor, rows = load_predictor(run_folder, model="mbm"), ITEMS[["sku", "colour", "size"]][:4].astype(object)
+    with pytest.raises(InputError, match=r"line 6: .* row of totals"):
+        predicted(predictor, tmp_path, pd.concat([rows, pd.DataFrame([{"sku": "Total", "size": 7}])]))
+    with pytest.warns(UserWarning, match="no row has a value in 'size'"):
+        predicted(predictor, tmp_path, rows.assign(size=None))
+    with pytest.warns(UserWarning, match="1 row without any feature, first at line 6"):
+        predicted(predictor, tmp_path, pd.concat([rows, pd.DataFrame([{"sku": "x"}])]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_category_in_another_letter_case_is_the_one_that_was_trained_on(run_folder):
+    predictor = load_predictor(run_folder, model="mbm")
+    assert predictor.scores(ITEMS.assign(colour=ITEMS["colour"].str.upper())).equals(predictor.scores(ITEMS))
+
+
+def test_a_moved_table_gets_a_remedy_that_works(run_folder, tmp_path):
+    shutil.copy(run_folder.parent / "items.csv", tmp_path)
+    source = {"train": tmp_path / "items.csv", "label_column": "tags", "label_separator": ";"}
+    drive(tmp_path / "run", datasets=[source], trials=1)
+    (tmp_path / "items.csv").rename(tmp_path / "moved.csv")
+    with pytest.raises(InputError, match="which is gone") as caught:
+        drive_request(out=tmp_path / "run")
+    (tmp_path / "d.yaml").write_text(str(caught.value).partition("`: ")[2].replace("items.csv", "moved.csv"))
+    assert not drive_request(out=tmp_path / "run", datasets=tmp_path / "d.yaml") + drive_request(out=tmp_path / "run")

@@ -15,10 +15,10 @@ from tune_hmc.data.audit import Audit, sizes
 from tune_hmc.features.preparation import measure
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.readers.benchmarks import catalogue
+from tune_hmc.runs.record import Record
 from tune_hmc.search.driver import dry_run
 from tune_hmc.search.planning.plan import make_plan
 from tune_hmc.search.request import Request
-from tune_hmc.spaces.space import load_preset
 
 CONTENT = b"hello\n"
 GIT_BLOB = "ce013625030ba8dba906f756967f9e9ca394464a"
@@ -56,8 +56,8 @@ def test_downloads_are_verified_and_kept(mirror, tmp_path, monkeypatch, sha256):
 def test_missing_files_are_named_or_skipped(mirror):
     request = Request(datasets="Enron,digits,diatoms", models="mlp")
     with pytest.raises(InputError, match=r"(?s)Enron_corr_test.*Diatoms_train.*--data-dir.*--preset demo"):
-        make_plan(request, "demo", load_preset("demo"))
-    plan = make_plan(request.model_copy(update={"skip_missing": True}), "demo", load_preset("demo"))
+        make_plan(request, "demo", Record())
+    plan = make_plan(request.model_copy(update={"skip_missing": True}), "demo", Record())
     assert (list(plan.datasets), list(plan.left_out)) == (["digits"], ["enron", "diatoms"])
 
 
@@ -108,7 +108,12 @@ def test_benchmarks(name, counts, rows, maps):
 
 
 @needs_benchmarks
-@pytest.mark.parametrize(("name", "n_rows"), [("expr_fun", 849), ("expr_go", 849)])
+def test_expr_fun_is_whole():
+    assert replace(measure(load_dataset("expr_fun")), stored_values=None) == catalogue.PAPER["expr_fun"]
+
+
+@needs_benchmarks
+@pytest.mark.parametrize(("name", "n_rows"), [("expr_go", 849)])
 def test_expr_has_its_planned_size(name, n_rows):
     (file,) = (file for file in catalogue.files()[name] if file.split == "valid")
     dataset = load_dataset(Path(os.environ["TUNE_HMC_DATA"], file.path))

@@ -1,3 +1,4 @@
+import errno
 import html
 import json
 import re
@@ -10,7 +11,7 @@ import pytest
 
 from tests.driving import drive
 from tests.helpers import ROOT
-from tune_hmc import InputError, build_report
+from tune_hmc import InputError, RunError, build_report
 
 NASTY = ["<b>x</b>", "a_b 50% $1$ & #2", "=SUM(A1)|{~^\\}", "[first]"]
 
@@ -168,3 +169,17 @@ def test_the_papers_table_fits_one_page_at_seven_points(tmp_path):
     )
     assert all(8 * 345 / float(width) >= 7 for width in re.findall(r"WIDTH ([\d.]+)", log.stdout) or [1000])
     assert all(model in measured.partition(r"\midrule")[0] for model in ("BoxE", "C-HMCNN"))
+
+
+def test_a_full_disk_leaves_the_last_report_whole(tmp_path, monkeypatch):
+    def fill_up(figure, path, **_):
+        path.write_bytes(b"")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "scores.csv").write_text("dataset,model,map\nd,a,1\nd,b,2\n")
+    report = build_report(scores=tmp_path / "scores.csv", out=tmp_path / "report").parent
+    before = {path: path.is_file() and path.read_bytes() for path in report.rglob("*")}
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", fill_up)
+    with pytest.raises(RunError, match="No space left"):
+        build_report(scores=tmp_path / "scores.csv", out=report)
+    assert {path: path.is_file() and path.read_bytes() for path in report.rglob("*")} == before

@@ -14,7 +14,7 @@ from tune_hmc.learners.examples import chunk_rows
 from tune_hmc.prediction.evaluation import Evaluation, evaluate
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.writing import write_frames
-from tune_hmc.readers.formats import read_chunks
+from tune_hmc.readers.formats import ROWS_AT_ONCE, read_chunks
 from tune_hmc.readers.labelled_rows import read_labelled_rows
 
 
@@ -40,19 +40,25 @@ def predict_file(
     schema, prefix = predictor.manifest.columns, "" if predictor.gives_probabilities else "score:"
 
     def frames() -> Iterator[pd.DataFrame]:
-        names, first = [column.name for column in schema.columns], 1
-        for table in read_chunks(source, names, chunk_rows(len(predictor.taxonomy)), keep_empty=True):
+        names, first, checks = [column.name for column in schema.columns], 1, predictor.new_checks()
+        n_rows = chunk_rows(len(predictor.taxonomy)) if scores else ROWS_AT_ONCE
+        for table in read_chunks(source, names, n_rows, keep_empty=True):
             for note in table.notes:
                 warnings.warn(note, stacklevel=1)
+            features = predictor.features(table, checks)
             if scores:
-                frame = predictor.scores(table, coherent=coherent).add_prefix(prefix)
+                frame = predictor.score_table(features, coherent=coherent).add_prefix(prefix)
             else:
-                frame = predictor.predict(table, coherent=coherent, **rules).to_frame()
+                frame = pd.DataFrame(
+                    {"labels": pd.Series(predictor.label_sets(features, coherent=coherent, **rules), dtype=object)}
+                )
             if schema.id_column and table.find(schema.id_column):
-                frame.insert(0, schema.id_column, table.as_written(schema.id_column), allow_duplicates=True)
+                frame.insert(0, schema.id_column, table.as_written(schema.id_column).to_numpy(), allow_duplicates=True)
             else:
                 frame.insert(0, "row", range(first, first + len(frame)), allow_duplicates=True)
             first += len(frame)
             yield frame
+        checks.check_last_row(table)
+        checks.warn(str(source))
 
     return write_frames(frames(), out, schema.label_separator)

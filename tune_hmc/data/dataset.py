@@ -75,13 +75,17 @@ class Split:
 
     def take(self, rows: Indices) -> "Split":
         groups = None if self.groups is None else self.groups[rows]
-        return Split(self.features.iloc[rows].reset_index(drop=True), self.labels[rows], groups)
+        return Split(self.features.take(rows).reset_index(drop=True), self.labels[rows], groups)
 
-    def members(self) -> list[Indices]:
-        """The rows of each group."""
+    def by_group(self) -> tuple[Indices, Indices]:
+        """The rows, group by group, and the place at which each group starts among them; then their number."""
         groups = np.arange(len(self)) if self.groups is None else self.groups
         rows = np.argsort(groups, kind="stable")
-        return np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1)
+        return rows, np.r_[0, np.flatnonzero(np.diff(groups[rows])) + 1, len(rows)]
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.by_group()[1]) - 1
 
     def __add__(self, other: "Split") -> "Split":
         features = pd.concat([self.features, other.features], ignore_index=True)

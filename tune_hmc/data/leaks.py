@@ -15,6 +15,7 @@ from tune_hmc.formatting import counted
 
 MIN_DISTINCT_ROWS, MIN_DISTINCT_SHARE = 20, 0.1  # with fewer, equal features are chance, and no copies
 SAMPLED_ROWS, MIN_TELLING_ROWS = 5000, 10
+MAX_TELLING_VALUES = 0.8  # per row; a column with more can neither decide the labels nor follow from them
 NEARLY_ALWAYS, MAX_BY_CHANCE = 0.98, 0.9
 
 
@@ -44,8 +45,8 @@ def group_rows(splits: dict[str, Split], keys: dict[str, pd.DataFrame], notes: l
 
 def _contents(split: Split) -> Indices:
     """A number that equal rows of features share."""
-    columns = {name: column.map(hash) if column.dtype == object else column for name, column in split.features.items()}
-    return np.asarray(pd.util.hash_pandas_object(pd.DataFrame(columns), index=False)).astype(np.int64)
+    hashed = {name: column.map(hash) for name, column in split.features.select_dtypes(exclude="number").items()}
+    return np.asarray(pd.util.hash_pandas_object(split.features.assign(**hashed), index=False)).astype(np.int64)
 
 
 def merged(split: Split, keys: pd.DataFrame) -> tuple[Split, pd.DataFrame]:
@@ -92,12 +93,14 @@ def _components(ties: pd.DataFrame) -> Indices:
 
 def telltales(split: Split) -> list[str]:
     """A note on the features that follow from a row's labels, or from which these follow."""
-    firsts = np.array([rows[0] for rows in split.members()])
+    rows, starts = split.by_group()
+    firsts = rows[starts[:-1]]
     sample = split.take(np.random.RandomState(0).permutation(firsts)[:SAMPLED_ROWS])
     label_sets = np.split(sample.labels.indices, sample.labels.indptr[1:-1])
     labels = pd.factorize(np.array([labels.tobytes() for labels in label_sets], object))[0]
     columns = ((name, pd.factorize(column, use_na_sentinel=False)[0]) for name, column in sample.features.items())
-    if not (found := [repr(name) for name, codes in columns if _decides(codes, labels) or _decides(labels, codes)]):
+    repeating = ((name, codes) for name, codes in columns if codes.max() < MAX_TELLING_VALUES * len(codes))
+    if not (found := [repr(name) for name, codes in repeating if _decides(codes, labels) or _decides(labels, codes)]):
         return []
     return [
         f"The labels are given away by {', '.join(found[:5])}{', ...' * (len(found) > 5)}. Leave out, with "
@@ -109,7 +112,7 @@ def _decides(causes: Indices, effects: Indices) -> bool:
     """Whether two rows with one cause nearly always have one effect, and any two rows do not."""
 
     def n_pairs(codes: Indices) -> int:
-        counts = np.unique(codes, return_counts=True)[1]
+        counts = np.bincount(pd.factorize(codes)[0])
         return int(counts @ (counts - 1))
 
     if np.count_nonzero(np.bincount(causes)[causes] > 1) < max(MIN_TELLING_ROWS, len(causes) / 2):

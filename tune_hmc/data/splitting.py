@@ -1,5 +1,7 @@
 """Seeded splits for data that come without a validation or a test split."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tune_hmc.data.dataset import Split
@@ -19,33 +21,49 @@ def hold_out(
     """
     if not 0 < n_rows < len(split):
         raise InputError(f"{len(split)} rows are too few to split into training and held-out rows")
-    members = split.members()
-    if len(members) < 2:
+    if split.n_groups < 2:
         raise InputError("its rows are all of one group, which cannot be split")
-    remaining = np.asarray(split.labels.sum(axis=0))
-    row_labels = np.split(split.labels.indices, split.labels.indptr[1:-1])
+    remaining = np.bincount(split.labels.indices, minlength=split.labels.shape[1]).tolist()
+    indices, ends = split.labels.indices.tolist() if spare_labels else [], split.labels.indptr.tolist()
     held: list[int] = []
-    needed, too_large = list[Indices](), list[Indices]()
-    # RandomState, unlike Generator, promises the same stream in every NumPy.
-    for rows in map(members.__getitem__, np.random.RandomState(seed).permutation(len(members))):
-        labels, counts = np.unique(np.concatenate([row_labels[row] for row in rows]), return_counts=True)
+    needed, too_large = list[list[int]](), list[list[int]]()
+    for rows in _shuffled_groups(split, seed):
         if len(held) + len(rows) > n_rows:
             too_large.append(rows)
-        elif spare_labels and (remaining[labels] <= counts).any():
-            needed.append(rows)
+        elif not spare_labels or _take(
+            remaining, [label for row in rows for label in indices[ends[row] : ends[row + 1]]]
+        ):
+            held += rows
         else:
-            remaining[labels] -= counts
-            held += rows.tolist()
+            needed.append(rows)
         if len(held) == n_rows:
             break
     for rows in needed:
         if len(held) + len(rows) <= n_rows:
-            held += rows.tolist()
+            held += rows
     leaves_rows = len(too_large) > 1  # the last large group stays to be trained on
     if not held or (may_exceed and leaves_rows and len(held) < n_rows / 2):
-        held += min(too_large, key=len).tolist()
+        held.extend(sorted(too_large, key=len)[0])
     taken = np.sort(held)
-    return split.take(np.setdiff1d(np.arange(len(split)), taken)), split.take(taken)
+    return split.take(np.delete(np.arange(len(split)), taken)), split.take(taken)
+
+
+def _shuffled_groups(split: Split, seed: int) -> Iterator[list[int]]:
+    rows, starts = (array.tolist() for array in split.by_group())
+    # RandomState, unlike Generator, promises the same stream in every NumPy.
+    for group in np.random.RandomState(seed).permutation(len(starts) - 1).tolist():
+        yield rows[starts[group] : starts[group + 1]]
+
+
+def _take(remaining: list[int], labels: list[int]) -> bool:
+    """Count these uses of labels off, unless that would leave one with no row."""
+    for label in labels:
+        remaining[label] -= 1
+    if all(map(remaining.__getitem__, labels)):
+        return True
+    for label in labels:
+        remaining[label] += 1
+    return False
 
 
 def complete(
@@ -72,9 +90,8 @@ def complete(
 
 def fold_numbers(split: Split, n_folds: int) -> Indices:
     """Each row's fold. The largest groups are placed first, each in the fold that has the fewest rows."""
-    members, folds, sizes = split.members(), np.empty(len(split), np.int64), np.zeros(n_folds, np.int64)
-    shuffled = map(members.__getitem__, np.random.RandomState(0).permutation(len(members)))
-    for rows in sorted(shuffled, key=len, reverse=True):
+    folds, sizes = np.empty(len(split), np.int64), np.zeros(n_folds, np.int64)
+    for rows in sorted(_shuffled_groups(split, seed=0), key=len, reverse=True):
         folds[rows] = fold = sizes.argmin()
         sizes[fold] += len(rows)
     return folds

@@ -1,11 +1,10 @@
 """The label hierarchy: a directed acyclic graph, which may be a tree, a forest, or have no edge at all."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
-import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -32,17 +31,21 @@ class Taxonomy:
     @classmethod
     def from_edges(cls, edges: Iterable[tuple[str, str]] = (), labels: Iterable[str] = ()) -> "Taxonomy":
         """Build it from (parent, child) names, and from `labels` that need not be in any edge."""
-        graph = nx.DiGraph()
-        graph.add_nodes_from(labels)
-        graph.add_edges_from(edges)
-        if len(graph) > MAX_LABELS:
-            raise InputError(f"the taxonomy has {len(graph):,} labels; the limit is {MAX_LABELS:,}")
-        generations = _generations(graph)
-        names = [name for generation in generations for name in generation]
-        index = {name: number for number, name in enumerate(names)}
-        parents = [sorted(index[parent] for parent in graph.predecessors(name)) for name in names]
-        levels = np.repeat(np.arange(len(generations)), [len(generation) for generation in generations])
-        return cls(tuple(names), _as_pairs(parents), _as_pairs(_ancestors(parents)), levels)
+        edges = list(dict.fromkeys(edges))
+        names = {*labels, *chain.from_iterable(edges)}
+        check_size(len(names))
+        alphabetical = sorted(names)
+        number = {name: place for place, name in enumerate(alphabetical)}
+        links = np.fromiter(map(number.__getitem__, chain.from_iterable(edges)), np.int64).reshape(-1, 2).T
+        if (levels := _levels(links, len(names))) is None:
+            raise _why_too_deep(edges)
+        order = np.argsort(levels, kind="stable")
+        parents, children = np.argsort(order)[links]
+        parents_of = _matrix(children, parents, (len(names), len(names)))
+        ancestors_of = _closure(parents_of, levels[order])
+        return cls(
+            tuple(alphabetical[place] for place in order), _as_pairs(parents_of), _as_pairs(ancestors_of), levels[order]
+        )
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -59,9 +62,10 @@ class Taxonomy:
     def n_descendants(self) -> Indices:
         return np.bincount(self.pairs[0], minlength=len(self))
 
-    def encode(self, label_sets: Sequence[Iterable[str]]) -> sparse.csr_array:
+    def encode(self, label_sets: Sequence[Collection[str]]) -> sparse.csr_array:
         """A boolean rows × labels matrix of these labels and all their ancestors."""
-        labels, rows = _as_pairs([[self.index[name] for name in names] for names in label_sets])
+        labels = np.fromiter(map(self.index.__getitem__, chain.from_iterable(label_sets)), np.int64)
+        rows = np.repeat(np.arange(len(label_sets)), list(map(len, label_sets)))
         given = _matrix(rows, labels, (len(label_sets), len(self)))
         ancestors = _matrix(self.pairs[1], self.pairs[0], (len(self), len(self)))
         closed = given + given @ ancestors
@@ -69,31 +73,52 @@ class Taxonomy:
         return closed
 
 
-def _generations(graph: nx.DiGraph) -> list[list[str]]:
-    try:
-        generations = [sorted(generation) for generation in nx.topological_generations(graph)]
-    except nx.NetworkXUnfeasible:
-        raise CycleError([parent for parent, _ in nx.find_cycle(graph, sorted(graph))]) from None
-    if len(generations) > MAX_DEPTH:
-        raise InputError(f"the taxonomy is {len(generations):,} levels deep; the limit is {MAX_DEPTH}")
-    return generations
+def check_size(n_labels: int) -> None:
+    if n_labels > MAX_LABELS:
+        raise InputError(f"the taxonomy has {n_labels:,} labels or more; the limit is {MAX_LABELS:,}")
 
 
-def _ancestors(parents: list[list[int]]) -> list[list[int]]:
-    ancestors: list[list[int]] = []
-    n_pairs = 0
-    for direct in parents:
-        ancestors.append(sorted(set(direct).union(*(ancestors[parent] for parent in direct))))
-        n_pairs += len(ancestors[-1])
-        if n_pairs > MAX_ANCESTOR_PAIRS:
-            raise InputError(f"the taxonomy has more ancestor pairs than the limit of {MAX_ANCESTOR_PAIRS:,}")
-    return ancestors
+def _levels(links: Indices, n_labels: int) -> Indices | None:
+    """Push each child below its parents, until nothing moves. None if that takes more than `MAX_DEPTH` levels."""
+    levels, (parents, children) = np.zeros(n_labels, np.int64), links
+    for level in range(1, MAX_DEPTH + 1):
+        if not len(children):
+            return levels
+        levels[children] = level
+        goes_on = levels[parents] == level
+        parents, children = parents[goes_on], children[goes_on]
+    return None
 
 
-def _as_pairs(lists: list[list[int]]) -> Indices:
-    """[2, n]: every item of every list, over the position of its list."""
-    items = np.fromiter((item for items in lists for item in items), np.int64)
-    return np.stack([items, np.repeat(np.arange(len(lists)), [len(items) for items in lists])])
+def _why_too_deep(edges: list[tuple[str, str]]) -> InputError:
+    import networkx as nx
+
+    graph = nx.DiGraph(edges)
+    if nx.is_directed_acyclic_graph(graph):
+        return InputError(
+            f"the taxonomy is {nx.dag_longest_path_length(graph) + 1:,} levels deep; the limit is {MAX_DEPTH}"
+        )
+    return CycleError([parent for parent, _ in nx.find_cycle(graph, sorted(graph))])
+
+
+def _closure(parents_of: sparse.csr_array, levels: Indices) -> sparse.csr_array:
+    """[labels, labels]: each label's ancestors, which are its parents and theirs."""
+    too_many = InputError(f"the taxonomy has more ancestor pairs than the limit of {MAX_ANCESTOR_PAIRS:,}")
+    if levels.sum() > MAX_ANCESTOR_PAIRS:  # a label has at least one ancestor on each level above it
+        raise too_many
+    found = parents_of[:0]
+    for start, end in pairwise(np.r_[0, np.cumsum(np.bincount(levels))]):
+        direct = parents_of[start:end]
+        found = sparse.vstack([found, direct + direct[:, :start] @ found], format="csr")
+        if found.nnz + levels[end:].sum() > MAX_ANCESTOR_PAIRS:
+            raise too_many
+    return found
+
+
+def _as_pairs(related: sparse.csr_array) -> Indices:
+    """[2, n]: the column and the row of each entry, row by row."""
+    related.sort_indices()
+    return np.stack([related.indices, np.repeat(np.arange(related.shape[0]), np.diff(related.indptr))]).astype(np.int64)
 
 
 def _matrix(rows: Indices, columns: Indices, shape: tuple[int, int]) -> sparse.csr_array:

@@ -1,7 +1,6 @@
 """Trained models with all that they need to label new rows. On disk: JSON and safetensors, no pickle."""
 
 import hashlib
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self
@@ -15,7 +14,6 @@ from torch import Tensor
 from tune_hmc.data.dataset import Split
 from tune_hmc.errors import InputError
 from tune_hmc.features.sentences import with_embeddings
-from tune_hmc.features.transforms import Category
 from tune_hmc.files import reading
 from tune_hmc.learners.base import Fitted
 from tune_hmc.learners.device import CPU
@@ -27,9 +25,10 @@ from tune_hmc.models.links import Linked
 from tune_hmc.prediction.decisions import margins, probabilities
 from tune_hmc.prediction.manifest import MANIFEST, Manifest
 from tune_hmc.prediction.restoring import restore
+from tune_hmc.prediction.row_checks import RowChecks, known_categories, spelt_as_known
 from tune_hmc.prediction.voting import Mean, coherent_mean, vote
 from tune_hmc.runs.artefacts import Files
-from tune_hmc.tables.table import Table, listed
+from tune_hmc.tables.table import Table
 from tune_hmc.tables.typed import typed_features
 
 
@@ -39,7 +38,7 @@ class Predictor:
     def __init__(self, manifest: Manifest, members: Sequence[Fitted], device: torch.device) -> None:
         self.manifest, self.members, self.taxonomy, self._device = manifest, members, manifest.taxonomy, device
         self.meaning: Linked = members[0] if len(members) == 1 else Mean("log")
-        self._hierarchy, self._warned_of = Hierarchy(self.taxonomy), set[str]()
+        self._hierarchy = Hierarchy(self.taxonomy)
         preparations = [member.preparation for member in manifest.members]
         self._first_alike = list(map(preparations.index, preparations))
 
@@ -49,7 +48,7 @@ class Predictor:
 
     def predict(
         self,
-        rows: pd.DataFrame | Table,
+        rows: pd.DataFrame,
         *,
         threshold: float | None = None,
         coherent: bool = True,
@@ -62,10 +61,23 @@ class Predictor:
         `threshold` is in the units of `scores`, and `precision` asks for one that reached it on validation. `top_k`
         keeps the likeliest, best first; alone, it needs no threshold. `leaves` keeps only a row's deepest labels.
         """
+        rules = {"threshold": threshold, "precision": precision, "top_k": top_k, "leaves": leaves, "coherent": coherent}
+        return pd.Series(self.label_sets(self._features(rows), **rules), index=rows.index, name="labels", dtype=object)  # type: ignore[arg-type]
+
+    def label_sets(
+        self,
+        features: pd.DataFrame,
+        *,
+        threshold: float | None = None,
+        coherent: bool = True,
+        precision: float | None = None,
+        top_k: int | None = None,
+        leaves: bool = False,
+    ) -> list[list[str]]:
         if top_k is not None and top_k < 1:
             raise InputError(f"top_k is a number of labels, 1 or more; got {top_k}")
         labels, sets = np.array(self.taxonomy.labels, dtype=object), []
-        for scores in self.raw_chunks(self._features(rows)):
+        for scores in self.raw_chunks(features):
             if top_k and threshold is None and precision is None:
                 chosen = torch.ones_like(scores, dtype=torch.bool)
             else:
@@ -76,14 +88,15 @@ class Predictor:
                 sets += [list(labels[order[row[order]][:top_k]]) for row, order in zip(kept, orders, strict=True)]
             else:
                 sets += [list(labels[row]) for row in kept]
-        return pd.Series(sets, index=_index(rows), name="labels", dtype=object)
+        return sets
 
-    def scores(self, rows: pd.DataFrame | Table, *, coherent: bool = True) -> pd.DataFrame:
+    def scores(self, rows: pd.DataFrame, *, coherent: bool = True) -> pd.DataFrame:
         """A column per label: probabilities if `gives_probabilities`, else scores that only rank."""
-        chunks = [
-            self.in_units(self.decided(scores, coherent=coherent)) for scores in self.raw_chunks(self._features(rows))
-        ]
-        return pd.DataFrame(torch.cat(chunks).numpy(), index=_index(rows), columns=list(self.taxonomy.labels))
+        return self.score_table(self._features(rows), coherent=coherent).set_axis(rows.index)
+
+    def score_table(self, features: pd.DataFrame, *, coherent: bool = True) -> pd.DataFrame:
+        chunks = [self.in_units(self.decided(scores, coherent=coherent)) for scores in self.raw_chunks(features)]
+        return pd.DataFrame(torch.cat(chunks).numpy(), columns=list(self.taxonomy.labels))
 
     @torch.no_grad()
     def raw_scores(self, features: pd.DataFrame) -> Tensor:
@@ -152,17 +165,21 @@ class Predictor:
             raise InputError(f"a precision of {precision:g} cannot be had: on validation, {self.manifest.name} {cause}")
         return threshold
 
-    def _features(self, rows: pd.DataFrame | Table) -> pd.DataFrame:
-        features = typed_features(rows if isinstance(rows, Table) else Table.of_frame(rows), self.manifest.columns)
-        for name, step in self.manifest.members[0].preparation.steps.items():
-            is_open = isinstance(step, Category) and name not in self._warned_of
-            if is_open and (new := sorted(set(features[name]) - {"", *step.categories})):  # type: ignore[union-attr]
-                self._warned_of.add(name)
-                warnings.warn(
-                    f"{name!r} has values that the model has not seen, and reads as missing: {listed(new)}",
-                    stacklevel=3,
-                )
+    def features(self, table: Table, checks: RowChecks) -> pd.DataFrame:
+        """The table's columns as the members take them."""
+        features = typed_features(table, self.manifest.columns)
+        for name, known in known_categories(self.manifest.members[0].preparation).items():
+            features[name] = spelt_as_known(features[name], known)
+        checks.look_at(table, features)
         return with_embeddings(features, self.manifest.columns)
+
+    def new_checks(self) -> RowChecks:
+        return RowChecks(self.manifest.columns, self.manifest.members[0].preparation)
+
+    def _features(self, rows: pd.DataFrame) -> pd.DataFrame:
+        features = self.features(table := Table.of_frame(rows), checks := self.new_checks())
+        checks.warn(table.source)
+        return features
 
     def files(self) -> Files:
         weights = [saved_tensors(member.state()) for member in self.members]
@@ -200,7 +217,3 @@ class Predictor:
 def saved_tensors(tensors: dict[str, Tensor]) -> bytes:
     """Copies, since safetensors refuses tensors that share memory."""
     return safetensors.torch.save({name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()})
-
-
-def _index(rows: pd.DataFrame | Table) -> pd.Index:
-    return (rows.cells if isinstance(rows, Table) else rows).index

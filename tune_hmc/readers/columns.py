@@ -13,15 +13,23 @@ from tune_hmc.data.dataset import Column, Kind, Labelling, Schema
 from tune_hmc.data.scripts import UNSPACED
 from tune_hmc.data.sparse_rows import SparseRow
 from tune_hmc.readers.spec import DatasetSpec
-from tune_hmc.tables.numbers import decimal_mark, is_missing, looks_dressed, looks_numeric
-from tune_hmc.tables.table import Table, is_unnamed
+from tune_hmc.tables.numbers import (
+    MISSING,
+    NUMBER,
+    decimal_mark,
+    is_missing,
+    looks_dressed,
+    looks_numeric,
+    marked_cells,
+)
+from tune_hmc.tables.table import Table, as_text, is_saved_index, is_unnamed
 from tune_hmc.tables.vectors import as_vector
 
 _ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|guid|key|sku|index))$|^(?i:id)[\s_.-]|[a-z](Id|ID)$")
 _WORDS = re.compile(rf"\w\W*\s\W*\w|[{UNSPACED}]{{4}}")
 _OF_TEXT: dict[str, Kind] = {"tfidf": "text", "sentence": "sentence", "both": "text and sentence"}
 MIN_ROWS_TO_GUESS, MAX_FEW_VALUES = 10, 20
-SAMPLED_CELLS, GUESSED_CHARACTERS = 30, 200
+SAMPLED_CELLS, GUESSED_CELLS, GUESSED_CHARACTERS = 30, 2000, 200
 
 
 def infer_schema(table: Table, spec: DatasetSpec, labelling: Labelling, notes: list[str]) -> Schema:
@@ -33,7 +41,10 @@ def infer_schema(table: Table, spec: DatasetSpec, labelling: Labelling, notes: l
     names, columns = [name for name in table.cells.columns if name not in left_out], []
     for name in names:
         kind = declared.get(name) or _guess(table, name, names)
-        if kind == "id":
+        if kind == "index":
+            notes.append(f"{name!r} looks like a saved index, so it is not a feature.")
+            id_column = id_column or (name if table.cells[name].is_unique else None)
+        elif kind == "id":
             notes.append(f"{name!r} looks like an id, so it is not a feature.")
             id_column = id_column or name
         elif kind == "empty":
@@ -46,7 +57,7 @@ def infer_schema(table: Table, spec: DatasetSpec, labelling: Labelling, notes: l
                 Column(name=name, kind=_OF_TEXT[spec.text_features] if kind == "text" else kind, width=width)
             )
     numbers = (column.name for column in columns if column.kind == "number" and table.delimiter)
-    marked = next((name for name in numbers if table.cells[name].str.contains("[.,]").any()), None)
+    marked = next((name for name in numbers if marked_cells(table.strings(name))), None)
     return Schema(
         columns=tuple(columns),
         id_column=id_column,
@@ -67,11 +78,14 @@ def near_twins(names: Iterable[str], what: str) -> list[str]:
     return []
 
 
-def _guess(table: Table, name: str, features: list[str]) -> Kind | Literal["id", "empty"]:
-    if pd.api.types.is_float_dtype(cells := table.cells[name]) and (cells % 1 > 0).any():
-        return "number"
+def _guess(table: Table, name: str, features: list[str]) -> Kind | Literal["id", "index", "empty"]:
+    cells = table.cells[name]
     if isinstance(cells.iloc[0], SparseRow):
         return "sparse"
+    if _is_plainly_a_number(cells, name):
+        return "number"
+    if pd.api.types.is_float_dtype(cells) and (cells % 1 > 0).any():
+        return "number"
     if _usual_width(cells) > 1:
         return "vector"
     texts = table.texts(name)
@@ -80,22 +94,42 @@ def _guess(table: Table, name: str, features: list[str]) -> Kind | Literal["id",
         return "empty"
     distinct_share = known.nunique() / len(known)
     is_varied = known.nunique() > MAX_FEW_VALUES or (distinct_share > 0.5 and len(known) >= MIN_ROWS_TO_GUESS)
-    known, texts = known.str[:GUESSED_CHARACTERS], texts.str[:GUESSED_CHARACTERS]
+    every_known = known
+    known = known.iloc[:: max(1, len(known) // GUESSED_CELLS)].str[:GUESSED_CHARACTERS]
+    if is_saved_index(name) and known.str.fullmatch(r"\d+").all():
+        return "index"
     is_named_id = (_ID_NAME.search(name) or is_unnamed(name)) and not _has_fractions(known)
     if is_named_id and (distinct_share > 0.5 or (is_varied and _repeats_with_its_row(table, name, features))):
         return "id"
     if (looks_numeric(known) | known.str.lower().isin(["true", "false"])).mean() > 0.5:
-        return "id" if _counts_rows(known) else "number"
+        return "id" if _counts_rows(every_known) else "number"
     is_amount = known.str.contains("[%$€£¥]").all()
-    if (is_varied or is_amount) and (dressed := looks_dressed(texts)).sum() > len(known) / 2:
+    if (is_varied or is_amount) and looks_dressed(known).mean() > 0.5:
+        texts = texts.str[:GUESSED_CHARACTERS]
         raise table.error(
-            position := int((dressed & ~looks_numeric(texts)).argmax()),
-            f"{name!r} is {texts.iloc[position]!r}, which is not a plain number. Save it as one, name the column with "
-            "--id-column, or list it under `category_columns` or `ignore_columns` in a dataset file",
+            position := int((looks_dressed(texts) & ~looks_numeric(texts)).argmax()),
+            f"{name!r} is {texts.iloc[position]!r}, which is not a plain number. Save it as one, leave it out with "
+            "--ignore-columns, name it with --id-column, or list it under `category_columns` in a dataset file",
         )
     if is_varied and known.str.contains(_WORDS).mean() > 0.5 and (distinct_share > 0.2 or known.str.len().mean() > 40):
         return "text"
     return "id" if is_varied and distinct_share > 0.9 else "category"
+
+
+def _is_plainly_a_number(cells: pd.Series, name: str) -> bool:
+    """Most columns are, and a few of their cells tell so."""
+    sample = map(as_text, cells.array[:: max(1, len(cells) // SAMPLED_CELLS)].tolist())
+    known = [text for text in sample if text.lower() not in MISSING]
+    if len(known) < MIN_ROWS_TO_GUESS or not all(map(NUMBER.fullmatch, known)):
+        return False
+    if any(re.fullmatch(r"-?\d*[.,]\d+", text) for text in known):
+        return True
+    if _ID_NAME.search(name) or is_unnamed(name) or is_saved_index(name):
+        return False
+    if len(set(known)) < len(known) or not all(map(str.isdecimal, known)):
+        return True
+    numbers = list(map(int, known))  # they may count the rows
+    return numbers != sorted(numbers) and max(numbers) - min(numbers) >= 2 * len(cells)
 
 
 def _has_fractions(texts: pd.Series) -> bool:
@@ -112,7 +146,7 @@ def _counts_rows(texts: pd.Series) -> bool:
 
 def _usual_width(cells: pd.Series) -> int:
     """Of the lists of numbers that most of the first cells are; 0 if they are none."""
-    widths = [-1 if vector is None else len(vector) for vector in map(as_vector, cells.dropna()[:SAMPLED_CELLS])]
+    widths = [-1 if vector is None else len(vector) for vector in map(as_vector, cells.dropna().iloc[:SAMPLED_CELLS])]
     return max(0, statistics.mode([width for width in widths if width] or [0]))
 
 

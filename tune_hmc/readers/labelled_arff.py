@@ -8,6 +8,7 @@ import pandas as pd
 
 from tune_hmc.data.dataset import Column, Schema, Split
 from tune_hmc.errors import InputError
+from tune_hmc.readers.columns import near_twins
 from tune_hmc.readers.formats.arff import MISSING, Arff, Attribute, read_arff
 from tune_hmc.readers.labels import clus, mulan
 from tune_hmc.readers.spec import DatasetSpec, Read
@@ -16,7 +17,7 @@ from tune_hmc.tables.table import FEATURES, column_key
 MIN_SPARSE_NUMBERS = 2000  # fewer are scaled one by one, which trains better
 
 
-def read_labelled_arff(paths: dict[str, Path], spec: DatasetSpec) -> Read | None:
+def read_labelled_arff(paths: dict[str, Path], spec: DatasetSpec, notes: list[str]) -> Read | None:
     """None if the labels are in an ordinary attribute."""
     files = {split: read_arff(path) for split, path in paths.items()}
     first = files["train"]
@@ -43,6 +44,8 @@ def read_labelled_arff(paths: dict[str, Path], spec: DatasetSpec) -> Read | None
     ]
     if dated := next((attribute for attribute in features if attribute.kind == "date"), None):
         raise first.error(dated.line, f"{dated.name!r} is a date; make it a number, or give --ignore-columns")
+    for attribute in features if spec.train else ():
+        notes += near_twins(attribute.values, f"values of {attribute.name!r}")
     numbers = [attribute for attribute in features if attribute.kind == "number"]
     if is_sparse := first.is_sparse and len(numbers) >= MIN_SPARSE_NUMBERS and not spec.as_format_1:
         features = [attribute for attribute in features if attribute.kind != "number"]

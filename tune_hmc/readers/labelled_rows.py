@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -37,20 +38,25 @@ def read_labelled_rows(
     label_sets = _label_sets(path, table, labelling, schema, taxonomy, notes)
     for note in notes:
         warnings.warn(note, stacklevel=1)
-    label_sets = [[labelling.aliases.get(name, name) for name in names] for names in label_sets]
-    unknown = Counter(name for names in label_sets for name in set(names) if name not in taxonomy.index)
-    above = {
-        name: [a for a, _ in path_edges([name], labelling.path_separator)]
-        for name in unknown
-        if labelling.path_separator
-    }
-    known = [[n for name in names for n in above.get(name, [name]) if n in taxonomy.index] for names in label_sets]
-    split = Split(typed_features(table, schema), taxonomy.encode(known))
+    unknown: Counter[str] = Counter()
+    if not taxonomy.index.keys() >= set(chain.from_iterable(label_sets)):
+        label_sets, unknown = _known_labels(label_sets, labelling, taxonomy)
+    split = Split(typed_features(table, schema), taxonomy.encode(label_sets))
     if not split.labels.nnz:
         raise InputError(f"{path}: no row has a label that the predictor knows, such as {taxonomy.labels[-1]!r}")
     if schema.id_column and table.find(schema.id_column):
         split, _ = merged(split, pd.DataFrame({"id": table.texts(schema.id_column).to_numpy()}))
     return split, dict(unknown.most_common())
+
+
+def _known_labels(label_sets: LabelSets, labelling: Labelling, taxonomy: Taxonomy) -> tuple[LabelSets, Counter[str]]:
+    """A label that the taxonomy lacks gives way to those on its path that it has. Also counts such labels' rows."""
+    label_sets = [[labelling.aliases.get(name, name) for name in names] for names in label_sets]
+    unknown = Counter(name for names in label_sets for name in set(names) if name not in taxonomy.index)
+    separator = labelling.path_separator
+    above = {name: [parent for parent, _ in path_edges([name], separator)] for name in unknown if separator}
+    known = [[n for name in names for n in above.get(name, [name]) if n in taxonomy.index] for names in label_sets]
+    return known, unknown
 
 
 def _label_sets(

@@ -1,6 +1,7 @@
 """Datasets from tables."""
 
 from collections.abc import Collection
+from itertools import chain
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ from tune_hmc.readers.spec import DatasetSpec, Read
 from tune_hmc.readers.taxonomies.files import read_graph
 from tune_hmc.spaces.space import split_names
 from tune_hmc.tables.numbers import MISSING
-from tune_hmc.tables.table import LABELS, TEXT, Table, column_key, is_unnamed
+from tune_hmc.tables.table import LABELS, TEXT, Table, check_for_totals, column_key, is_unnamed
 from tune_hmc.tables.typed import typed_features
 
 
@@ -48,7 +49,11 @@ def read_labelled_tables(spec: DatasetSpec, notes: list[str]) -> Read:
         taxonomy = label_taxonomy.from_paths(rows, labelling.path_separator or "")
     if len(labelling.columns) == 1 and not graph and not spec.label_separator:
         notes += label_cells.check_joins(
-            [names for _, sets in rows for names in sets], set(taxonomy.labels), "|", spec.train
+            list(chain.from_iterable(sets for _, sets in rows)),
+            set(taxonomy.labels),
+            "|",
+            labelling.path_separator or "",
+            spec.train,
         )
     _check_last_rows(rows)
     notes += near_twins(taxonomy.labels, "labels")
@@ -72,12 +77,16 @@ def read_label_sets(
     if len(labelling.columns) > 1:
         paths = label_cells.from_levels(table, labelling.columns)
         return [[labelling.path_separator.join(path)] if path and labelling.path_separator else path for path in paths]
-    label_sets = label_cells.from_column(table, labelling.columns[0], separator)
-    doubtful = {name for names in label_sets for name in names if name.lower() in MISSING and name not in known}
+    label_sets = label_cells.from_column(table, labelling.columns[0], separator, labelling.path_separator, notes)
+    written = set(chain.from_iterable(label_sets))
+    doubtful = {name for name in written if (name.lower() in MISSING or name in NO_LABEL) and name not in known}
     for name in sorted(doubtful):
-        note = f"{name!r} is read as {'no label' if name in NO_LABEL else 'a label; leave the cell empty for none'}."
-        notes += [note] * (note not in notes)
-    return [[name for name in names if name not in doubtful or name not in NO_LABEL] for names in label_sets]
+        notes.append(
+            f"{name!r} is read as {'no label' if name in NO_LABEL else 'a label; leave the cell empty for none'}."
+        )
+    if nulls := doubtful & NO_LABEL:
+        return [[name for name in names if name not in nulls] for names in label_sets]
+    return label_sets
 
 
 def _labelling(table: Table, spec: DatasetSpec, known: set[str], *, is_marked: bool) -> Labelling:
@@ -117,6 +126,5 @@ def _check_like(first: Table, table: Table) -> None:
 
 def _check_last_rows(rows: Rows) -> None:
     for table, label_sets in rows:
-        is_total = table.cells.iloc[-1].astype(str).str.fullmatch(r"(?i)(grand )?totals?:?|sum").any()
-        if is_total and not label_sets[-1]:
-            raise table.error(len(table.cells) - 1, "this looks like a row of totals; delete it")
+        if not label_sets[-1]:
+            check_for_totals(table, table.cells.columns)

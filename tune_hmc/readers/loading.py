@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tune_hmc.data import leaks
 from tune_hmc.data.dataset import Dataset, Schema, Split
 from tune_hmc.data.splitting import HELD_OUT_SHARE, complete
-from tune_hmc.errors import InputError
+from tune_hmc.errors import InputError, naming
 from tune_hmc.files import format_of
 from tune_hmc.formatting import counted
 from tune_hmc.readers.benchmarks import catalogue
@@ -19,6 +20,7 @@ from tune_hmc.readers.labelled_arff import read_labelled_arff
 from tune_hmc.readers.labelled_table import read_labelled_tables
 from tune_hmc.readers.spec import DatasetSpec
 
+EXACT_ENOUGH = 2**14  # up to here, float32 rounds by less than 1e-3
 MAX_ROUNDING = 1e-3  # of a column's interquartile range
 
 
@@ -32,7 +34,7 @@ def load(
         return BUILT_IN[spec.name](split_seed=spec.split_seed)
     paths = spec.paths or catalogue.fetch(spec.name, data_dir)
     notes: list[str] = []
-    read = read_labelled_arff(paths, spec) if format_of(paths["train"]) == ".arff" else None
+    read = read_labelled_arff(paths, spec, notes) if format_of(paths["train"]) == ".arff" else None
     taxonomy, schema, splits, keys = read or read_labelled_tables(spec, notes)
     if not schema.columns:
         raise InputError(f"{paths['train']}: no feature column. {' '.join(notes)}".strip())
@@ -58,11 +60,9 @@ def load(
     if not spec.has_old_split:
         splits = with_derived(splits)
     derived = () if spec.has_old_split else tuple(splits["train"].features.columns.difference(given_columns))
-    try:
+    with naming(paths["train"]):
         splits = _with_all_splits(splits, spec, notes)
-    except InputError as error:
-        raise InputError(f"{paths['train']}: {error}") from error
-    return Dataset(spec.name, taxonomy, schema, **splits, notes=tuple(notes), derived_columns=derived)
+    return Dataset(spec.name, taxonomy, schema, **splits, notes=tuple(dict.fromkeys(notes)), derived_columns=derived)
 
 
 def _with_all_splits(given: dict[str, Split], spec: DatasetSpec, notes: list[str]) -> dict[str, Split]:
@@ -86,7 +86,18 @@ def _with_all_splits(given: dict[str, Split], spec: DatasetSpec, notes: list[str
 def _narrowed(splits: dict[str, Split]) -> dict[str, Split]:
     """Numbers become float32, except where that would merge their values, as it does Unix times."""
     numbers = splits["train"].features.select_dtypes(np.float64)
-    rounding = (numbers - numbers.astype(np.float32)).abs().median()
-    is_harmless = ~(rounding > MAX_ROUNDING * (numbers.quantile(0.75) - numbers.quantile(0.25))) | (rounding < 1e-3)
-    kinds = dict.fromkeys(numbers.columns[pd.Series(is_harmless, dtype=bool)], np.float32)
-    return {name: replace(split, features=split.features.astype(kinds).copy()) for name, split in splits.items()}
+    narrow = {name for name, column in numbers.items() if _survives_rounding(column.to_numpy())}
+
+    def narrowed(features: pd.DataFrame) -> pd.DataFrame:
+        columns = {name: c.to_numpy(np.float32) if name in narrow else c.array for name, c in features.items()}
+        return pd.DataFrame(columns, features.index)
+
+    return {name: replace(split, features=narrowed(split.features)) for name, split in splits.items()}
+
+
+def _survives_rounding(values: NDArray[np.float64]) -> bool:
+    if not (np.abs(values) > EXACT_ENOUGH).any():
+        return True
+    rounding = np.nanmedian(np.abs(values - values.astype(np.float32)))
+    low, high = np.nanquantile(values, [0.25, 0.75])
+    return bool(rounding < 1e-3 or rounding <= MAX_ROUNDING * (high - low))

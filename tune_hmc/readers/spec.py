@@ -17,7 +17,8 @@ from tune_hmc.readers.benchmarks.builtin import BUILT_IN
 from tune_hmc.readers.table_options import TableOptions
 
 _SPLIT = r"(?P<train>train(?:valid)?|trn)|(?P<valid>valid(?:ation)?|val|dev)|(?P<test>test|tst)"
-_SPLIT_FILE = re.compile(rf"(?i)(?:^|[._-])(?:{_SPLIT})(?:[._-]x)?\.\w+(?:\.(?:gz|bz2|xz|zip))?$")
+_SHARD = r"-\d+-of-\d+"  # as Hugging Face numbers the files of one split
+_SPLIT_FILE = re.compile(rf"(?i)(?:^|[._-])(?:{_SPLIT})(?:[._-]x|{_SHARD}\S*)?\.\w+(?:\.(?:gz|bz2|xz|zip))?$")
 _LABEL_MATRIX = re.compile(r"(?i)(?<![a-z])y(?![a-z]).*\.npz$")
 
 
@@ -161,6 +162,8 @@ def _anchored(keys: dict[str, Any], folder: Path) -> dict[str, Any]:
 def _split_files(folder: Path) -> dict[str, Path]:
     """ARFF files come first, as their tools leave others beside them."""
     found: dict[str, Path] = {}
+    if not any(map(_SPLIT_FILE.search, (path.name for path in folder.iterdir()))) and (folder / "data").is_dir():
+        return _split_files(folder / "data")  # as in a Hugging Face repository
     paths = [
         path
         for path in sorted(folder.iterdir())
@@ -170,6 +173,7 @@ def _split_files(folder: Path) -> dict[str, Path]:
         split = (
             "train" if path.name.lower() == "x.npz" else (match := _SPLIT_FILE.search(path.name)) and match.lastgroup
         )
+        path = path.with_name(re.sub(r"-\d+(-of-\d+)[^.]*", r"-*\1*", path.name))
         if split and found.setdefault(split, path) != path:
             raise InputError(f"{folder}: both {found[split].name} and {path.name}; keep one dataset per folder")
     if "train" not in found:

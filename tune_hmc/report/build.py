@@ -2,8 +2,9 @@
 
 import base64
 import json
+import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -36,6 +37,18 @@ class Report:
 
 
 def write_report(results: Results, folder: Path, control: str | None = None) -> Report:
+    """The last report stays whole until this one has been written, beside it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as draft:
+            report = _write_draft(results, Path(draft), control)
+            _replace_files(Path(draft), folder)
+    except OSError as error:
+        raise RunError(f"cannot write the report to {folder}: {error.strerror}") from error
+    return replace(report, page=folder / report.page.name)
+
+
+def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
     comparisons = {key: Comparison.of(results.metrics[key], results.grid(key)) for key in compared_metrics(results)}
     main = next(iter(comparisons.values()), None)
     if main and control:
@@ -45,45 +58,39 @@ def write_report(results: Results, folder: Path, control: str | None = None) -> 
         control = named[0]
     control = control or (main.leaders[0] if main else "")
     opening, notes = answer(main, control), caveats(results, list(comparisons.values()))
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        importances = {setting: studies.importances(setting) for setting in results.settings if setting.trials}
-        top, shipped = leaderboard(results, main), shipments(results)
-        with house_style():
-            parts = sections(results, comparisons, control, importances)
-            listed = [top, *chain(*parts.values()), *chain(*(shipment.tables for shipment in shipped))]
-            items = [item for item in listed if isinstance(item, ReportTable | Picture)]
-            _remove_outdated(folder, [name for item in items for name in _files_of(item)])
-            for picture in (item for item in items if isinstance(item, Picture)):
-                picture.save(folder)
-        tables = [item for item in items if isinstance(item, ReportTable)]
-        _write_tables(tables, [" ".join(opening), *notes], folder)
-        write_csv(results.results, folder / "results.csv")
-        write_csv(results.trials, folder / "trials.csv")
-        summaries = {key: comparison.summary(control) for key, comparison in comparisons.items()}
-        _write(folder / "significance.json", json.dumps(summaries, indent=2, allow_nan=False))
-        if results.settings:
-            exports.write_best_space(results, folder / "best.yaml")
-            exports.write_optuna_journal(results, folder / "optuna.log")
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__, "page"), autoescape=True, trim_blocks=True
-        )
-        devices = sorted({job.device.partition(" on ")[0] for s in results.settings for job in s.jobs} - {""})
-        page = templates.get_template("page.html").render(
-            answer=opening,
-            notes=notes,
-            sections=parts,
-            leaderboard=top,
-            shipments=shipped,
-            studies=[studies.study_data(setting, shares) for setting, shares in importances.items()],
-            paper=PAPER,
-            data=partial(_data_uri, folder),
-            devices=devices,
-            versions=results.record.meta.get("versions", []),
-        )
-        _write(folder / "index.html", page)
-    except OSError as error:
-        raise RunError(f"cannot write the report to {folder}: {error.strerror}") from error
+    importances = {setting: studies.importances(setting) for setting in results.settings if setting.trials}
+    top, shipped = leaderboard(results, main), shipments(results)
+    with house_style():
+        parts = sections(results, comparisons, control, importances)
+        listed = [top, *chain(*parts.values()), *chain(*(shipment.tables for shipment in shipped))]
+        items = [item for item in listed if isinstance(item, ReportTable | Picture)]
+        _write(folder / _LISTING, "\n".join(name for item in items for name in _files_of(item)))
+        for picture in (item for item in items if isinstance(item, Picture)):
+            picture.save(folder)
+    tables = [item for item in items if isinstance(item, ReportTable)]
+    _write_tables(tables, [" ".join(opening), *notes], folder)
+    write_csv(results.results, folder / "results.csv")
+    write_csv(results.trials, folder / "trials.csv")
+    summaries = {key: comparison.summary(control) for key, comparison in comparisons.items()}
+    _write(folder / "significance.json", json.dumps(summaries, indent=2, allow_nan=False))
+    if results.settings:
+        exports.write_best_space(results, folder / "best.yaml")
+        exports.write_optuna_journal(results, folder / "optuna.log")
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "page"), autoescape=True, trim_blocks=True)
+    devices = sorted({job.device.partition(" on ")[0] for s in results.settings for job in s.jobs} - {""})
+    page = templates.get_template("page.html").render(
+        answer=opening,
+        notes=notes,
+        sections=parts,
+        leaderboard=top,
+        shipments=shipped,
+        studies=[studies.study_data(setting, shares) for setting, shares in importances.items()],
+        paper=PAPER,
+        data=partial(_data_uri, folder),
+        devices=devices,
+        versions=results.record.meta.get("versions", []),
+    )
+    _write(folder / "index.html", page)
     return Report(folder / "index.html", opening, next((t for t in tables if t.name in ("scores", "validation")), None))
 
 
@@ -112,14 +119,17 @@ def _files_of(item: ReportTable | Picture) -> Iterator[str]:
     return (f"{item.name}.{suffix}" for suffix in ("svg", "pdf", "png"))
 
 
-def _remove_outdated(folder: Path, current: list[str]) -> None:
+def _replace_files(draft: Path, folder: Path) -> None:
     """A figure of the last report that this one lacks could be mistaken for a current one. Other files stay."""
-    listing = folder / _LISTING
-    outdated = set(listing.read_text().split() if listing.exists() else ()) - set(current)
+    last, new = (
+        set(path.read_text().split()) if path.exists() else set() for path in (folder / _LISTING, draft / _LISTING)
+    )
     for path in [*folder.glob("*"), *folder.glob("tables/*")]:
-        if path.relative_to(folder).as_posix() in outdated:
+        if path.relative_to(folder).as_posix() in last - new:
             path.unlink()
-    _write(listing, "\n".join(current))
+    (folder / "tables").mkdir(exist_ok=True)
+    for path in [path for path in draft.rglob("*") if path.is_file()]:
+        path.replace(folder / path.relative_to(draft))
 
 
 def _write(path: Path, text: str) -> None:

@@ -9,7 +9,7 @@ _LIST = re.compile(
     r"(?s)(?:c|set|frozenset|array)?\(\s*[\[{](.*)[]}]\s*(?:,[^]]*)?\)|\[(.*)]|\{(.*)}|(?:c|set|character)?\((.*)\)"
 )
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_ITEM = re.compile(rf"(?s)\s*(?:(?:np\.\w+\(|u)?({_QUOTED})\)?|np\.\w+\(([^)]*)\)|([^,]+))")
+_ITEM = re.compile(rf"(?s)\s*(?:(?:np\.\w+\(b?|[ub])?({_QUOTED})\)?|np\.\w+\(([^)]*)\)|([^,]+))")
 _NUMBERS = re.compile(r"(?i)(?:[\d\s.,e+-]|nan|null|none)*")
 
 

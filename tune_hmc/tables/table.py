@@ -3,17 +3,22 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from tune_hmc.data.taxonomy import Indices
 from tune_hmc.errors import InputError
 
 MAX_COLUMNS, MAX_CELL_CHARACTERS = 100_000, 10_000_000
 TOO_LONG = f"a cell has more than the limit of {MAX_CELL_CHARACTERS:,} characters"
+STRING, MAX_NOTES = pa.large_string(), 3
+# Stands between a cell's labels where a format has its own way of telling them apart.
+LABEL_BREAK = "\x1f"
 LABELS, FEATURES, TEXT = "labels", "features", "text"  # the columns of formats that name none
 
 
@@ -30,13 +35,33 @@ def normalised(text: str) -> str:
 class Table:
     source: str
     cells: pd.DataFrame
-    """From a text file, every cell is a stripped string, and the index holds the line numbers."""
+    """From a text file, every column is of stripped strings in Arrow's memory, and the index holds the line numbers."""
     delimiter: str | None = None
     notes: tuple[str, ...] = ()
 
     @classmethod
     def of_frame(cls, frame: pd.DataFrame, source: str = "the DataFrame") -> "Table":
         return cls(source, frame.set_axis(column_names(source, list(map(str, frame.columns))), axis=1))
+
+    @classmethod
+    def of_strings(
+        cls, source: str, columns: dict[str, pa.Array], lines: Indices, delimiter: str, notes: Sequence[str] = ()
+    ) -> "Table":
+        cells = {name: pd.arrays.ArrowExtensionArray(column) for name, column in columns.items()}
+        return cls(source, pd.DataFrame(cells, lines, copy=False), delimiter, tuple(notes))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Table"]) -> "Table":
+        notes = dict.fromkeys(note for part in parts for note in part.notes)
+        cells = pd.concat([part.cells for part in parts]) if len(parts) > 1 else parts[0].cells
+        return replace(parts[0], cells=cells, notes=tuple(notes)[:MAX_NOTES])
+
+    def rows(self, positions: slice) -> "Table":
+        return replace(self, cells=self.cells.iloc[positions])
+
+    def sample(self, n_rows: int) -> "Table":
+        """About so many rows, spread evenly over the table."""
+        return self.rows(slice(None, None, max(1, len(self.cells) // n_rows)))
 
     @cached_property
     def _names(self) -> dict[str, list[str]]:
@@ -55,23 +80,32 @@ class Table:
             raise InputError(f"{self.source}: no column {name!r}; it has {listed(self.cells.columns)}")
         return found
 
+    def strings(self, name: str) -> pa.ChunkedArray:
+        """A column as it is written, for Arrow's functions, which take no time per cell in Python."""
+        column = self.cells[self.require(name)]
+        if self.delimiter and isinstance(column.dtype, pd.ArrowDtype):
+            return column.array.__arrow_array__()
+        return pa.chunked_array([pa.array(self.as_written(name), STRING)])
+
     def texts(self, name: str) -> pd.Series:
         """Like `as_written`, but strings that look the same are the same."""
-        return self.as_written(name).map(normalised).astype(object)
+        return pd.Series(list(map(normalised, self.as_written(name).tolist())), self.cells.index, object)
 
     def as_written(self, name: str) -> pd.Series:
         """A column as strings, with "" where a value is missing."""
         column = self.cells[self.require(name)]
         if self.delimiter:
-            return column
+            return pd.Series(column.to_numpy(object), column.index, object)
         texts = [as_text(cell) for cell in column.tolist()]
         if len(longest := max(texts, key=len, default="")) > MAX_CELL_CHARACTERS:
             raise self.error(texts.index(longest), TOO_LONG)
         return pd.Series(texts, column.index, object)
 
+    def place(self, position: int) -> str:
+        return f"{'line' if self.delimiter else 'row'} {self.cells.index[position]}"
+
     def error(self, position: int, problem: str) -> InputError:
-        place = f"line {self.cells.index[position]}" if self.delimiter else f"row {self.cells.index[position]}"
-        return InputError(f"{self.source}, {place}: {problem}")
+        return InputError(f"{self.source}, {self.place(position)}: {problem}")
 
 
 def column_names(source: str, header: list[str]) -> list[str]:
@@ -87,7 +121,16 @@ def is_unnamed(name: str) -> bool:
     return bool(re.fullmatch(r"Unnamed: \d+", name))
 
 
+def is_saved_index(name: str) -> bool:
+    """As pandas names an index that has no name, when it is saved or reset."""
+    return bool(re.fullmatch(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|level_0", name))
+
+
 def as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace").strip()
     if isinstance(value, np.ndarray):  # which would print only the ends of a long one
         value = value.tolist()
     if isinstance(value, float) and value.is_integer():  # pandas turns whole numbers with gaps into floats
@@ -98,3 +141,10 @@ def as_text(value: object) -> str:
 def listed(names: Sequence[str]) -> str:
     names = list(dict.fromkeys(names))
     return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+
+
+def check_for_totals(table: Table, columns: Iterable[str]) -> None:
+    """Refuse a last row that calls itself a total in one of these columns."""
+    cells = table.cells.iloc[-1:][[table.require(name) for name in columns]].to_numpy(object).ravel()
+    if any(re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", cell) for cell in cells if isinstance(cell, str)):
+        raise table.error(len(table.cells) - 1, "this looks like a row of totals; delete it")

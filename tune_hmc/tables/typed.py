@@ -21,7 +21,7 @@ def typed_features(table: Table, schema: Schema) -> pd.DataFrame:
     for column in schema.columns:
         name = column.name
         if column.kind == "number":
-            features[name] = read_numbers(table, name, schema.decimal, schema.trained_decimal).to_numpy()
+            features[name] = read_numbers(table, name, schema.decimal, schema.trained_decimal)
         elif column.kind == "sparse":
             features[name] = _sparse_rows(table, name)
         elif column.kind == "vector":
@@ -29,7 +29,7 @@ def typed_features(table: Table, schema: Schema) -> pd.DataFrame:
             features |= {f"{name}[{index}]": values for index, values in enumerate(vectors.T)}
         else:
             features[name] = table.texts(name).to_numpy()
-    return pd.DataFrame(features, index=range(len(table.cells)))
+    return pd.DataFrame(features, index=range(len(table.cells)), copy=False)
 
 
 def _as_they_are(table: Table, schema: Schema) -> pd.DataFrame | None:

@@ -14,7 +14,7 @@ from scipy import sparse
 from tune_hmc.data.dataset import Column
 from tune_hmc.data.sparse_rows import as_column
 from tune_hmc.errors import InputError
-from tune_hmc.files import read_text
+from tune_hmc.files import read_text, with_progress
 from tune_hmc.readers.formats.escapes import unescaped
 from tune_hmc.tables.numbers import LARGEST
 from tune_hmc.tables.table import FEATURES, MAX_CELL_CHARACTERS, TOO_LONG, Table
@@ -26,6 +26,7 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # A % begins a comment, except within quotes or an attribute's name.
 _CODE = re.compile(rf"""(?:\s*@attribute\s+[^\s{{'"%][^\s{{]*)?(?:{_QUOTED}|[^%])*""", re.IGNORECASE)
 _FIELD = re.compile(rf"(?:{_QUOTED}|[^,])*")
+_WORD = re.compile(rf"(?:{_QUOTED}|[^\s,])+")
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 
 
@@ -134,7 +135,7 @@ class Arff:
 def read_arff(path: Path) -> Arff:
     lines = (
         (number, code)
-        for number, line in enumerate(read_text(path).split("\n"), start=1)
+        for number, line in enumerate(with_progress(read_text(path).split("\n"), path), start=1)
         if (code := _without_comment(_bounded(line, path, number)).strip())
     )
     declared, relation = [], ""
@@ -190,6 +191,8 @@ def _row(place: str, line: str, n_attributes: int, first_index: int) -> Row:
     if not (line.startswith("{") and line.endswith("}")):
         row = _fields(line)
         row = row[:-1] if len(row) == n_attributes + 1 and not row[-1] else row
+        if len(row) < n_attributes and len(words := _WORD.findall(line)) == n_attributes:
+            row = words  # Weka also takes spaces and tabs between values
         if len(row) != n_attributes:
             raise InputError(f"{place}: {len(row)} values for {n_attributes} attributes")
         return list(map(unquote, row)) if _has_quotes(line) else row

@@ -1,7 +1,6 @@
 """NumPy's .npz of named arrays, and SciPy's of one sparse matrix."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +9,28 @@ import pandas as pd
 from scipy import sparse
 
 from tune_hmc.data.sparse_rows import as_column
-from tune_hmc.tables.table import FEATURES, LABELS
+from tune_hmc.tables.table import FEATURES, LABELS, as_text
 
 LABEL_PREFIX = "label:"
 SPARSE_FEATURES = re.compile(r"(?i)(?<![a-z])x(?![a-z])")  # in a file's name
 
 
-def frames(path: Path, n_rows: int) -> Iterator[pd.DataFrame]:
+def frames(path: Path, names: list[str]) -> list[pd.DataFrame]:
     with np.load(path, allow_pickle=False) as archive:
         is_sparse = {"format", "data", "shape"} <= set(archive.files)
-        frame = _sparse(path) if is_sparse else _dense({name: archive[name] for name in archive.files})
-    return (frame.iloc[start : start + n_rows] for start in range(0, max(1, len(frame)), n_rows))
+        return [_sparse(path) if is_sparse else _dense({name: _array(archive, name) for name in archive.files})]
+
+
+def _array(archive: Any, name: str) -> Any:
+    try:
+        return archive[name]
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        raise ValueError(
+            f"the array {name!r} holds Python objects, which only a pickle could load; save it with `.astype(str)` "
+            "or `.astype(float)`"
+        ) from error
 
 
 def _dense(arrays: dict[str, Any]) -> pd.DataFrame:
@@ -35,8 +45,10 @@ def _dense(arrays: dict[str, Any]) -> pd.DataFrame:
             raise ValueError(f"the array {name!r} has the shape {array.shape}; each needs one row per example")
         names = [name] if array.ndim == 1 else titles.get(name.lower())
         names = [f"{name.lower()}{column}" for column in range(array.shape[1])] if names is None else names
+        if array.ndim == 2 and len(names) != array.shape[1]:
+            raise ValueError(f"the array {name!r} has {array.shape[1]:,} columns, but there are {len(names):,} names")
         prefix = LABEL_PREFIX if array.ndim == 2 and name.lower() == "y" else ""
-        parts.append(pd.DataFrame(array, columns=[f"{prefix}{column}" for column in names]))
+        parts.append(pd.DataFrame(array, columns=[f"{prefix}{as_text(column)}" for column in names]))
     return pd.concat(parts, axis=1)
 
 

@@ -2,11 +2,14 @@
 
 import csv
 import io
+import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tune_hmc.errors import InputError
-from tune_hmc.files import open_bytes
+from tune_hmc.files import format_of, open_bytes
 from tune_hmc.readers.formats.delimited import MAX_LINES_ABOVE_HEADER
 from tune_hmc.tables.table import as_text, column_key
 
@@ -31,7 +34,34 @@ def as_lines(path: Path, header_names: list[str]) -> Iterator[str]:
     first, *others = (name for name, fit in fits.items() if fit == max(fits.values()))
     if others and fits[first]:
         raise InputError(f"{path}: the sheets {first!r} and {others[0]!r} both have the columns; save each by itself")
+    rows = sheets[first]
+    if format_of(path) in (".xlsx", ".xlsm"):
+        _show_as_excel_does(rows, path, first)
+    # Cells that are merged down a column say that their value holds for each of those rows.
+    for (top, column), (bottom, _) in book.get_sheet_by_name(first).merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
     text = io.StringIO(newline="")
-    csv.writer(text).writerows(map(as_text, row) for row in sheets[first])
+    csv.writer(text).writerows(map(as_text, row) for row in rows)
     text.seek(0)
     return text
+
+
+def _show_as_excel_does(rows: list[list[Any]], path: Path, sheet: str) -> None:
+    """Put back what calamine leaves out: errors such as #N/A, and the zeros of codes such as 00504 and 1.10."""
+    from openpyxl import load_workbook
+
+    with open_bytes(path) as file, warnings.catch_warnings(action="ignore"):
+        cells = load_workbook(file, read_only=True, data_only=True)[sheet]
+        cells.reset_dimensions()  # some programs write wrong ones
+        for cell in (cell for row in cells.iter_rows() for cell in row if cell.value is not None):
+            if (shown := cell.value if cell.data_type == "e" else _padded(cell.value, cell.number_format)) is not None:
+                rows[cell.row - 1][cell.column - 1] = shown
+
+
+def _padded(value: object, number_format: str) -> str | None:
+    """None unless the format only adds zeros. One that rounds would change the value."""
+    if not isinstance(value, int | float) or not (match := re.fullmatch(r"(0+)(?:\.(0+))?", number_format)):
+        return None
+    shown = f"{value:0{len(number_format)}.{len(match[2] or '')}f}"
+    return shown if float(shown) == value else None

@@ -1,15 +1,15 @@
 """fastText: a row per line, in which the words that begin with `__label__` are the labels."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from tune_hmc.files import read_text
-from tune_hmc.tables.table import LABELS, TEXT, column_key
+from tune_hmc.tables.table import LABEL_BREAK, LABELS, TEXT, column_key
 
-_LABEL = re.compile(r"(?<!\S)__label__(\S+?),?(?!\S)")
+# Some files put a comma between labels, or after the last, with or without a space.
+_LABEL = re.compile(r"(?:(?<!\S)|(?<=[,;|]))__label__(\S+?)(?:[,;|](?=__label__)|,?(?!\S))")
 
 
 def fits(top: list[str], header_names: list[str]) -> bool:
@@ -18,11 +18,7 @@ def fits(top: list[str], header_names: list[str]) -> bool:
     return is_bare or any(map(_LABEL.search, top[:1]))
 
 
-def frames(path: Path, n_rows: int) -> Iterator[pd.DataFrame]:
+def frames(path: Path, names: list[str]) -> list[pd.DataFrame]:
     lines = read_text(path).removesuffix("\n").split("\n")
-    for start in range(0, len(lines), n_rows):
-        rows = [
-            (_LABEL.sub("", line).strip() or None, _LABEL.findall(line) or None)
-            for line in lines[start : start + n_rows]
-        ]
-        yield pd.DataFrame(rows, columns=[TEXT, LABELS], dtype=object)
+    rows = [(_LABEL.sub("", line).strip() or None, LABEL_BREAK.join(_LABEL.findall(line)) or None) for line in lines]
+    return [pd.DataFrame(rows, columns=[TEXT, LABELS], dtype=object)]

@@ -1,38 +1,105 @@
 """Each row's label names, from one column, from a column per level, or from a 0/1 column per label."""
 
+import ast
+import json
 import re
 from collections import Counter
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tune_hmc.errors import InputError
+from tune_hmc.readers.taxonomies.graph import ARROW
 from tune_hmc.tables import printed_lists
 from tune_hmc.tables.numbers import MISSING
-from tune_hmc.tables.table import Table, as_text, normalised
+from tune_hmc.tables.table import LABEL_BREAK, STRING, Table, as_text, normalised
 
 LabelSets = list[list[str]]
-NO_LABEL = {"nan", "NaN", "NAN", "null", "NULL", "\\N", "#N/A", "<NA>"}  # `NA` and `none` may well be labels
-_TRUE, _FALSE = ("1", "1.0", "1,0", "true", "yes"), ("0", "0.0", "0,0", "false", "no", "")
+_NULLS = {"nan", "NaN", "NAN", "null", "NULL", "\\N", "<NA>"}  # `NA` and `none` may well be labels
+NO_LABEL = _NULLS | {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
+_CONTAINERS = (list, tuple, np.ndarray, dict)
+_URIS = re.compile(r"(?:<[a-z][\w+.-]*:[^\s<>]+>[\s,;|]*)+")
+_PRINTED_BYTES = re.compile(r"""b('[^']*'|"[^"]*")""")
+_NESTED = re.compile(r"""\[\s*[\[{]|\{\s*(?:"[^"]*"|'[^']*')\s*:""")
+_CLOSING = tuple("])}>'\"")
+USUAL_JOINS, MAX_JOINS = ",;|@\n\t+ ", 20
+_TRUE, _FALSE = ("1", "1.", "1.0", "1,0", "true", "yes"), ("0", "0.", "0.0", "0,0", "false", "no", "")
 
 
-def from_column(table: Table, column: str, separator: str) -> LabelSets:
-    cells, texts = table.cells[table.require(column)].tolist(), table.texts(column).tolist()
-    printed = {text: printed_lists.items(text) for text in set(texts)}
+def from_column(table: Table, column: str, separator: str, path_separator: str | None, notes: list[str]) -> LabelSets:
+    """Cells repeat, so each distinct one is read once, and its rows share one list."""
+    codes, texts = pd.factorize(table.texts(column).to_numpy())
+    firsts = np.unique(codes, return_index=True)[1]
+    cells = texts if table.delimiter else table.cells[table.require(column)].to_numpy(object)[firsts]
     # `[removed]` among plain labels is a label. A list has its like in every row, or has quotes.
-    are_lists = all(items is not None for text, items in printed.items() if text.lower() not in MISSING)
-    label_sets = []
-    for position, (cell, text) in enumerate(zip(cells, texts, strict=True)):
-        names = printed[text]
-        if re.match(r"\[\s*[\[{]", text) or (names and "..." in names):
-            raise table.error(position, f"{text[:80]!r} is a nested or shortened list; give a plain list of labels")
-        if isinstance(cell, list | np.ndarray):
-            names = [normalised(as_text(name)) for name in cell]
-        elif names is None or not (are_lists or re.match(r"""\W\s*['"]|\[]""", text)):
-            names = text.split(separator)
-        elif len(names) == 1 and not re.search("""['"]""", text):
-            names = names[0].split(separator)
-        label_sets.append([name.strip() for name in names if name.strip()])
-    return label_sets
+    are_lists = all(printed_lists.items(text) is not None for text in texts if text.lower() not in MISSING)
+    lists = []
+    for position, cell, text in zip(firsts, cells, texts, strict=True):
+        try:
+            lists.append(_as_list(cell, text, are_lists, path_separator or ARROW))
+        except (ValueError, SyntaxError) as error:
+            problem = f"{text[:80]!r} is a nested or shortened list; give a plain list of labels"
+            raise table.error(position, problem) from error
+    if _are_indicators(lists):
+        notes.append(f"{column!r} holds 0/1 vectors, so each label is named by its place in them, from 0.")
+        lists = [[str(place) for place, item in enumerate(items or ()) if item.lower() in _TRUE] for items in lists]
+    # Where every list has one item, that item may still be several labels.
+    splits_items = all(len(items) < 2 for items in lists if items)
+    distinct = []
+    for items, text in zip(lists, texts, strict=True):
+        if items is None or splits_items:
+            joined = text if items is None else "".join(items)
+            items = joined.replace(LABEL_BREAK, separator).split(separator)
+        distinct.append(list(filter(None, map(str.strip, items))))
+    return list(map(distinct.__getitem__, codes.tolist()))
+
+
+def _as_list(cell: object, text: str, are_lists: bool, path_separator: str) -> list[str] | None:
+    """The items of a cell that is a list of any kind. None for plain text."""
+    if isinstance(cell, _CONTAINERS):
+        return _items(cell, path_separator)
+    if not text.endswith(_CLOSING):
+        return None
+    if _NESTED.match(text):
+        return _items(
+            json.loads(text) if text.lstrip("[{ ").startswith('"') else ast.literal_eval(text), path_separator
+        )
+    if _URIS.fullmatch(text):
+        return re.findall("<(.*?)>", text)
+    if _PRINTED_BYTES.fullmatch(text):
+        return [as_text(ast.literal_eval(text))]
+    if (items := printed_lists.items(text)) and "..." in items:
+        raise ValueError("shortened")
+    return items if are_lists or re.match(r"""\W\s*b?['"]|\[]""", text) else None
+
+
+def _items(value: Any, path_separator: str) -> list[str]:
+    """Label Studio wraps its labels as {"choices": [label]} or as [{"taxonomy": [[top, ..., label]]}]."""
+    if not isinstance(value, dict):
+        parts = [_items(item, path_separator) if isinstance(item, dict) else [_scalar(item)] for item in value]
+        return [name for part in parts for name in part]
+    if "taxonomy" in value:
+        return [path_separator.join(map(_scalar, path)) for path in value["taxonomy"]]
+    if "choices" in value:
+        return list(map(_scalar, value["choices"]))
+    raise ValueError("an object of an unknown kind")
+
+
+def _scalar(item: object) -> str:
+    if isinstance(item, _CONTAINERS):
+        raise ValueError("a list within a list")
+    return normalised(as_text(item))
+
+
+def _are_indicators(lists: list[list[str] | None]) -> bool:
+    """Lists of one length, of 0 and 1 alone. One with an item twice cannot be a set of the labels 0 and 1."""
+    filled = list(filter(None, lists))
+    is_binary = all(item.lower() in _TRUE + _FALSE for items in filled for item in items)
+    is_ordered = any(len(set(items)) < len(items) for items in filled) or len(set(map(tuple, filled))) > 1
+    return is_binary and len(set(map(len, filled))) == 1 and len(filled[0]) > 1 and is_ordered
 
 
 def from_levels(table: Table, columns: list[str]) -> LabelSets:
@@ -50,20 +117,28 @@ def from_indicators(table: Table, columns: dict[str, str]) -> LabelSets:
     """`columns` gives each column's label."""
     label_sets: LabelSets = [[] for _ in range(len(table.cells))]
     for column, label in columns.items():
-        texts = table.texts(column).str.lower()
-        for position in np.flatnonzero(~texts.isin(_TRUE + _FALSE)).tolist():
-            raise table.error(position, f"the label {column!r} is {texts.iloc[position]!r}; expected 0 or 1")
-        for position in np.flatnonzero(texts.isin(_TRUE)).tolist():
+        texts = pc.ascii_lower(table.strings(column))
+        if (position := pc.index(pc.is_in(texts, pa.array(_TRUE + _FALSE, STRING)), False).as_py()) >= 0:
+            raise table.error(
+                position,
+                f"the label {column!r} is {texts[position].as_py()!r}; expected 0 or 1, since the header has a column "
+                "for this label. If the file has no header row, add one; name a column of labels with --label-column",
+            )
+        for position in np.flatnonzero(pc.is_in(texts, pa.array(_TRUE, STRING)).to_numpy()).tolist():
             label_sets[position].append(label)
     return label_sets
 
 
-def check_joins(label_sets: LabelSets, labels: set[str], separator: str, place: object) -> list[str]:
+def check_joins(
+    label_sets: LabelSets, labels: set[str], separator: str, path_separator: str, place: object
+) -> list[str]:
     """If no cell was split, is that because another mark joins the labels? An error where it must be, else a note."""
     if any(len(names) > 1 for names in label_sets):
         return []
     cells = sorted({names[0] for names in label_sets if names})
-    for mark in ",;|@\n\t+ ":
+    n_uses = Counter(mark for cell in cells for mark in set(re.findall(r"\s*[^\w\s]+\s*|\s+and\s+|__", cell)))
+    unusual = [mark for mark, _ in n_uses.most_common(MAX_JOINS) if mark.strip() != path_separator.strip()]
+    for mark in dict.fromkeys([*USUAL_JOINS[:-1], *unusual, USUAL_JOINS[-1]]):
         joined = {cell: parts for cell in cells if len(parts := [part.strip() for part in cell.split(mark)]) > 1}
         n_cells = Counter(part for parts in joined.values() for part in set(parts))
         sure = [cell for cell, parts in joined.items() if labels.issuperset(parts)]
@@ -74,7 +149,8 @@ def check_joins(label_sets: LabelSets, labels: set[str], separator: str, place: 
                 f"the label {(sure or likely)[0]!r} looks like several joined by {spelt}, "
                 f"and no cell has {separator!r}; if so, give --label-separator"
             )
-            if sure and (mark in ",;|@" or sure[0].count("/") > 1 or len(sure) > len(cells) / 4):
+            is_certain = sure and (mark in ",;|@" or sure[0].count("/") > 1 or len(sure) > len(cells) / 4)
+            if is_certain and mark in USUAL_JOINS:
                 raise InputError(f"{place}: {finding}. If not, give --label-separator {separator!r}")
             return [f"{finding[0].upper()}{finding[1:]}."]
     return []

@@ -7,16 +7,15 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from tune_hmc.data.taxonomy import path_edges
-from tune_hmc.errors import InputError
+from tune_hmc.data.taxonomy import check_size, path_edges
+from tune_hmc.errors import InputError, naming
 from tune_hmc.files import format_of, open_bytes, open_text, read_text, reading
 from tune_hmc.readers.formats import read_chunks
 from tune_hmc.readers.taxonomies import obo, rdf
-from tune_hmc.readers.taxonomies.graph import Graph
+from tune_hmc.readers.taxonomies.graph import ARROW, Graph
 from tune_hmc.tables.numbers import MISSING
 from tune_hmc.tables.table import normalised
 
-ARROW = " > "
 _LANGUAGE_TAG = r"@[a-z]{2,3}(?:-[A-Za-z0-9]+)*$"
 
 
@@ -26,6 +25,8 @@ def read_graph(path: Path) -> Graph:
         graph = readers.get(format_of(path), _read_paths if _lists_paths(path) else _read_edge_table)(path)
     if not graph.labels:
         raise InputError(f"{path}: no labels in this file")
+    with naming(path):
+        check_size(len(graph.labels))
     return graph
 
 

@@ -1,7 +1,7 @@
 """A taxonomy as a file states it, with every way in which rows may spell its labels."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from tune_hmc.data.taxonomy import CycleError, Taxonomy
 from tune_hmc.errors import InputError
 
 Edge = tuple[str, str]
+ARROW = " > "  # between the levels of a path that no user has spelt
 
 
 @dataclass
@@ -22,6 +23,21 @@ class Graph:
     """Each gives the labels other names, such as those in one language."""
     aliases: dict[str, str] = field(default_factory=dict)
     """Names that stand for a label and are never shown, such as retired ids."""
+
+    @classmethod
+    def of_terms(
+        cls, labels: set[str], edges: Iterable[Edge], spellings: list[dict[str, str]], aliases: dict[str, str]
+    ) -> "Graph":
+        """Of an ontology. A retired term stands for its replacement, and a term is not its own parent."""
+        current = dict(aliases)
+        for old in current:
+            for _ in range(len(current)):  # a replacement may have been replaced
+                if current[old] in labels or current[old] not in current:
+                    break
+                current[old] = current[current[old]]
+        moved = ((parent if parent in labels else current.get(parent, ""), child) for parent, child in edges)
+        kept = [(parent, child) for parent, child in moved if parent != child and parent in labels and child in labels]
+        return cls(labels, dict.fromkeys(kept), spellings, current)
 
     def as_spelt(self, used: Collection[str]) -> "Graph":
         """In the spelling that most of these names have. The other spellings become aliases."""

@@ -26,15 +26,8 @@ def read(path: Path) -> Graph:
         term: tags["replaced_by"][0] for term, tags in terms.nodes(data=True) if len(tags.get("replaced_by", ())) == 1
     }
     aliases |= {old: term for term, tags in terms.nodes(data=True) for old in tags.get("alt_id", ())}
-    for old in aliases:
-        for _ in range(len(aliases)):  # a replacement may have been replaced
-            if aliases[old] not in aliases:
-                break
-            aliases[old] = aliases[aliases[old]]
     labels = live.keys() - aliases.keys()
-    stated = (
-        (aliases.get(parent, parent), child) for child, parent, kind in terms.edges(keys=True) if kind in relations
+    edges = [(parent, child) for child, parent, kind in terms.edges(keys=True) if kind in relations]
+    return Graph.of_terms(
+        labels, edges, [{term: live[term]["name"] for term in labels if "name" in live[term]}], aliases
     )
-    edges = (edge for edge in stated if labels.issuperset(edge))
-    names = {term: live[term]["name"] for term in labels if "name" in live[term]}
-    return Graph(labels, dict.fromkeys(edges), [names], aliases)

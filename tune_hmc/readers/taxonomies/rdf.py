@@ -1,8 +1,9 @@
-"""SKOS thesauri, and the subclasses of an OWL ontology."""
+"""SKOS thesauri, and OWL ontologies. An OWL file reads as its OBO twin does."""
 
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from tune_hmc.errors import InputError
 from tune_hmc.files import format_of, read_text
@@ -10,41 +11,73 @@ from tune_hmc.readers.taxonomies.graph import Graph
 
 FORMATS = {".ttl": "ttl", ".nt": "nt", ".rdf": "rdf", ".owl": "rdf", ".jsonld": "jsonld"}
 UPWARDS, DOWNWARDS = ("broader", "broaderTransitive", "subClassOf"), ("narrower", "narrowerTransitive")
-NAMES = ("prefLabel", "label", "notation")
+NAMES = ("prefLabel", "label", "notation", "id")
+REPLACED_BY = ("IAO_0100001", "isReplacedBy")
+PART_OF = {"BFO_0000050", "part_of", "part of"}
+# By the relation's name: subjects and objects. A subject without an IRI has a name without a colon.
+Statements = defaultdict[str, list[tuple[str, Any]]]
 
 
 def read(path: Path) -> Graph:
     import pyoxigraph as rdf
 
-    graph, spellings = Graph(), defaultdict[tuple[str, str], dict[str, str]](dict)
-    syntax = rdf.RdfFormat.from_extension(FORMATS.get(format_of(path), "rdf"))
+    stated = _statements(path)
+    named = {
+        relation: [(subject, other.value) for subject, other in pairs if isinstance(other, rdf.NamedNode)]
+        for relation, pairs in stated.items()
+    }
+    edges = [(other, subject) for relation in UPWARDS for subject, other in named.get(relation, ())]
+    edges += [edge for relation in DOWNWARDS for edge in named.get(relation, ())]
+    edges += _part_of_edges(stated)
+    terms = {subject for subject, kind in named.get("type", ()) if _local(kind) in ("Concept", "Class")}
+    terms = {term for term in terms.union(*edges) if ":" in term and not term.endswith(("owl#Thing", "ObsoleteClass"))}
+
+    by_id = {_obo_id(term): term for term in terms}
+    replaced = {old: by_id.get(new.value, new.value) for relation in REPLACED_BY for old, new in stated[relation]}
+    aliases = replaced | {_obo_id(old): new for old, new in replaced.items()}
+    aliases |= {old.value: term for term, old in stated["hasAlternativeId"]}
+    for term, name in stated["altLabel"]:
+        aliases[name.value] = "" if name.value in aliases else term  # one that two terms share stands for neither
+    labels = terms - replaced.keys() - {term for term, flag in stated["deprecated"] if flag.value in ("true", "1")}
+
+    spellings = defaultdict[tuple[str, str], dict[str, str]](dict)
+    for relation in NAMES:
+        for term, name in stated[relation]:
+            if term in labels and isinstance(name, rdf.Literal):
+                spellings[relation, name.language or ""][term] = name.value.strip()
+    short = [{label: spell(label) for label in labels} for spell in (_local, _obo_id)]
+    return Graph.of_terms(labels, edges, [*(names for _, names in sorted(spellings.items())), *short], aliases)
+
+
+def _statements(path: Path) -> Statements:
+    import pyoxigraph as rdf
+
+    text, extension = read_text(path), FORMATS.get(format_of(path), "rdf")
+    if extension == "rdf" and not re.match(r"\s*<(\?xml|!|[\w:]+\s)", text):  # .owl says nothing of the syntax
+        extension = "ttl"
+    syntax, stated = rdf.RdfFormat.from_extension(extension), Statements(list)
     try:
-        for subject, predicate, other, _ in rdf.parse(
-            read_text(path), syntax, base_iri=path.absolute().as_uri(), lenient=True
-        ):
-            relation = _local(predicate.value)
-            if not isinstance(subject, rdf.NamedNode):
-                continue
-            if isinstance(other, rdf.Literal):
-                if relation in NAMES:
-                    spellings[relation, other.language or ""][subject.value] = other.value.strip()
-                elif relation == "altLabel":
-                    graph.aliases[other.value] = "" if other.value in graph.aliases else subject.value
-            elif isinstance(other, rdf.NamedNode) and not other.value.endswith("owl#Thing"):
-                if relation in UPWARDS + DOWNWARDS:
-                    edge = subject.value, other.value
-                    graph.edges[edge[::-1] if relation in UPWARDS else edge] = None
-                    graph.labels.update(edge)
-                elif relation == "type" and _local(other.value) in ("Concept", "Class"):
-                    graph.labels.add(subject.value)
+        for subject, predicate, other, _ in rdf.parse(text, syntax, base_iri=path.absolute().as_uri(), lenient=True):
+            stated[_local(predicate.value)].append((subject.value, other))
     except SyntaxError as error:
         raise InputError(f"{path}: not valid {syntax}: {error.msg}") from error
-    graph.spellings = [
-        {label: names[label] for label in graph.labels & names.keys()} for _, names in sorted(spellings.items())
-    ]
-    graph.spellings.append({label: _local(label) for label in graph.labels})
-    return graph
+    return stated
+
+
+def _part_of_edges(stated: Statements) -> list[tuple[str, str]]:
+    """OWL says "a is part of b" as: a is a subclass of the things that are part of some b."""
+    own_names = {term for term, name in stated["label"] if name.value in PART_OF}
+    restrictions = {
+        node for node, kind in stated["onProperty"] if _local(kind.value) in PART_OF or kind.value in own_names
+    }
+    wholes = {node: whole.value for node, whole in stated["someValuesFrom"] if node in restrictions}
+    return [(wholes[node.value], part) for part, node in stated["subClassOf"] if node.value in wholes]
 
 
 def _local(iri: str) -> str:
     return re.split("[/#]", iri.rstrip("/"))[-1]
+
+
+def _obo_id(iri: str) -> str:
+    """`http://purl.obolibrary.org/obo/GO_0008150` is `GO:0008150`."""
+    return re.sub(r"^([A-Za-z]+)_(\d+)$", r"\1:\2", _local(iri))

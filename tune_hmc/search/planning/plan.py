@@ -1,5 +1,6 @@
 """The settings that a search will run. Planning needs neither Ray nor the benchmarks' files."""
 
+import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -67,6 +68,8 @@ def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = 
     base, choices = request.base_space(space_name, record), request.choices(space_name, record)
     space = base.model_copy(update=choices)
     given = resolve(request.datasets or space.datasets or ["paper"], **request.table_options)
+    if not request.datasets and not request.space_name:
+        _check_recorded_files(given, request)
     specs = [_split_as_recorded(spec, record) for spec in given]
     models = resolve_models(request.models or space.models or ["paper"])
     check_space(space, models, space_name)
@@ -102,6 +105,19 @@ def _entry(plan: Plan, dataset: str, model: ModelSpec, request: Request, record:
         return None
     schema = plan.datasets[dataset].schema if dataset in plan.datasets else None
     return define_setting(plan.space, plan.space_name, dataset, model, plan.sizes[dataset], schema, recorded)
+
+
+def _check_recorded_files(specs: list[DatasetSpec], request: Request) -> None:
+    """A run names its tables by their paths, and does not hold them."""
+    for spec in specs:
+        for path in filter(None, [*spec.paths.values(), spec.taxonomy]):
+            if not (path.exists() or "*" in path.name):
+                keys = json.dumps(spec.source, ensure_ascii=False)
+                raise InputError(
+                    f"{path}: {spec.name} was read from this file, which is gone. If it has moved, put these keys "
+                    f"into a dataset file, with the new path, and resume with `--out {request.out} --datasets "
+                    f"FILE.yaml`: {keys}"
+                )
 
 
 def _split_as_recorded(spec: DatasetSpec, record: Record) -> DatasetSpec:
@@ -156,7 +172,7 @@ def _check_folds(plan: Plan, entry: SettingEntry) -> None:
         return
     size, dataset = plan.sizes[entry.dataset], plan.datasets.get(entry.dataset)
     n_rows = size.train + size.valid
-    n_groups = len((dataset.train + dataset.valid).members()) if dataset else n_rows
+    n_groups = (dataset.train + dataset.valid).n_groups if dataset else n_rows
     if entry.protocol.folds > n_groups:
         groups = f", which lie in {counted(n_groups, 'group')}," if n_groups < n_rows else ""
         raise InputError(

@@ -93,13 +93,14 @@ def _be_a_worker(head: str) -> None:
 
     This is what `ray start --block` does, but that refuses a head which listens on loopback, as it does on one node.
     """
-    from ray._private import node, parameter, services
+    from ray._common.network_utils import node_ip_address_from_perspective  # type: ignore[attr-defined]
+    from ray._private import node, parameter
 
     is_on_loopback = ip_address(head.rpartition(":")[0].strip("[]")).is_loopback
     with private_temp_root() as folder:
         settings = parameter.RayParams(
             gcs_address=head,
-            node_ip_address="127.0.0.1" if is_on_loopback else services.node_ip_address_from_perspective(head),
+            node_ip_address="127.0.0.1" if is_on_loopback else node_ip_address_from_perspective(head),
             num_cpus=int(os.environ["SLURM_CPUS_ON_NODE"]),
             num_gpus=int(os.environ.get("SLURM_GPUS_ON_NODE", 0)),
             temp_dir=folder,
