@@ -44,22 +44,22 @@ def winners(results):
         results.grid("map"),
         results.grid("map", "sem"),
     )
-    best, singles, blends = results.grid("map", frame=PAPER).max(axis=1), {}, {}
+    best, singles, ensembles = results.grid("map", frame=PAPER).max(axis=1), {}, {}
     for name, model in valid.idxmax(axis=1).items():
         singles[name] = {"Model": title(model), "MAP": test.loc[name, model], "Standard error": errors.loc[name, model]}
         singles[name] |= {"Best in Table 1": best[name], "Lead": test.loc[name, model] - best[name]}
-        blend = results.record.ensembles[name]
-        blends[name] = {
-            "Models": titles(dict(blend.members)),
-            "MAP": blend.metrics["map"],
-            "Over the single model": blend.metrics["map"] - test.loc[name, model],
-            "Over its CMAP": blend.metrics["map"] - results.grid("cmap").loc[name, model],
-            "Over Table 1": blend.metrics["map"] - best[name],
-            "AU(PRC)": blend.metrics["auprc"],
+        ensemble = results.record.ensembles[name]
+        ensembles[name] = {
+            "Models": titles(dict(ensemble.members)),
+            "MAP": ensemble.metrics["map"],
+            "Over the single model": ensemble.metrics["map"] - test.loc[name, model],
+            "Over its CMAP": ensemble.metrics["map"] - results.grid("cmap").loc[name, model],
+            "Over Table 1": ensemble.metrics["map"] - best[name],
+            "AU(PRC)": ensemble.metrics["auprc"],
             "Published AU(PRC)": max(QUOTED_AUPRC[name]),
         }
     show(singles)
-    show(blends)
+    show(ensembles)
 
 
 def every_model(results):
