@@ -1,12 +1,14 @@
 description: For your own data. The few models that suit it, then their ensemble, in ten minutes.
-models: [linear, kernel, forest, mlp, chmcnn, mbm]
+models: [linear, label-tree, kernel, forest, mlp, chmcnn, mbm]
 suits:
-  linear: {text: true}
+  linear: {text: true, max_work: 3e7}
+  label-tree: {min_work: 3e7}
   kernel: {max_rows: 12000}
   forest: {text: false, max_rows: 50000}
   chmcnn: {text: false}
   mbm: {text: false, max_work: 2e7}
 time_budget: 600
+max_validation_cells: 3e7
 trials: 40
 seeds: 1
 max_epochs: 60
@@ -40,6 +42,10 @@ for_text:
   batch_size: {values: [128, 256], start: 256}
   hidden_dim: 256
   lr: {min: 1e-3, max: 1e-2, distribution: log_uniform_values, start: 3e-3}
+
+for_much_text:
+  word_ngrams: 1
+  char_ngrams: 0
 
 per_model:
   mbm:

@@ -15,6 +15,7 @@ DATASETS = [
     *("cellcycle_fun", "derisi_fun", "spo_fun", "cellcycle_go", "derisi_go", "spo_go"),
     *("enron", "diatoms", "imclef07a", "imclef07d"),
 ]
+MODELS = "paper,hmcn-f,mlp,linear,kernel,forest,prior"
 RUN, PUBLISHED, RECORD = Path("runs/laptop"), Path("docs/run"), "record.sqlite"
 
 
@@ -30,7 +31,7 @@ def main():
         RUN.mkdir(parents=True)
         shutil.copy(PUBLISHED / RECORD, RUN)
     for dataset in sys.argv[1:] or DATASETS:
-        run_search(preset="laptop", models="all", seeds=5, datasets=dataset, out=RUN, gpus_per_trial=0)
+        run_search(preset="laptop", models=MODELS, seeds=5, datasets=dataset, out=RUN, gpus_per_trial=0)
         keep_record()
 
 

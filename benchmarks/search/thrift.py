@@ -27,7 +27,7 @@ from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.space import load_preset
 from tune_hmc.training.trial import SearchTrial
 
-SETTINGS = [("derisi_fun", "mvm"), ("enron", "chmcnn")]
+SETTINGS = [("derisi_fun", "mvm"), ("spo_fun", "mlp")]
 SPACE = load_preset("full")
 
 

@@ -12,6 +12,7 @@ from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.label_sets import decision_threshold, label_set_metrics
 from tune_hmc.metrics.precision import _by_sorting, label_average_precision
+from tune_hmc.metrics.ranking import ranking_metrics
 from tune_hmc.metrics.summary import evaluate
 
 
@@ -58,6 +59,7 @@ def test_every_metric(problem):
     by_label = [f1_score(truth[:, n], coherent[:, n] >= 1) for n in np.flatnonzero(truth.any(0))]
     hierarchy = Hierarchy(taxonomy)
     assert evaluate(chunks, hierarchy) | label_set_metrics(chunks, hierarchy, threshold=1) == pytest.approx({
+        **ranking_metrics(chunks, torch.tensor([not graph.out_degree(label) for label in sorted(graph)])),
         "map": by_row(scores, truth),
         "cmap": by_row(coherent, truth),
         "cmap_max": by_row(over(nx.descendants, np.max, taxonomy, scores), truth),
@@ -107,4 +109,5 @@ def test_the_gpu_form_of_map_agrees(problem):
 
 def test_without_a_taxonomy_its_metrics_are_left_out():
     chunks = [(torch.eye(2), torch.eye(2).bool())]
-    assert evaluate(chunks, Hierarchy(Taxonomy.from_edges(labels="ab"))) == {"map": 100, "auprc": 100}
+    expected = {"map": 100, "auprc": 100, "p_at_1": 100, "p_at_5": 20, "ndcg_at_5": 100}
+    assert evaluate(chunks, Hierarchy(Taxonomy.from_edges(labels="ab"))) == expected

@@ -77,6 +77,6 @@ def test_an_epoch_mixes_no_devices_and_reads_no_value(spec):
     on_meta = replace(examples, device=torch.device("meta"))
     steered = {"target_cv": 0.1, "sample_negatives_below": 0.1} if spec.name == "mbm-t" else {}
     hyper = spec.learner().Hyper(hidden_dim=8, batch_size=200, averaging_epochs=2, **steered)
-    trainer = Trainer(spec.learner()._model_class, hyper, on_meta, DATASET.taxonomy, seed=0)
+    trainer = Trainer(spec.learner().model_class, hyper, on_meta, DATASET.taxonomy, seed=0)
     trainer.run_steps()
     assert trainer.model(on_meta.dense).shape == (len(examples), len(DATASET.taxonomy))

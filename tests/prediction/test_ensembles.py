@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 from sklearn.metrics import average_precision_score, f1_score, precision_recall_fscore_support
 
 from tests.driving import drive
@@ -70,12 +71,13 @@ def test_the_ensemble_is_coherent_as_it_is_scored(data):
     assert record.settings["d", "kernel"].results[0].metrics["cv"] > 0
 
 
-def test_too_many_validation_scores_are_named_as_the_cause(data, tmp_path, monkeypatch, capsys):
-    for module in "training.worker", "runs.shipping":
-        monkeypatch.setattr(f"tune_hmc.{module}.MAX_KEPT_SCORES", 100)
+def test_an_ensemble_is_chosen_from_each_rows_best_scores_where_there_are_too_many(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("tune_hmc.metrics.kept_scores.MAX_WHOLE_CELLS", 100)
+    monkeypatch.setattr("tune_hmc.metrics.kept_scores.N_BEST", 5)
     search(tmp_path, data, models=["linear", "kernel"], seeds=1)
-    assert "no ensemble, because its validation rows × labels are more than 100" in capsys.readouterr().err
-    assert not list(tmp_path.rglob("validation.safetensors"))
+    assert {load_file(file)["scores"].shape[1] for file in tmp_path.rglob("validation.safetensors")} == {5}
+    record = read_record(tmp_path)
+    assert record.ensembles["d"].score >= max(setting.best.score for setting in record.settings.values()) - 1
 
 
 def test_it_is_bounded_remade_and_never_stale(data, tmp_path):

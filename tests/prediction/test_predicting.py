@@ -186,6 +186,16 @@ def test_sentence_embeddings_label_words_that_training_never_saw(tmp_path, monke
     assert predictor.scores(new[:0]).shape == (0, 4)
 
 
+def use_sentence_model(monkeypatch, encode):
+    """One that needs no download, and finds no text too long."""
+    tokens = {"input_ids": [], "offset_mapping": []}
+    model = SimpleNamespace(
+        encode=encode, tokenizer=lambda text, **_: tokens, max_seq_length=99, prompts={}, default_prompt_name=None
+    )
+    monkeypatch.setattr("tune_hmc.features.sentences._sentence_model", lambda name, device: model)
+    monkeypatch.setattr("tune_hmc.features.hub.pinned", lambda name: name)
+
+
 def test_a_dataset_is_embedded_once_and_new_rows_are_not_kept(tmp_path, monkeypatch):
     encoded = []
 
@@ -194,7 +204,7 @@ def test_a_dataset_is_embedded_once_and_new_rows_are_not_kept(tmp_path, monkeypa
         return [[len(text), text.count("o")] for text in texts]
 
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
-    monkeypatch.setattr("tune_hmc.features.sentences._sentence_model", lambda model: SimpleNamespace(encode=encode))
+    use_sentence_model(monkeypatch, encode)
     notes = pd.DataFrame({"note": [f"a n{'o' * n}te of mine" for n in range(40)], "tags": ["a/b", "a/c"] * 20})
     notes.to_csv(tmp_path / "notes.csv", index=False)
     source = {"name": "notes", "train": tmp_path / "notes.csv", "label_column": "tags", "text_features": "both"}
@@ -209,8 +219,7 @@ def test_a_dataset_is_embedded_once_and_new_rows_are_not_kept(tmp_path, monkeypa
 @pytest.mark.parametrize("text_features", ["sentence", "both"])
 def test_the_last_bits_of_embeddings_neither_part_copies_nor_change_the_data(tmp_path, monkeypatch, text_features):
     noise = np.random.RandomState(0)
-    model = SimpleNamespace(encode=lambda texts, **_: [[len(text), 1e-6 * noise.rand()] for text in texts])
-    monkeypatch.setattr("tune_hmc.features.sentences._sentence_model", lambda name: model)
+    use_sentence_model(monkeypatch, lambda texts, **_: [[len(text), 1e-6 * noise.rand()] for text in texts])
     notes = pd.DataFrame({"note": [f"a n{'o' * n}te of mine" for n in range(40)] * 2, "tags": ["a/b", "a/c"] * 40})
     notes.to_csv(tmp_path / "notes.csv", index=False)
     found = []

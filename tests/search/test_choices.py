@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from statistics import mode
 
 import numpy as np
 import pandas as pd
@@ -193,7 +194,8 @@ def test_small_batches_get_trials_only_as_they_earn_them(tmp_path, pays):
 
     parameters = TINY_SPACE["parameters"] | {"batch_size": {"values": [4, 8, 16, 32, 64], "start": 64}}
     jobs = drive(tmp_path, do=scored, parameters=parameters, trials=60, seeds=0, weigh_cost=True)
-    assert np.median([job.configuration["batch_size"] for job in jobs[30:]]) == (4 if pays else 64)
+    # Not the median, since a third of the trials are always cheaper than the best.
+    assert mode(job.configuration["batch_size"] for job in jobs[30:]) == (4 if pays else 64)
 
 
 def test_a_dry_run_counts_only_the_work_that_is_left(tmp_path):

@@ -5,7 +5,7 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import average_precision_score, f1_score, label_ranking_average_precision_score
+from sklearn.metrics import average_precision_score, f1_score, label_ranking_average_precision_score, ndcg_score
 
 from tests.driving import drive, drive_request
 from tests.helpers import write_space
@@ -15,7 +15,7 @@ from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.spaces.space import Objective
-from tune_hmc.training.phases import search_data
+from tune_hmc.training.phases import phase_data, search_phases
 from tune_hmc.training.trial import SearchTrial
 
 CPU, DATASET = torch.device("cpu"), make_dataset(n_rows=300, n_labels=20, dag=True).without_test()
@@ -30,7 +30,12 @@ def test_the_best_epoch_is_scikit_learns_best_in_the_objective(objective, folds)
     scores, truth = map(torch.cat, zip(*trial.at_best, strict=True))
     coherent = trial.folds[0].hierarchy.min_of_ancestors(scores)
     predicted, seen = coherent >= best.threshold, np.flatnonzero(truth.any(0))
+    is_leaf = trial.folds[0].hierarchy.is_leaf
+    leaves = [table[truth[:, is_leaf].any(1)][:, is_leaf] for table in (truth, scores)]
     expected = {
+        "p_at_1": ndcg_score(*leaves, k=1),
+        "p_at_5": leaves[0].gather(1, leaves[1].topk(5).indices).double().mean().item(),
+        "ndcg_at_5": ndcg_score(*leaves, k=5),
         "map": label_ranking_average_precision_score(truth, scores),
         "cmap": label_ranking_average_precision_score(truth, coherent),
         "auprc": average_precision_score(truth, scores, average="micro"),
@@ -40,7 +45,10 @@ def test_the_best_epoch_is_scikit_learns_best_in_the_objective(objective, folds)
 
 
 def test_each_row_is_held_out_by_one_fold_and_trained_on_by_the_others():
-    folds, both = search_data(DATASET, 4, PLAIN, CPU), DATASET.train + DATASET.valid
+    folds, both = (
+        [phase_data(DATASET, phase, PLAIN, CPU) for phase in search_phases(DATASET, 4)],
+        DATASET.train + DATASET.valid,
+    )
     held_out = [fold.held_out.label_counts() for fold in folds]
     assert sum(held_out).tolist() == both.labels.sum(axis=0).tolist()
     for fold, counts in zip(folds, held_out, strict=True):

@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from tests.helpers import needs_benchmarks
 from tune_hmc import load_dataset
 from tune_hmc.api.single_run import train
-from tune_hmc.learners import examples, scored
+from tune_hmc.learners import examples
 from tune_hmc.learners.neural.adamw import AdamW
 from tune_hmc.learners.neural.embeddings import label_scores
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
@@ -64,10 +64,6 @@ def test_chunks_change_no_metric(monkeypatch):
 
     whole = metrics()
     monkeypatch.setattr(examples, "CHUNK_CELLS", 20 * 7)
-    with monkeypatch.context() as patch:
-        patch.setattr(scored.tempfile, "TemporaryFile", None)  # what fits in memory stays there
-        assert metrics() == pytest.approx(whole, rel=1e-5)
-    monkeypatch.setattr(scored, "MAX_BYTES_IN_MEMORY", 0)
     assert metrics() == pytest.approx(whole, rel=1e-5)
 
 

@@ -42,6 +42,15 @@ class Labelling(BaseModel, frozen=True):
     """Other names that the taxonomy's file has for the labels."""
 
 
+class Embedder(BaseModel, frozen=True):
+    """How sentences are embedded."""
+
+    model: str
+    """With its revision."""
+    prompt: str | None = None
+    """None leaves it to the model."""
+
+
 class Schema(BaseModel, frozen=True):
     """What a predictor must know to read new rows and to write their labels."""
 
@@ -52,6 +61,8 @@ class Schema(BaseModel, frozen=True):
     trained_decimal: Literal[".", ","] | None = None
     """The training file's mark. It decides where a new file's own numbers cannot."""
     sentence_model: str | None = None
+    embedder: Embedder | None = None
+    """The first releases had none. They took any revision of `sentence_model`, and only the start of a long text."""
     labelling: Labelling | None = None
 
     @property
@@ -103,6 +114,8 @@ class Dataset:
     test: Split
     notes: tuple[str, ...] = field(default=())
     """What the reader decided on the user's behalf."""
+    label_names: Split | None = None
+    """A further row to train on for each label, whose texts are its name. These rows are never scored."""
     derived_columns: tuple[str, ...] = ()
     """Features that follow from the others, such as embeddings. Their last bits vary, so they are never hashed."""
 
@@ -124,6 +137,10 @@ class Dataset:
             labels = np.stack(split.labels.nonzero()).astype("<i8")
             given = split.features.drop(columns=list(self.derived_columns))
             parts[f"{name} rows"] = _digest(labels.tobytes(), *(_content(column) for _, column in given.items()))
+        if self.schema.embedder:
+            parts["sentence model's revision or prompt"] = _digest(self.schema.embedder.model_dump_json().encode())
+        if self.label_names:
+            parts["label names"] = _digest(*(_content(column) for _, column in self.label_names.features.items()))
         # They decide the folds. Only which rows share a number counts, and not the numbers.
         groups = [np.arange(len(s)) if s.groups is None else s.groups for s in (self.train, self.valid)]
         parts["groups"] = _digest(*(pd.factorize(numbers)[0].astype("<i8").tobytes() for numbers in groups))
@@ -141,6 +158,8 @@ class Size:
     levels: int
     stored_values: float | None = None
     """Per row, where some features are sparse."""
+    characters: int = 0
+    """Of all the training texts."""
 
     @property
     def is_sparse(self) -> bool:

@@ -31,7 +31,7 @@ class Taxonomy:
     @classmethod
     def from_edges(cls, edges: Iterable[tuple[str, str]] = (), labels: Iterable[str] = ()) -> "Taxonomy":
         """Build it from (parent, child) names, and from `labels` that need not be in any edge."""
-        edges = list(dict.fromkeys(edges))
+        edges = list(dict.fromkeys((parent, child) for parent, child in edges))
         names = {*labels, *chain.from_iterable(edges)}
         check_size(len(names))
         alphabetical = sorted(names)

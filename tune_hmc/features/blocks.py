@@ -14,6 +14,12 @@ Block: TypeAlias = Matrix | sparse.csr_array
 MAX_DENSE_CELLS, MAX_DENSE_WIDTH = 2**25, 2000
 
 
+def _side_by_side(blocks: list[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    return sparse.hstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.hstack(blocks)
+
+
 @dataclass(frozen=True, eq=False)
 class Features:
     """A float32 matrix in blocks of columns, in their order: dense for numbers, sparse for categories and words."""
@@ -24,9 +30,7 @@ class Features:
     def of(cls, blocks: Iterable[Block]) -> "Features":
         """Neighbours of one kind become one block."""
         runs = groupby((block.astype(np.float32, copy=False) for block in blocks), sparse.issparse)
-        return cls(
-            tuple(sparse.hstack([*run], format="csr") if is_sparse else np.hstack([*run]) for is_sparse, run in runs)
-        )
+        return cls(tuple(_side_by_side([*run]) for _, run in runs))
 
     @property
     def width(self) -> int:

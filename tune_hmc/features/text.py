@@ -1,45 +1,23 @@
-"""Text as TF-IDF of its words and of their pieces, in any script."""
+"""Text as TF-IDF of its words and of their pieces."""
 
-import re
-import unicodedata
-from array import array
-from collections import Counter
-from collections.abc import Iterator
-from functools import cache, cached_property
-from itertools import chain, pairwise
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 from scipy import sparse
 
-from tune_hmc import pulse
-from tune_hmc.data.scripts import UNSPACED
+from tune_hmc.data.taxonomy import Indices
+from tune_hmc.features.terms import Counts, Terms
 from tune_hmc.spaces.hyperparameters import Recipe
 
-SHORTEST_PIECE = 2
-PIECE = "#"  # before a piece, so that it is never taken for a word
 
+class Counted(NamedTuple):
+    """Some rows of a column whose terms have been counted before."""
 
-@cache
-def _word() -> re.Pattern[str]:
-    """Python's \\w lacks the combining marks, which are the vowels of Hindi and its relatives."""
-    marks = "".join(chr(code) for code in range(0x300, 0xFE30) if unicodedata.category(chr(code)).startswith("M"))
-    return re.compile(rf"([{UNSPACED}]+)|((?:(?![{UNSPACED}])[\w{marks}]){{2,}})")
-
-
-def words(text: str) -> list[str]:
-    """Where a script has no spaces, each two neighbouring characters stand for a word."""
-    if text.isascii():
-        return re.findall(r"\w\w+", text)
-    found = _word().findall(text)
-    return [word for run, spaced in found for word in ([a + b for a, b in pairwise(run)] or [run or spaced])]
-
-
-def pieces(token: str, longest: int) -> Iterator[str]:
-    padded = f" {token} "
-    lengths = range(min(SHORTEST_PIECE, longest), longest + 1)
-    return (PIECE + padded[start : start + n] for n in lengths for start in range(len(padded) - n + 1))
+    terms: Terms
+    rows: Indices | slice = slice(None)
 
 
 class Text(BaseModel):
@@ -52,31 +30,47 @@ class Text(BaseModel):
     """Format 1 knew only words of letters between spaces."""
 
     @classmethod
-    def fit(cls, column: pd.Series, recipe: Recipe) -> "Text":
-        blank = cls(idf={}, word_ngrams=recipe.word_ngrams, char_ngrams=recipe.char_ngrams, any_script=True)
+    def fit(cls, counted: Counted, recipe: Recipe) -> "Text":
         idf: dict[str, float] = {}
-        for counts, terms in blank._counts(column, None):
-            # The most frequent, in alphabetical order.
-            ordered = np.array(sorted(range(len(terms)), key=terms.__getitem__), np.int64)
-            kept = ordered[np.sort((-counts.sum(axis=0)[ordered]).argsort(kind="stable")[: recipe.max_terms])]
-            n_rows = np.bincount(counts.indices, minlength=len(terms))[kept]
-            idf |= zip(
-                (terms[term] for term in kept), (1 + np.log((1 + len(column)) / (1 + n_rows))).tolist(), strict=True
-            )
-        return blank.model_copy(update={"idf": idf})
+        for counts in counted.terms.of_kinds(recipe.word_ngrams, recipe.char_ngrams):
+            matrix = counts.matrix[counted.rows]
+            uses = np.bincount(matrix.indices, matrix.data, matrix.shape[1])
+            used = np.flatnonzero(uses)
+            kept = np.sort(used[np.argsort(-uses[used], kind="stable")[: recipe.max_terms]])
+            n_rows = np.bincount(matrix.indices, minlength=matrix.shape[1])[kept]
+            idf |= zip(counts.spell(kept), (1 + np.log((1 + matrix.shape[0]) / (1 + n_rows))).tolist(), strict=True)
+        return cls(idf=idf, word_ngrams=recipe.word_ngrams, char_ngrams=recipe.char_ngrams, any_script=True)
 
     @property
     def width(self) -> int:
         return len(self.idf)
 
     def __call__(self, column: pd.Series) -> sparse.csr_array:
-        total = sparse.csr_array((len(column), self.width), dtype=np.float32)
-        for counts, _ in self._counts(column, self._numbers):
-            counts.data = (1 + np.log(counts.data)) * self._weights[counts.indices]
-            lengths = np.sqrt((counts * counts).sum(axis=1))
-            counts.data /= np.repeat(lengths, np.diff(counts.indptr))
-            total += counts
-        return total
+        terms = Terms(column, any_script=self.any_script)
+        for counts in terms.of_kinds(self.word_ngrams, self.char_ngrams):
+            counts.spell(np.arange(counts.matrix.shape[1]))
+        return self.select(Counted(terms))
+
+    def select(self, counted: Counted) -> sparse.csr_array:
+        """From counts in which all of its terms have been spelt, as they have in those that it was fitted on."""
+        first, *others = (
+            self._weighted(counts, counted.rows)
+            for counts in counted.terms.of_kinds(self.word_ngrams, self.char_ngrams)
+        )
+        return sum(others, first)
+
+    def _weighted(self, counts: Counts, rows: Indices | slice) -> sparse.csr_array:
+        matrix, columns = counts.matrix[rows], np.full(counts.matrix.shape[1], -1, np.int32)
+        columns[list(counts.spelt.values())] = [self._numbers.get(term, -1) for term in counts.spelt]
+        indices = columns[matrix.indices]
+        is_known = indices >= 0
+        starts = np.r_[np.int32(0), is_known.cumsum(dtype=matrix.indptr.dtype)][matrix.indptr]
+        values = (1 + np.log(matrix.data[is_known])) * self._weights[indices[is_known]]
+        weighted = sparse.csr_array((values, indices[is_known], starts), shape=(matrix.shape[0], self.width))
+        weighted.sort_indices()
+        squares = sparse.csr_array((weighted.data**2, weighted.indices, weighted.indptr), shape=weighted.shape)
+        weighted.data /= np.repeat(np.sqrt(squares.sum(axis=1)), np.diff(starts))
+        return weighted
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -85,34 +79,3 @@ class Text(BaseModel):
     @cached_property
     def _weights(self) -> np.ndarray:
         return np.fromiter(self.idf.values(), np.float32)
-
-    def _counts(self, column: pd.Series, known: dict[str, int] | None) -> Iterator[tuple[sparse.csr_array, list[str]]]:
-        """Of the words, then of the pieces. Without `known` terms it also gives those that it finds."""
-        texts = [text.lower() for text in column.tolist()]
-        yield _counted(map(self._phrases, texts), known)
-        if self.char_ngrams:  # tokens repeat, so each is cut up only once
-            by_token, tokens = _counted((iter(text.split()) for text in texts), None)
-            by_piece, terms = _counted((pieces(token, self.char_ngrams) for token in tokens), known)
-            yield by_token @ by_piece, terms
-
-    def _phrases(self, text: str) -> Iterator[str]:
-        found = words(text) if self.any_script else re.findall(r"\w\w+", text)
-        runs = (zip(*(found[start:] for start in range(n)), strict=False) for n in range(2, self.word_ngrams + 1))
-        return chain(found, map(" ".join, chain.from_iterable(runs)))
-
-
-def _counted(rows: Iterator[Iterator[str]], known: dict[str, int] | None) -> tuple[sparse.csr_array, list[str]]:
-    numbers = {} if known is None else known
-    indices, counts, ends = array("i"), array("f"), array("q", [0])
-    for terms in rows:
-        pulse.beat()
-        if known is None:
-            tally = Counter(numbers.setdefault(term, len(numbers)) for term in terms)
-        else:
-            tally = Counter(map(numbers.get, terms))  # type: ignore[arg-type]
-            del tally[None]
-        indices.extend(tally)
-        counts.extend(tally.values())
-        ends.append(len(indices))
-    matrix = sparse.csr_array(tuple(map(np.array, (counts, indices, ends))), shape=(len(ends) - 1, len(numbers)))
-    return matrix, list(numbers) if known is None else []

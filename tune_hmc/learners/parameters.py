@@ -12,12 +12,14 @@ from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.hyperparameters import NETWORK_ONLY, OF_TEXT, CommonHyperparameters, Configuration, Hyperparameters
 from tune_hmc.spaces.space import Parameters, Space, split_names
 
+MUCH_TEXT = 20_000_000  # characters. Their pieces would take gigabytes, and their pairs of words add little
+
 
 def check_space(space: Space, models: Iterable[ModelSpec], place: str) -> None:
     """Find misspelt names, also in the sections that this run does not use."""
     learners = LEARNERS | {spec.name: spec.learner() for spec in models}
     known = {name for learner in learners.values() for name in learner.Hyper.model_fields}
-    if unknown := sorted((space.parameters | space.for_text).keys() - known):
+    if unknown := sorted((space.parameters | space.for_text | space.for_much_text).keys() - known):
         raise InputError(f"{place}: no model has a parameter {unknown[0]!r}; known: {', '.join(sorted(known))}")
     sections = [(name, section) for key, section in space.per_model.items() for name in split_names(key)]
     sections += [item for by_model in space.per_setting.values() for item in by_model.items()]
@@ -37,11 +39,12 @@ def setting_parameters(
     place: str,
     schema: Schema | None = None,
     parent: str | None = None,
+    n_characters: int = 0,
 ) -> Parameters:
     """The domains of one setting. `n_cells` is the dataset's training rows × labels.
 
     Each of these overrides those before it: the shared domains, the sections of the `parent` model, the model class's
-    own domains, and the sections that name the model.
+    own domains, the sections that name the model, and those for much text.
     """
     learner, has_text = spec.learner(), bool(schema and schema.has_text)
     if not learner.trains:
@@ -54,6 +57,10 @@ def setting_parameters(
     inherited = space.sections_of(dataset, parent) if parent else {}
     offered = {name: domain for name, domain in (shared | inherited).items() if name in learner.Hyper.model_fields}
     parameters = offered | own | space.sections_of(dataset, spec.name)
+    if n_characters > MUCH_TEXT:
+        parameters |= {
+            name: domain for name, domain in space.for_much_text.items() if name in learner.Hyper.model_fields
+        }
     if schema and not schema.has_numbers and not learner.has_epochs:
         parameters.pop("scaling", None)  # in so small a space, many trials would differ in nothing else
     checked = _checked(parameters, learner, f"{place}, {spec.name}")

@@ -10,13 +10,14 @@ from tune_hmc.learners import own_code
 from tune_hmc.learners.base import Learner
 from tune_hmc.learners.classic.forest import Forest
 from tune_hmc.learners.classic.kernel import Kernel
+from tune_hmc.learners.classic.label_tree import LabelTree
 from tune_hmc.learners.classic.linear import Linear
 from tune_hmc.learners.neural.learner import NeuralLearner
 from tune_hmc.models.base import Model
 from tune_hmc.models.registry import MODELS, PAPER_MODELS
 
 LEARNERS: dict[str, Learner] = {name: NeuralLearner(model) for name, model in MODELS.items()}
-LEARNERS |= {"linear": Linear(), "kernel": Kernel(), "forest": Forest()}
+LEARNERS |= {"linear": Linear(), "kernel": Kernel(), "forest": Forest(), "label-tree": LabelTree()}
 SUITES = {"paper": list(PAPER_MODELS), "all": list(LEARNERS)}
 
 

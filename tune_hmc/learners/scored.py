@@ -1,43 +1,32 @@
 """A model's scores for held-out rows."""
 
-import os
-import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
-import numpy as np
-import psutil
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from tune_hmc import pulse
 from tune_hmc.learners.base import DivergedError
-from tune_hmc.learners.examples import Examples, Inputs
-
-MAX_BYTES_IN_MEMORY = 2**30
+from tune_hmc.learners.examples import Examples, Inputs, chunk_rows
+from tune_hmc.metrics.kept_scores import KeptScores
 
 
 class Scored:
-    """Scores and truth in chunks, as the metrics take them, which go over them several times.
+    """Scores and truth in chunks, as the metrics take them. The scores are computed here and now."""
 
-    The scores are computed here and now. Several chunks wait off the card: in memory if they fit, else in a file.
-    """
-
-    def __init__(self, score: Callable[[Inputs], Tensor], examples: Examples) -> None:
+    def __init__(self, score: Callable[[Inputs], Tensor], examples: Examples, n_rows_in_all: int = 0) -> None:
+        """`n_rows_in_all` also counts those of the other folds."""
         self._chunks = examples.chunks
-        if len(self._chunks) == 1:
-            self.scores = _checked_scores(score, self._chunks[0])
-            return
-        self.scores = _room_for(len(examples), examples.n_labels)
-        for place, chunk in zip(self._split(), self._chunks, strict=True):
-            place.copy_(_checked_scores(score, chunk))
+        n_cells = max(n_rows_in_all, len(examples)) * examples.n_labels
+        self.kept = KeptScores.of((_checked_scores(score, chunk) for chunk in self._chunks), n_cells)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        for scores, chunk in zip(self._split(), self._chunks, strict=True):
+        first = self._chunks[0]
+        for scores, chunk in zip(self.kept.chunks(len(first), first.n_labels), self._chunks, strict=True):
             pulse.beat()
             yield scores.to(chunk.device), chunk.truth()
-
-    def _split(self) -> tuple[Tensor, ...]:
-        return torch.split(self.scores, len(self._chunks[0]))
 
 
 @torch.no_grad()
@@ -51,10 +40,15 @@ def _checked_scores(score: Callable[[Inputs], Tensor], chunk: Examples) -> Tenso
     return scores
 
 
-def _room_for(n_rows: int, n_labels: int) -> Tensor:
-    # Each core may run a trial, which holds the scores of its best epoch and of its last.
-    share = psutil.virtual_memory().available / (4 * (os.cpu_count() or 1))
-    if 4 * n_rows * n_labels <= min(share, MAX_BYTES_IN_MEMORY):
-        return torch.empty(n_rows, n_labels)
-    with tempfile.TemporaryFile() as file:
-        return torch.from_numpy(np.memmap(file, np.float32, "w+", shape=(n_rows, n_labels)))
+@dataclass(frozen=True)
+class Labelled:
+    """Kept scores beside their rows' labels, in chunks as the metrics take them."""
+
+    kept: KeptScores
+    labels: sparse.csr_array
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        n_labels = self.labels.shape[1]
+        for number, scores in enumerate(self.kept.chunks(step := chunk_rows(n_labels), n_labels)):
+            pulse.beat()
+            yield scores, torch.from_numpy(self.labels[number * step : (number + 1) * step].toarray())

@@ -53,14 +53,24 @@ class Hierarchy(nn.Module):
         self.register_buffer("edges", torch.tensor(taxonomy.edges), persistent=False)
         self.register_buffer("pairs", torch.tensor(taxonomy.pairs), persistent=False)
 
+    @property
+    def is_leaf(self) -> Tensor:
+        return torch.ones(self.n_labels, dtype=torch.bool, device=self.edges.device).index_fill_(
+            0, self.edges[0], False
+        )
+
     def max_of_descendants(self, scores: Tensor, truth: Tensor | None = None) -> Tensor:
         """Each label takes the highest of itself and its descendants; a true one, of its true descendants."""
+        if not self.edges.numel():
+            return scores
         if scores.is_cpu:
             return self._walk(scores, truth, *self.edges.flip(1))
         return self._scatter(scores, truth, *self.pairs)
 
     def min_of_ancestors(self, scores: Tensor) -> Tensor:
         """Each label takes the lowest of itself and its ancestors."""
+        if not self.edges.numel():
+            return scores
         if scores.is_cpu:
             return -self._walk(-scores, None, *self.edges.flip(0))
         return -self._scatter(-scores, None, *self.pairs.flip(0))

@@ -7,6 +7,7 @@ from torch import Tensor
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.label_sets import decision_threshold, label_set_metrics, macro_threshold
 from tune_hmc.metrics.precision import Chunks, Mapped, PrecisionRecall, mean_average_precision
+from tune_hmc.metrics.ranking import ranking_metrics
 from tune_hmc.spaces.space import Objective
 
 
@@ -20,6 +21,8 @@ def objective_score(
             return mean_average_precision(Mapped(hierarchy.min_of_ancestors, chunks))
         case "auprc":
             return PrecisionRecall.of(chunks).area
+        case "p_at_1" | "p_at_5" | "ndcg_at_5":
+            return ranking_metrics(chunks, hierarchy.is_leaf).get(objective, 0.0)
     decided = Mapped(decision_scores, chunks)
     if (threshold := threshold_for(objective, decided, hierarchy)) is None:
         return 0.0

@@ -2,6 +2,7 @@
 
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import Chunks, Mapped, PrecisionRecall, mean_average_precision
+from tune_hmc.metrics.ranking import ranking_metrics
 
 
 def violation_metrics(chunks: Chunks, hierarchy: Hierarchy) -> dict[str, float]:
@@ -19,4 +20,9 @@ def evaluate(chunks: Chunks, hierarchy: Hierarchy) -> dict[str, float]:
     if hierarchy.pairs.numel():
         metrics["cmap"] = mean_average_precision(Mapped(hierarchy.min_of_ancestors, chunks))
         metrics["cmap_max"] = mean_average_precision(Mapped(hierarchy.max_of_descendants, chunks))
-    return metrics | violation_metrics(chunks, hierarchy) | {"auprc": PrecisionRecall.of(chunks).area}
+    return (
+        metrics
+        | violation_metrics(chunks, hierarchy)
+        | {"auprc": PrecisionRecall.of(chunks).area}
+        | ranking_metrics(chunks, hierarchy.is_leaf)
+    )

@@ -23,6 +23,8 @@ class Task:
     """[labels]: the share of training rows with each label, smoothed away from 0 and 1."""
     is_sparse: bool = False
     """Whether its features come as a sparse tensor, which they do only for a model that `takes_sparse`."""
+    transformer: dict[str, Any] | None = None
+    """The configuration of a fine-tuned transformer whose weights are about to be restored."""
 
     @property
     def n_labels(self) -> int:

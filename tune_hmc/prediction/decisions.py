@@ -18,7 +18,7 @@ PRECISIONS = [*(percent / 100 for percent in range(5, 100)), 0.995, 1.0]
 def decide(
     chunks: Chunks, meaning: Linked, hierarchy: Hierarchy, objective: Objective, threshold: float | None
 ) -> Decisions:
-    coherent = list(Mapped(hierarchy.min_of_ancestors, Mapped(meaning.decision_scores, chunks)))
+    coherent = Mapped(hierarchy.min_of_ancestors, Mapped(meaning.decision_scores, chunks))
     curve = PrecisionRecall.of(coherent)
     reached = ((precision, curve.thresholds[curve.hits / curve.predicted >= precision]) for precision in PRECISIONS)
     is_per_label = objective == "macro_f1" and threshold is not None

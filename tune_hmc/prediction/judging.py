@@ -44,7 +44,9 @@ def _calibration_error(chances: Chunks) -> float:
     """
     excess, n_true = torch.zeros(N_BINS, dtype=torch.float64), 0
     for chance, truth in chances:
-        bins = (chance * N_BINS).long().clamp(max=N_BINS - 1).flatten()
-        excess += bins.bincount((chance - truth.double()).flatten(), minlength=N_BINS).cpu()
+        is_above_first = chance >= 1 / N_BINS  # few are
+        gaps = chance[is_above_first] - truth[is_above_first].double()
+        excess += (chance[is_above_first] * N_BINS).long().clamp(max=N_BINS - 1).bincount(gaps, minlength=N_BINS).cpu()
+        excess[0] += (chance.sum() - truth.count_nonzero() - gaps.sum()).cpu()
         n_true += int(truth.count_nonzero())
     return 100 * excess.abs().sum().item() / max(1, n_true)

@@ -57,7 +57,7 @@ class Manifest(BaseModel):
             if member.label_frequencies is not None and len(member.label_frequencies) != len(self.labels):
                 raise ValueError(f"{len(member.label_frequencies)} label frequencies for {len(self.labels)} labels")
             names = {column.name for column in self.columns.columns}
-            if {step if step in names else step.rpartition("[")[0] for step in member.preparation.steps} != names:
+            if {step if step in names else step.rpartition("[")[0] for step in member.preparation.columns} != names:
                 raise ValueError("its preparation is not of its columns")
         return self
 

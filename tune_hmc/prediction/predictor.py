@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from tune_hmc import pulse
 from tune_hmc.data.dataset import Split
 from tune_hmc.errors import InputError
 from tune_hmc.features.sentences import with_embeddings
@@ -19,7 +20,9 @@ from tune_hmc.learners.base import Fitted
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Inputs, chunk_rows
 from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.learners.scored import Labelled
 from tune_hmc.metrics.coherence import Hierarchy
+from tune_hmc.metrics.kept_scores import KeptScores
 from tune_hmc.metrics.precision import Chunks
 from tune_hmc.models.links import Linked
 from tune_hmc.prediction.decisions import margins, probabilities
@@ -30,6 +33,8 @@ from tune_hmc.prediction.voting import Mean, coherent_mean, vote
 from tune_hmc.runs.artefacts import Files
 from tune_hmc.tables.table import Table
 from tune_hmc.tables.typed import typed_features
+
+PREPARED_ROWS = 8192
 
 
 class Predictor:
@@ -98,30 +103,37 @@ class Predictor:
         chunks = [self.in_units(self.decided(scores, coherent=coherent)) for scores in self.raw_chunks(features)]
         return pd.DataFrame(torch.cat(chunks).numpy(), columns=list(self.taxonomy.labels))
 
-    @torch.no_grad()
     def raw_scores(self, features: pd.DataFrame) -> Tensor:
         """As the metrics take them, for a few rows of typed features."""
-        members = self.manifest.members
-        inputs = {first: Inputs(members[first].preparation(features), self._device) for first in set(self._first_alike)}
+        return torch.cat(list(self.raw_chunks(features)))
+
+    def raw_chunks(self, features: pd.DataFrame) -> Iterator[Tensor]:
+        """Texts are prepared faster in large parts, while scores must come in small ones."""
+        members, step = self.manifest.members, chunk_rows(len(self.taxonomy))
+        for start in range(0, max(1, len(features)), PREPARED_ROWS):
+            part = features.iloc[start : start + PREPARED_ROWS]
+            prepared = {first: members[first].preparation(part) for first in set(self._first_alike)}
+            for row in range(0, max(1, len(part)), step):
+                yield self._score(
+                    {first: Inputs(whole[row : row + step], self._device) for first, whole in prepared.items()}
+                )
+
+    @torch.no_grad()
+    def _score(self, inputs: dict[int, Inputs]) -> Tensor:
+        """`inputs` are by the first member that has their preparation."""
+        pulse.beat()
         scores = [
             fitted.score(inputs[first]).cpu() for fitted, first in zip(self.members, self._first_alike, strict=True)
         ]
         if len(scores) == 1:
             return scores[0]
-        votes = list(map(vote, scores, self.members, (member.calibration for member in members)))
+        votes = list(map(vote, scores, self.members, (member.calibration for member in self.manifest.members)))
         return coherent_mean(votes, self._hierarchy)
-
-    def raw_chunks(self, features: pd.DataFrame) -> Iterator[Tensor]:
-        step = chunk_rows(len(self.taxonomy))
-        return (self.raw_scores(features.iloc[start : start + step]) for start in range(0, max(1, len(features)), step))
 
     def scored(self, split: Split) -> Chunks:
         """Its raw scores beside its truth."""
-        chunks, start = [], 0
-        for scores in self.raw_chunks(split.features):
-            chunks.append((scores, torch.from_numpy(split.labels[start : start + len(scores)].toarray())))
-            start += len(scores)
-        return chunks
+        n_cells = len(split) * len(self.taxonomy)
+        return Labelled(KeptScores.of(self.raw_chunks(split.features), n_cells), split.labels)
 
     def decided(self, scores: Tensor, *, coherent: bool = True) -> Tensor:
         decided = self.meaning.decision_scores(scores)

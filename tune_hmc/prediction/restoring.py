@@ -28,8 +28,10 @@ def restore(
     if member.weights_sha256 not in (None, hashlib.sha256(weights).hexdigest()):
         raise InputError(f"{place}: the weights are damaged: their checksum is not the one that was saved. {REMEDY}")
 
+    transformer = member.preparation.tokens.transformer if member.preparation.tokens else None
+
     def with_frequencies(frequencies: list[float]) -> Fitted:
-        task = Task(member.n_features, taxonomy, torch.tensor(frequencies))
+        task = Task(member.n_features, taxonomy, torch.tensor(frequencies), transformer=transformer)
         try:
             return learner.restore(safetensors.torch.load(weights), task, hyper, member.seed, device)
         except (RuntimeError, safetensors.SafetensorError) as error:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tune_hmc.data import leaks
-from tune_hmc.data.dataset import Dataset, Schema, Split
+from tune_hmc.data.dataset import Dataset, Embedder, Schema, Split
 from tune_hmc.data.splitting import HELD_OUT_SHARE, complete
 from tune_hmc.errors import InputError, naming
 from tune_hmc.files import format_of
@@ -18,6 +18,7 @@ from tune_hmc.readers.benchmarks import catalogue
 from tune_hmc.readers.benchmarks.builtin import BUILT_IN
 from tune_hmc.readers.labelled_arff import read_labelled_arff
 from tune_hmc.readers.labelled_table import read_labelled_tables
+from tune_hmc.readers.labels.names import read_names
 from tune_hmc.readers.spec import DatasetSpec
 
 EXACT_ENOUGH = 2**14  # up to here, float32 rounds by less than 1e-3
@@ -28,6 +29,7 @@ def load(
     spec: DatasetSpec,
     data_dir: Path | None = None,
     derive: Callable[[pd.DataFrame, Schema], pd.DataFrame] = lambda features, _: features,
+    embedder: Embedder | None = None,
 ) -> Dataset:
     """`derive` adds feature columns that follow from those of the files."""
     if not spec.train and spec.name in BUILT_IN:
@@ -36,6 +38,7 @@ def load(
     notes: list[str] = []
     read = read_labelled_arff(paths, spec, notes) if format_of(paths["train"]) == ".arff" else None
     taxonomy, schema, splits, keys = read or read_labelled_tables(spec, notes)
+    schema = schema.model_copy(update={"embedder": embedder})
     if not schema.columns:
         raise InputError(f"{paths['train']}: no feature column. {' '.join(notes)}".strip())
     for name in (name for name, split in splits.items() if not split.labels.nnz):
@@ -62,7 +65,16 @@ def load(
     derived = () if spec.has_old_split else tuple(splits["train"].features.columns.difference(given_columns))
     with naming(paths["train"]):
         splits = _with_all_splits(splits, spec, notes)
-    return Dataset(spec.name, taxonomy, schema, **splits, notes=tuple(dict.fromkeys(notes)), derived_columns=derived)
+    names = read_names(spec.label_names, taxonomy, schema, splits["train"].features) if spec.label_names else None
+    return Dataset(
+        spec.name,
+        taxonomy,
+        schema,
+        **splits,
+        label_names=names,
+        notes=tuple(dict.fromkeys(notes)),
+        derived_columns=derived,
+    )
 
 
 def _with_all_splits(given: dict[str, Split], spec: DatasetSpec, notes: list[str]) -> dict[str, Split]:

@@ -40,12 +40,16 @@ class DatasetSpec(TableOptions):
     text_columns: list[str] = []
     text_features: Literal["tfidf", "sentence", "both"] = "tfidf"
     sentence_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    sentence_prompt: str | None = None
     decimal: Literal[".", ","] | None = None
     split_seed: int = Field(default=0, ge=0)
     as_format_1: bool = False
     """Split as runs of format 1 did, which flatters a model: copies are parted, and test takes no label's last row."""
     as_format_2: bool = False
-    """Split as runs of format 2 did: a drawn split never exceeds a fifth, however large the groups."""
+    """Split as runs of format 2 did: a drawn split never exceeds a fifth, however large the groups.
+
+    With either, sentences are also embedded as they were then.
+    """
 
     @field_validator("label_column", mode="before")
     @classmethod
@@ -155,7 +159,7 @@ def _spec(place: object, keys: dict[str, Any]) -> DatasetSpec:
 
 
 def _anchored(keys: dict[str, Any], folder: Path) -> dict[str, Any]:
-    paths = ("train", "valid", "test", "taxonomy")
+    paths = ("train", "valid", "test", "taxonomy", "label_names")
     return keys | {key: (folder / Path(str(keys[key])).expanduser()).resolve() for key in paths if keys.get(key)}
 
 

@@ -20,4 +20,7 @@ class TableOptions(BaseModel):
     label_separator: str | None = Field(default=None, min_length=1, description="Between a cell's labels. Default: |")
     path_separator: str | None = Field(default=None, description="Between a label's levels. Default: / or >")
     taxonomy: Path | None = Field(default=None, description="A parent,child table, a list of paths, OBO, SKOS or XML.")
+    label_names: Path | None = Field(
+        default=None, description="A label,name table. The names help rare labels of texts."
+    )
     partial_taxonomy: bool = Field(default=False, description="Allow labels that the taxonomy lacks.")

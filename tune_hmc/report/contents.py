@@ -52,6 +52,12 @@ MORE_METRICS = [
         "there was no search.",
     ),
     Layout(
+        "ranking",
+        "The first few leaves",
+        ["p_at_1", "p_at_5", "ndcg_at_5"],
+        "Precision of the likeliest leaf and of the five likeliest, and nDCG, in percent, over the rows with a leaf.",
+    ),
+    Layout(
         "calibration",
         "Thresholds and calibration",
         ["calibration_error", "threshold"],

@@ -9,6 +9,9 @@ METRIC_WORDS = {
     "cmap": "CMAP: MAP after each label's score is lowered to its ancestors' lowest, so that it respects the taxonomy.",
     "cv": "CV, constraint violation: the share of ancestor–descendant pairs in which the descendant scores higher.",
     "auprc": "AU(PRC): the area under the precision–recall curve of all rows and labels together.",
+    "p_at_1": "P@1: how often a row's likeliest leaf is one of its labels.",
+    "p_at_5": "P@5: the share of a row's five likeliest leaves that are among its labels.",
+    "ndcg_at_5": "nDCG@5: how near the top of its five likeliest leaves a row's labels come. 100 is perfect.",
     "h_f1": "hF1, hierarchical F1: the F1 of the predicted label sets, ancestors included.",
     "micro_f1": "Micro F1: the F1 of the predicted label sets, ancestors included.",
     "macro_f1": "Macro F1: the mean of the labels' own F1, in which a rare label counts as much as a common one.",
@@ -27,6 +30,7 @@ MODEL_WORDS = {
     "linear": "A linear model per label",
     "kernel": "Ridge regression with a Gaussian kernel",
     "forest": "Extremely randomised trees",
+    "label-tree": "Linear models along trees of labels, for many labels",
     "prior": "The label frequencies alone: the floor",
 }
 BOXE_AUPRC = (

@@ -42,6 +42,9 @@ METRICS = {
         Metric("epoch_seconds", "Seconds", lower_is_better=True, digits=3),
         Metric("epochs", "Epochs"),
         Metric("train_seconds", "Seconds", lower_is_better=True),
+        Metric("p_at_1", "P@1"),
+        Metric("p_at_5", "P@5"),
+        Metric("ndcg_at_5", "nDCG@5"),
     ]
 }
 COLUMNS = {"hierarchical_f1": "h_f1"}  # of the objectives whose name is not their column's
@@ -51,7 +54,7 @@ HEADLINE = ("map", "cmap", "cv")
 MODEL_TITLES = {
     "boxe": "BoxE", "mvm": "MVM", "mhm": "MHM", "mbm": "MBM", "mvm-t": "MVM-T", "mhm-t": "MHM-T", "mbm-t": "MBM-T",
     "chmcnn": "C-HMCNN", "hmcn-f": "HMCN-F", "mlp": "MLP",
-    "linear": "Linear", "kernel": "Kernel", "forest": "Forest", "prior": "Prior",
+    "linear": "Linear", "kernel": "Kernel", "forest": "Forest", "label-tree": "Label tree", "prior": "Prior",
 }  # fmt: skip
 
 

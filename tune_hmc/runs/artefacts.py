@@ -17,7 +17,6 @@ from tune_hmc.runs.folder import writing
 
 Files = dict[str, bytes]
 ARTEFACTS, INDEX, VALIDATION = "artefacts", "artefact.json", "validation.safetensors"
-MAX_KEPT_SCORES = 2**25  # of a trial's validation rows × labels
 
 
 def setting_path(dataset: str, model: str) -> Path:

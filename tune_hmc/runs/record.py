@@ -194,5 +194,7 @@ class Record:
 
 def changed_parts(recorded: DatasetEntry, current: DatasetEntry) -> str:
     parts = [part for part, digest in recorded.fingerprint.items() if current.fingerprint.get(part, digest) != digest]
+    if ("label names" in recorded.fingerprint) != ("label names" in current.fingerprint):
+        parts.append("label names")
     # A fingerprint of format 1 lacks the columns' kinds, but another kind mostly gives another number of features.
     return ", ".join(parts) or ("kinds of column" if recorded.features != current.features else "")

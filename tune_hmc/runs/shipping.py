@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tune_hmc.errors import InputError
-from tune_hmc.runs.artefacts import MAX_KEPT_SCORES, is_copy, setting_path
+from tune_hmc.runs.artefacts import is_copy, setting_path
 from tune_hmc.runs.entries import ENSEMBLE, EnsembleEntry, FinalEntry, Key
 from tune_hmc.runs.record import Record
 
@@ -103,9 +103,6 @@ def why_no_ensemble(record: Record, dataset: str) -> str:
         return "no mean of models was better on validation than one model alone"
     if not all(setting.is_finished for setting in record.settings_of(dataset)):
         return "the search has not finished"
-    entry, is_folded = record.datasets[dataset], record.settings_of(dataset)[0].entry.protocol.folds > 1
-    if (entry.rows["valid"] + (entry.rows["train"] if is_folded else 0)) * entry.labels > MAX_KEPT_SCORES:
-        return f"its validation rows × labels are more than {MAX_KEPT_SCORES:,}"
     return "it takes two models that were tuned and saved"
 
 

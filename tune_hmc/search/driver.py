@@ -9,7 +9,7 @@ from typing import Protocol
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import RunError
-from tune_hmc.formatting import counted
+from tune_hmc.formatting import counted, duration
 from tune_hmc.runs import shipping
 from tune_hmc.runs.backup.copying import read_run
 from tune_hmc.runs.entries import ENSEMBLE
@@ -95,11 +95,16 @@ def _do_jobs(plan: Plan, writer: RecordWriter, request: Request, cluster: Cluste
     if Campaign(plan, writer, request, cluster.capacity, progress.say).is_done:
         return  # without starting Ray
     cluster.connect()
-    budget = TimeBudget(progress.deadline) if progress.deadline else None
+    budget = TimeBudget(progress.deadline, request.time_budget) if progress.deadline and request.time_budget else None
     campaign = Campaign(plan, writer, request, cluster.capacity, progress.say, budget)
     for share in sorted({queue.gpu_share for queue in campaign.settings}):
         cluster.capacity.check(request.cpus_per_trial, share)
         progress.say(f"{counted(campaign.slots(share), 'slot')} of {describe(request.cpus_per_trial, share)}")
+    if budget and (needed := campaign.least_seconds()) > budget.seconds_left:
+        progress.say(
+            f"Warning: the time budget is too short. {duration(budget.seconds_left)} of it are left, and the cheapest "
+            f"model needs about {duration(needed)}. Only that one will run, so that there is a predictor."
+        )
     progress.update(campaign, 0, now=True)
     cluster.run(campaign, plan.datasets, partial(progress.update, campaign))
     progress.update(campaign, 0, now=True)

@@ -19,10 +19,12 @@ class Recipe(NamedTuple):
     word_ngrams: int = 1
     char_ngrams: int = 0
     max_terms: int = 4096
+    pretrained: str = ""
+    max_tokens: int = 128
 
 
 PLAIN = Recipe()
-OF_TEXT = Recipe._fields[1:]
+OF_TEXT = (*Recipe._fields[1:], "pretrained_lr")
 
 
 class CommonHyperparameters(BaseModel):
@@ -39,7 +41,7 @@ class CommonHyperparameters(BaseModel):
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe(*(getattr(self, name) for name in Recipe._fields))
+        return Recipe(**self.model_dump(include=set(Recipe._fields)))
 
 
 class Hyperparameters(CommonHyperparameters):
@@ -58,6 +60,10 @@ class Hyperparameters(CommonHyperparameters):
     """A row with n labels weighs 1 / n^this in the loss. MAP counts every row alike, however many it has."""
     averaging_epochs: float = Field(default=0.0, ge=0)
     """Score with a moving average of the weights over about this many epochs; 0 scores with the last ones."""
+    pretrained: str = ""
+    """A transformer that reads the texts in place of TF-IDF, and is fine-tuned with the rest."""
+    pretrained_lr: float = Field(default=5e-5, gt=0)
+    max_tokens: int = Field(default=PLAIN.max_tokens, ge=8)
 
 
 NETWORK_ONLY = Hyperparameters.model_fields.keys() - CommonHyperparameters.model_fields.keys()

@@ -12,10 +12,10 @@ from tune_hmc.spaces.domain import Bound, Domain
 from tune_hmc.spaces.hyperparameters import Configuration
 
 Parameters = dict[str, Domain]
-Objective = Literal["map", "cmap", "auprc", "micro_f1", "macro_f1", "hierarchical_f1"]
+Objective = Literal["map", "cmap", "auprc", "micro_f1", "macro_f1", "hierarchical_f1", "p_at_1", "p_at_5", "ndcg_at_5"]
 OBJECTIVE_TITLES: dict[Objective, str] = {
     "map": "MAP", "cmap": "CMAP", "auprc": "AU(PRC)", "micro_f1": "micro F1", "macro_f1": "macro F1",
-    "hierarchical_f1": "hierarchical F1",
+    "hierarchical_f1": "hierarchical F1", "p_at_1": "P@1", "p_at_5": "P@5", "ndcg_at_5": "nDCG@5",
 }  # fmt: skip
 AUTO_RUNGS = (8, 24, 72, 216)  # earlier ones save no time in the replays, and would cut slow starters
 
@@ -37,6 +37,8 @@ class Protocol(BaseModel):
     objective: Objective = "map"
     folds: int = Field(default=1, ge=1)
     """Over which a trial is scored; 1 is the validation split."""
+    max_validation_cells: Bound | None = Field(default=None, gt=0)
+    """Where validation rows × labels are more, trials are scored on a sample of those rows."""
     max_epochs: int = Field(default=40, ge=1)
     patience: int = Field(default=8, ge=1)
     rungs: list[Annotated[int, Field(ge=1)]] = []
@@ -47,7 +49,8 @@ class Protocol(BaseModel):
     @property
     def scoring(self) -> str:
         """Validation scores can be compared where this is the same."""
-        return f"--objective {self.objective} --folds {self.folds}"
+        sample = f", max_validation_cells {self.max_validation_cells:g}" if self.max_validation_cells else ""
+        return f"--objective {self.objective} --folds {self.folds}{sample}"
 
 
 class Suits(BaseModel):
@@ -57,11 +60,16 @@ class Suits(BaseModel):
 
     text: bool | None = None
     max_rows: Bound = math.inf
+    min_work: Bound = 0
     max_work: Bound = math.inf
     """Training rows × labels."""
 
     def __call__(self, n_rows: int, n_labels: int, *, is_sparse: bool) -> bool:
-        return self.text in (None, is_sparse) and n_rows <= self.max_rows and n_rows * n_labels <= self.max_work
+        return (
+            self.text in (None, is_sparse)
+            and n_rows <= self.max_rows
+            and self.min_work < n_rows * n_labels <= self.max_work
+        )
 
 
 class Space(Protocol):
@@ -80,6 +88,8 @@ class Space(Protocol):
     """For every model that has a hyperparameter of that name."""
     for_text: Parameters = {}
     """These replace them on a dataset with text."""
+    for_much_text: Parameters = {}
+    """These replace all other domains where the training texts have more than 20 million characters."""
     per_model: dict[str, Parameters] = {}
     """A key may name several models: `mbm, mbm-t`."""
     per_setting: dict[str, dict[str, Parameters]] = {}

@@ -3,15 +3,16 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import prod
 
 import safetensors.torch
-import torch
-from torch import Tensor
+from scipy import sparse
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.learners.device import CPU
-from tune_hmc.learners.examples import chunk_rows
+from tune_hmc.learners.scored import Labelled
 from tune_hmc.metrics.coherence import Hierarchy
+from tune_hmc.metrics.kept_scores import KeptScores
 from tune_hmc.metrics.objectives import objective_score, threshold_for
 from tune_hmc.metrics.precision import Chunks
 from tune_hmc.prediction.decisions import decide
@@ -21,7 +22,7 @@ from tune_hmc.prediction.voting import Mean, coherent_mean, vote
 from tune_hmc.runs.artefacts import VALIDATION, Files
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.training.final import in_use
-from tune_hmc.training.phases import held_out_labels
+from tune_hmc.training.phases import held_out_labels, search_phases
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,19 @@ def build_ensemble(
     dataset: Dataset, protocol: Protocol, candidates: Sequence[Candidate], max_members: int
 ) -> Ensemble | None:
     """None unless it has two members or more."""
-    hierarchy, mean, step = Hierarchy(dataset.taxonomy), Mean("log"), chunk_rows(len(dataset.taxonomy))
-    truth = torch.from_numpy(held_out_labels(dataset, protocol.folds).toarray())
-    votes = {number: found for number, each in enumerate(candidates) if (found := _validation_vote(each)) is not None}
+    hierarchy, mean = Hierarchy(dataset.taxonomy), Mean("log")
+    truth = held_out_labels(dataset, search_phases(dataset, protocol.folds, protocol.max_validation_cells))
+    firsts = [Predictor.from_files(candidate.seeds[0]) for candidate in candidates]
+    votes = {
+        number: _validation_vote(first, candidates[number].validation, truth)
+        for number, first in enumerate(firsts)
+        if first.gives_probabilities
+    }
 
     def mixed(numbers: list[int]) -> Chunks:
-        by_chunk = zip(truth.split(step), *(votes[number].split(step) for number in numbers), strict=True)
-        return [(coherent_mean(scores, hierarchy), true) for true, *scores in by_chunk]
+        by_chunk = zip(*(votes[number] for number in numbers), strict=True)
+        means = (coherent_mean([scores for scores, _ in chunk], hierarchy) for chunk in by_chunk)
+        return Labelled(KeptScores.of(means, prod(truth.shape)), truth)
 
     def score(numbers: list[int]) -> float:
         return objective_score(protocol.objective, mixed(numbers), hierarchy, mean.decision_scores)
@@ -59,7 +66,11 @@ def build_ensemble(
     chosen, validation_score = _best_subset(list(votes), score, max_members)
     # As many seeds of each, so that the mean stays the one that was validated.
     n_seeds = min(max_members // len(chosen), *(len(candidates[number].seeds) for number in chosen))
-    parts = [Predictor.from_files(files) for number in chosen for files in candidates[number].seeds[:n_seeds]]
+    parts = [
+        part
+        for number in chosen
+        for part in (firsts[number], *map(Predictor.from_files, candidates[number].seeds[1:n_seeds]))
+    ]
     if len(parts) < 2:
         return None
     validation = mixed(chosen)
@@ -92,8 +103,7 @@ def _best_subset(numbers: list[int], score: Callable[[list[int]], float], max_si
     return max(steps, key=lambda step: step[1])
 
 
-def _validation_vote(candidate: Candidate) -> Tensor | None:
-    """None for a model that has no probabilities."""
-    first = Predictor.from_files(candidate.seeds[0])
-    scores = safetensors.torch.load(candidate.validation[VALIDATION])["scores"]
-    return vote(scores, first.meaning, first.manifest.decisions.calibration) if first.gives_probabilities else None
+def _validation_vote(predictor: Predictor, validation: Files, truth: sparse.csr_array) -> Chunks:
+    raw = Labelled(KeptScores(safetensors.torch.load(validation[VALIDATION])), truth)
+    votes = (vote(scores, predictor.meaning, predictor.manifest.decisions.calibration) for scores, _ in raw)
+    return Labelled(KeptScores.of(votes, prod(truth.shape)), truth)

@@ -51,7 +51,7 @@ class FinalRun:
     sample: pd.DataFrame
     """The first test rows."""
     tested: Tensor
-    """Their scores, from which the metrics came."""
+    """Their scores, as the metrics got them."""
 
     def files(self) -> Files:
         """The saved predictor, once it has been loaded again and has given the tested scores."""
@@ -98,7 +98,9 @@ def final_run(
     metrics |= figures | {"epochs": epochs, "train_seconds": seconds}
 
     predictor = Predictor(Manifest.of(dataset, data.member(spec, hyper, seed), threshold, decisions), [fitted], device)
-    sample, tested = dataset.test.features[:CHECKED_ROWS], scored.scores[:CHECKED_ROWS].to("cpu", copy=True)
+    sample = dataset.test.features[:CHECKED_ROWS]
+    with torch.no_grad():
+        tested = fitted.score(Inputs(data.held_out.features[:CHECKED_ROWS], device)).to("cpu", torch.float32, copy=True)
     return FinalRun(
         metrics, lambda: curves | in_use(predictor, scored, dataset) | speed, predictor, spec, sample, tested
     )

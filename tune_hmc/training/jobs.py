@@ -21,7 +21,7 @@ from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.training.ensemble import Candidate
 
-State = Literal["at rung", "ended", "out of memory", "lost"]
+State = Literal["at rung", "ended", "out of memory", "out of time", "lost"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ from tune_hmc.prediction.decisions import decide
 from tune_hmc.runs.entries import Decisions
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.spaces.space import Objective
-from tune_hmc.training.phases import PhaseData, search_data
+from tune_hmc.training.phases import PhaseData, phase_data, search_phases
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class Validation:
 
     @cached_property
     def scored(self) -> list[Scored]:
-        return [Scored(model.score, fold.held_out) for model, fold in zip(self.models, self._folds, strict=True)]
+        pairs, n_rows = zip(self.models, self._folds, strict=True), sum(len(fold.held_out) for fold in self._folds)
+        return [Scored(model.score, fold.held_out, n_rows) for model, fold in pairs]
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         return chain(*self.scored)
@@ -69,8 +70,10 @@ class SearchTrial:
         seed: int = 0,
         objective: Objective = "map",
         folds: int = 1,
+        max_validation_cells: float | None = None,
     ) -> None:
-        self.folds = search_data(dataset, folds, hyper.recipe, device)
+        phases = search_phases(dataset, folds, max_validation_cells)
+        self.folds = [phase_data(dataset, phase, hyper.recipe, device) for phase in phases]
         self._fitting = zip(*(learner.fit(f.training, dataset.taxonomy, hyper, seed) for f in self.folds), strict=True)
         self._objective, self._hierarchy = objective, self.folds[0].hierarchy
         self._max_epochs, self._patience = max_epochs if learner.trains and learner.has_epochs else 1, patience

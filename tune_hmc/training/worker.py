@@ -19,8 +19,9 @@ from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import first_line
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import CPU, CUDA_CONTEXT_BYTES
+from tune_hmc.metrics.kept_scores import KeptScores
 from tune_hmc.prediction.predictor import saved_tensors
-from tune_hmc.runs.artefacts import MAX_KEPT_SCORES, VALIDATION, Files
+from tune_hmc.runs.artefacts import VALIDATION, Files
 from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.training.ensemble import build_ensemble
@@ -70,7 +71,7 @@ def _hyperparameters(job: Job) -> CommonHyperparameters:
 def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Outcome]:
     hyper = _hyperparameters(job)
     protocol, rungs = job.protocol, dict[int, float]()
-    rules = protocol.model_dump(include={"max_epochs", "patience", "objective", "folds"})
+    rules = protocol.model_dump(include={"max_epochs", "patience", "objective", "folds", "max_validation_cells"})
     trial = SearchTrial(dataset, job.model.learner(), hyper, device=device, seed=protocol.search_seed, **rules)
 
     def entry(state: str) -> TrialEntry:
@@ -90,9 +91,8 @@ def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Ou
     if trial.best().score < job.to_beat:
         yield Outcome(entry(state))
         return
-    folds, files = [fold.scores.cpu() for fold in trial.at_best.scored], None
-    if job.returns_scores and sum(map(torch.numel, folds)) <= MAX_KEPT_SCORES:
-        files = {VALIDATION: saved_tensors({"scores": torch.cat(folds)})}
+    kept = KeptScores.joined([fold.kept for fold in trial.at_best.scored])
+    files = {VALIDATION: saved_tensors(kept.tensors)} if job.returns_scores else None
     yield Outcome(entry(state).model_copy(update={"decisions": trial.decisions()}), files=files)
 
 

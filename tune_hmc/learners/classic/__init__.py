@@ -1,1 +1,1 @@
-"""Learners from scikit-learn. They err unlike the networks, which is what an ensemble needs."""
+"""The learners that are not networks. They err unlike the networks, which is what an ensemble needs."""

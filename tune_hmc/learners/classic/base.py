@@ -34,7 +34,7 @@ class Stored(Fitted):
         return torch.from_numpy(np.asarray(self.scores(inputs.features), np.float32)).to(inputs.device)
 
     def state(self) -> dict[str, Tensor]:
-        return {name: torch.tensor(array) for name, array in self._arrays.items()}
+        return {name: torch.from_numpy(np.ascontiguousarray(array)) for name, array in self._arrays.items()}
 
     def _block(self, name: str) -> Block:
         if name in self._arrays:
@@ -53,7 +53,7 @@ def for_scikit_learn(block: Block) -> Block:
     """Its solvers take only 32-bit indices."""
     if isinstance(block, np.ndarray):
         return block
-    parts = block.data, block.indices.astype(np.int32), block.indptr.astype(np.int32)
+    parts = block.data, block.indices.astype(np.int32, copy=False), block.indptr.astype(np.int32, copy=False)
     return sparse.csr_array(parts, shape=block.shape).sorted_indices()
 
 
@@ -70,11 +70,11 @@ class ClassicLearner(Learner):
     has_epochs = False
 
     @abstractmethod
-    def solve(self, examples: Examples, hyper: Any, seed: int) -> Arrays: ...
+    def solve(self, examples: Examples, taxonomy: Taxonomy, hyper: Any, seed: int) -> Arrays: ...
 
     def fit(self, examples: Examples, taxonomy: Taxonomy, hyper: Any, seed: int) -> Iterator[Fitted]:
         with threadpool_limits(torch.get_num_threads()):
-            arrays = self.solve(examples, hyper, seed)
+            arrays = self.solve(examples, taxonomy, hyper, seed)
         yield self.Model(arrays)
 
     def restore(self, state: dict[str, Tensor], task: Task, hyper: Any, seed: int, device: torch.device) -> Fitted:

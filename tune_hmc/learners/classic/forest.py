@@ -13,6 +13,7 @@ from scipy import sparse
 
 from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
+from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.features.blocks import Features
 from tune_hmc.jit import kernel
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
@@ -85,7 +86,7 @@ class Forest(ClassicLearner):
     def epoch_seconds(self, hyper: Any, size: Size, *, on_gpu: bool) -> float:
         return SECONDS_PER_OPERATION * 2e5 * size.train * min(size.values_per_row, 200)
 
-    def solve(self, examples: Examples, hyper: ForestHyperparameters, seed: int) -> Arrays:
+    def solve(self, examples: Examples, taxonomy: Taxonomy, hyper: ForestHyperparameters, seed: int) -> Arrays:
         from sklearn.decomposition import TruncatedSVD
         from sklearn.tree import ExtraTreeRegressor
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
+from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.features.blocks import Block, Features
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
 from tune_hmc.learners.classic.base import SCALINGS, Arrays, ClassicHyperparameters, ClassicLearner, Stored, stored
@@ -74,7 +75,7 @@ class Kernel(ClassicLearner):
         per_pair = n_landmarks / 20 + size.labels + min(size.values_per_row, 400)
         return SECONDS_PER_OPERATION * size.train * n_landmarks * per_pair
 
-    def solve(self, examples: Examples, hyper: KernelHyperparameters, seed: int) -> Arrays:
+    def solve(self, examples: Examples, taxonomy: Taxonomy, hyper: KernelHyperparameters, seed: int) -> Arrays:
         from scipy import linalg
 
         features, n_rows = examples.features.matrix(), len(examples)

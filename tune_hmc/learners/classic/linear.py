@@ -1,6 +1,5 @@
-"""A linear model per label, by liblinear."""
+"""A linear model per label."""
 
-import warnings
 from typing import Any, Literal
 
 import numpy as np
@@ -8,8 +7,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 from scipy import sparse
 
-from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
+from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.features.blocks import Features
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
 from tune_hmc.learners.classic.base import (
@@ -21,9 +20,11 @@ from tune_hmc.learners.classic.base import (
     for_scikit_learn,
     stored,
 )
+from tune_hmc.learners.classic.solvers import pruned, solve_dense, solve_sparse
 from tune_hmc.learners.examples import Examples
 
 NEGLIGIBLE = 0.002  # of a label's largest weight. Most words' weights are below, and the rest are stored sparsely.
+PASSES = 15
 LOGITS_PER_MARGIN = 4.0  # roughly; a search calibrates it
 
 
@@ -52,29 +53,25 @@ class Linear(ClassicLearner):
     }
 
     def epoch_seconds(self, hyper: Any, size: Size, *, on_gpu: bool) -> float:
-        return SECONDS_PER_OPERATION * 5 * size.train * size.labels * min(size.values_per_row, 400)
+        return SECONDS_PER_OPERATION * 60 * size.train * size.labels * (size.values_per_row + 50)
 
-    def solve(self, examples: Examples, hyper: LinearHyperparameters, seed: int) -> Arrays:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-        from sklearn.svm import LinearSVC
-
-        features, truth = for_scikit_learn(examples.features.matrix().astype(np.float64)), examples.labels.tocsc()
-        rules = {"dual": sparse.issparse(features), "random_state": seed, "max_iter": 200}
-        rules |= {"tol": 0.1 if rules["dual"] else 1e-3}  # liblinear's own, which are enough to rank by
+    def solve(self, examples: Examples, taxonomy: Taxonomy, hyper: LinearHyperparameters, seed: int) -> Arrays:
+        features, is_logistic = examples.features.matrix(), hyper.loss == "logistic"
         # Either loss is scaled so that one `c` suits both.
-        if hyper.loss == "logistic":
-            model, scale = LogisticRegression(C=25 * hyper.c, solver="liblinear", **rules), 1.0
+        c, scale = (25 * hyper.c, 1.0) if is_logistic else (hyper.c, LOGITS_PER_MARGIN)
+        if examples.features.is_wide_and_sparse:
+            blocks = solve_sparse(features, examples.labels, c, is_logistic=is_logistic, passes=PASSES, seed=seed)
         else:
-            model, scale = LinearSVC(C=hyper.c, **rules), LOGITS_PER_MARGIN
-        counts, rows = examples.label_counts().numpy(), []
-        bias = np.log((counts + 0.5) / (len(examples) - counts + 0.5))
-        for label, count in enumerate(counts):
-            pulse.beat()
-            weights = np.zeros((1, features.shape[1]))
-            if 0 < count < len(examples):
-                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                    model.fit(features, truth[:, [label]].toarray().ravel())
-                weights, bias[label] = scale * model.coef_, scale * model.intercept_[0]
-            rows.append(sparse.csr_array(weights * (abs(weights) > NEGLIGIBLE * abs(weights).max()), dtype=np.float32))
-        return stored("weights", sparse.vstack(rows).T.tocsr()) | {"bias": bias.astype(np.float32)}
+            weights = solve_dense(examples.features.dense(), examples.labels, c, is_logistic=is_logistic)
+            blocks = iter([(np.arange(features.shape[1]), weights)])
+        columns, biases = [], []
+        for used, weights in blocks:
+            least = NEGLIGIBLE * np.abs(weights[:-1]).max(axis=0, initial=0)
+            columns.append(pruned(used, scale * weights[:-1], scale * least, features.shape[1]))
+            biases.append(scale * weights[-1])
+        # A label that is on no row, or on all, has nothing to learn.
+        counts = examples.label_counts().numpy()
+        varies, prior = (counts > 0) & (counts < len(examples)), np.log((counts + 0.5) / (len(examples) - counts + 0.5))
+        matrix = sparse.hstack(columns, format="csc") @ sparse.diags_array(varies, dtype=np.float32)
+        bias = np.where(varies, np.concatenate(biases), prior)
+        return stored("weights", matrix.tocsr()) | {"bias": bias.astype(np.float32)}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tune_hmc.data.dataset import Size
+from tune_hmc.features import hub
 from tune_hmc.features.blocks import MAX_DENSE_CELLS
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
 from tune_hmc.learners.device import CUDA_CONTEXT_BYTES, GIB
@@ -30,6 +31,9 @@ def epoch_seconds(model: type[Model], hyper: Hyperparameters, size: Size, speed:
     per_step = speed.step + speed.weight * _weights(model, hyper, size)
     inputs = size.values_per_row if model.takes_sparse else size.features
     encoding = width * (inputs + (layers - 1) * width)
+    if hyper.pretrained:
+        n_tokens = min(hyper.max_tokens, size.characters / size.train / 2)  # four letters each, and as much padding
+        encoding += n_tokens * _transformer_weights(hyper)[0]
     scoring = size.labels * (model.scoring_cost * width + 200)
     per_row = speed.operation * (encoding + scoring)
     return size.train / hyper.batch_size * per_step + (size.train + size.valid / 2) * per_row
@@ -41,6 +45,9 @@ def gpu_bytes(model: type[Model], hyper: Hyperparameters, size: Size, folds: int
     weights = 9 * _weights(model, hyper, size)
     rows = max(hyper.batch_size, min(chunk_rows(size.labels), size.train))
     activations = 4 * rows * hyper.hidden_dim * _layers(model, hyper, size)
+    if hyper.pretrained:  # each layer keeps some twenty values per token and dimension
+        config = hub.configuration(hyper.pretrained)
+        activations += 20 * hyper.batch_size * hyper.max_tokens * config.hidden_size * config.num_hidden_layers
     # The metrics take some tens of values per score, and the taxonomy loss some per label and dimension.
     labels = size.labels * (28 * rows + 10 * hyper.hidden_dim)
     features = (size.train + size.valid) * size.features
@@ -56,4 +63,11 @@ def _layers(model: type[Model], hyper: Hyperparameters, size: Size) -> int:
 def _weights(model: type[Model], hyper: Hyperparameters, size: Size) -> int:
     """Those of the encoder, and two vectors for each label."""
     width = hyper.hidden_dim
-    return width * (size.features + (_layers(model, hyper, size) - 1) * width + 2 * size.labels)
+    own = width * (size.features + (_layers(model, hyper, size) - 1) * width + 2 * size.labels)
+    return own + (sum(_transformer_weights(hyper)) if hyper.pretrained else 0)
+
+
+def _transformer_weights(hyper: Hyperparameters) -> tuple[int, int]:
+    """Those of its layers, and those of its vocabulary."""
+    config = hub.configuration(hyper.pretrained)
+    return 12 * config.num_hidden_layers * config.hidden_size**2, config.vocab_size * config.hidden_size

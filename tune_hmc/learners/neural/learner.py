@@ -13,6 +13,7 @@ from tune_hmc.learners.base import Fitted, Learner
 from tune_hmc.learners.examples import Examples, Inputs
 from tune_hmc.learners.neural import cost
 from tune_hmc.learners.neural.embeddings import embeddings
+from tune_hmc.learners.neural.fine_tuned import FineTuned, build
 from tune_hmc.learners.neural.trainer import Trainer
 from tune_hmc.models.base import EmbeddingModel, Model, Task
 from tune_hmc.spaces.hyperparameters import Hyperparameters
@@ -20,12 +21,13 @@ from tune_hmc.spaces.hyperparameters import Hyperparameters
 
 class Network(Fitted):
     def __init__(self, model: Model, is_sparse: bool) -> None:
-        self.model, self.link, self._is_sparse = model, model.link, is_sparse
+        self.model = model.head if isinstance(model, FineTuned) else model
+        self._whole, self.link, self._is_sparse = model, self.model.link, is_sparse
         self.sketches = isinstance(model, EmbeddingModel) and model.sketches
 
     @torch.no_grad()
     def score(self, inputs: Inputs) -> Tensor:
-        return torch.cat([self.model(part) for part in inputs.parts(as_sparse=self._is_sparse)])
+        return torch.cat([self._whole(part) for part in inputs.parts(as_sparse=self._is_sparse)])
 
     def sketch(self, inputs: Inputs) -> Tensor:
         assert isinstance(self.model, EmbeddingModel)
@@ -38,7 +40,7 @@ class Network(Fitted):
         return self.model.log_probabilities(scores)
 
     def state(self) -> dict[str, Tensor]:
-        return self.model.state_dict()
+        return self._whole.state_dict()
 
     def analyse(self, taxonomy: Taxonomy) -> tuple[dict[str, float], dict[str, Any]]:
         has_embeddings = isinstance(self.model, EmbeddingModel) and taxonomy.edges.size
@@ -47,7 +49,7 @@ class Network(Fitted):
 
 class NeuralLearner(Learner):
     uses_gpu = True
-    cost_depends_on = ("hidden_dim", "layers", "batch_size")
+    cost_depends_on = ("hidden_dim", "layers", "batch_size", "pretrained", "max_tokens")
 
     def __init__(self, model_class: type[Model]) -> None:
         self.model_class = model_class
@@ -78,6 +80,6 @@ class NeuralLearner(Learner):
         task = replace(task, is_sparse=self.model_class.takes_sparse and "encoder.0.feature_weights" in state)
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)  # for what a model draws once, and keeps outside its state
-            model = self.model_class(task, hyper)
+            model = build(self.model_class, task, hyper)
         model.load_state_dict(state)
         return Network(model.to(device).eval(), task.is_sparse)

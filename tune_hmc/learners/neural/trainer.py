@@ -12,6 +12,7 @@ from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import random_state_kept
 from tune_hmc.learners.examples import Examples
 from tune_hmc.learners.neural.adamw import AdamW
+from tune_hmc.learners.neural.fine_tuned import build
 from tune_hmc.learners.neural.graphs import StepGraphs
 from tune_hmc.models.base import Model
 from tune_hmc.spaces.hyperparameters import Hyperparameters
@@ -25,8 +26,8 @@ class Trainer:
     ) -> None:
         torch.manual_seed(seed)
         device = examples.device
-        self.is_sparse = model_class.takes_sparse and examples.features.is_wide_and_sparse
-        self._live = model_class(replace(examples.task(taxonomy), is_sparse=self.is_sparse), hyper).to(device)
+        self.is_sparse = model_class.takes_sparse and examples.features.is_wide_and_sparse and not hyper.pretrained
+        self._live = build(model_class, replace(examples.task(taxonomy), is_sparse=self.is_sparse), hyper).to(device)
         self._examples, self._batch_size = examples, hyper.batch_size
         self._loss_sum = torch.zeros((), device=device)
         self._steps = torch.zeros((), device=device)
@@ -34,7 +35,7 @@ class Trainer:
         self._averaged = copy.deepcopy(self._live) if self._averaged_steps > 1 else None
         self._optimiser = AdamW(self._live.parameter_groups(hyper.lr), lr=hyper.lr, weight_decay=hyper.weight_decay)
         is_replayed = (
-            device.type == "cuda" and model_class.replayable and not (self.is_sparse or examples.features.is_bulky)
+            device.type == "cuda" and self._live.replayable and not (self.is_sparse or examples.features.is_bulky)
         )
         self._graphs = StepGraphs(device) if is_replayed else None
 

@@ -19,7 +19,7 @@ SOURCE = "https://raw.githubusercontent.com/EGiunchiglia/C-HMCNN/e887855ab4b3b8f
 
 # The paper's twelve, in the order of its Table 1. Known in advance, so that a plan needs no data.
 PAPER = {
-    "expr_fun": Size(1636, 849, 561, 499, 6),
+    "expr_fun": Size(1639, 849, 561, 499, 6),
     "cellcycle_fun": Size(1628, 848, 77, 499, 6),
     "derisi_fun": Size(1608, 842, 63, 499, 6),
     "spo_fun": Size(1600, 837, 86, 499, 6),

@@ -20,7 +20,7 @@ BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE = "#0072B2", "#E69F00", "#009E73", "
 _LOOKS = {
     "mbm": (BLUE, "o"), "mvm": (ORANGE, "s"), "mhm": (GREEN, "^"), "boxe": (VERMILION, "D"), "chmcnn": ("#000000", "v"),
     "hmcn-f": (PURPLE, "P"), "mlp": (SKY, "X"), "prior": ("#888888", "."),
-    "linear": ("#882255", "<"), "kernel": ("#332288", ">"), "forest": ("#999933", "p"),
+    "linear": ("#882255", "<"), "kernel": ("#332288", ">"), "forest": ("#999933", "p"), "label-tree": ("#117733", "h"),
 }  # fmt: skip
 _STYLE: Any = {
     "font.size": 9,

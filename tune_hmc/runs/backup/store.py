@@ -3,6 +3,7 @@
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import quote
 
 from tune_hmc.errors import InputError
 
@@ -66,7 +67,7 @@ class Store:
         # Left to itself, the client for GCS tries again for a quarter of an hour before it reports an outage.
         options = "?retry_limit_seconds=20" if self.uri.startswith("gs://") and "?" not in self.uri else ""
         try:
-            files, root = FileSystem.from_uri(self.uri + options)
+            files, root = FileSystem.from_uri(quote(self.uri, safe=":/?&=@%") + options)
         except ValueError as error:
             raise InputError(f"{self.uri}: {error}") from error
         return files, root

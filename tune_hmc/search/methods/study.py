@@ -104,6 +104,7 @@ class Study:
                 if not any(part.items() <= tried.items() for tried in self._tried.values()):
                     yield next(samples) | part  # TPE chooses what it says nothing of, such as a model's own
         if self._setting.protocol.weigh_cost:
+            yield from thrift.one_step_dearer(self._finished, parameters, self._cost)
             earned = thrift.earned_cost(self._finished, self._cost) or self._cost(self._starts[0])
             allowed = thrift.allowance(earned, random.Random(seed))
             samples = (thrift.economised(sample, parameters, self._cost, allowed) for sample in samples)

@@ -5,7 +5,7 @@ may cost more, and a third must cost less, so that the study finds out whether l
 """
 
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.spaces.hyperparameters import Configuration
@@ -40,6 +40,15 @@ def economised(candidate: Configuration, parameters: Parameters, cost: Cost, all
             break
         candidate = cheapest
     return candidate
+
+
+def one_step_dearer(trials: Sequence[TrialEntry], parameters: Parameters, cost: Cost) -> list[Configuration]:
+    """Where the dearest trial is clearly better than all the cheaper ones, it is worth trying to pay more still."""
+    costs = [cost(trial.configuration) for trial in trials]
+    if len(set(costs)) < 2 or earned_cost(trials, cost) != max(costs):
+        return []
+    best = max(trials, key=lambda trial: trial.score or 0.0).configuration
+    return [max(_neighbours(best, parameters), key=cost, default=best)]
 
 
 def _neighbours(configuration: Configuration, parameters: Parameters) -> Iterator[Configuration]:

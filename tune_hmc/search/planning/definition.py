@@ -26,7 +26,9 @@ def define_setting(
     if recorded and recorded.entry.protocol.method == "tpe" and "method" not in space.model_fields_set:
         space = space.model_copy(update={"method": "tpe"})
     parent = recorded.entry.parent if recorded and recorded.has_success else model.parent
-    parameters = setting_parameters(space, dataset, model, size.train * size.labels, place, schema, parent)
+    parameters = setting_parameters(
+        space, dataset, model, size.train * size.labels, place, schema, parent, size.characters
+    )
     if space.method == "fixed":
         parameters, n_trials = _fixed(parameters, space, place), 0
     else:

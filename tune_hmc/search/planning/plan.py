@@ -110,7 +110,7 @@ def _entry(plan: Plan, dataset: str, model: ModelSpec, request: Request, record:
 def _check_recorded_files(specs: list[DatasetSpec], request: Request) -> None:
     """A run names its tables by their paths, and does not hold them."""
     for spec in specs:
-        for path in filter(None, [*spec.paths.values(), spec.taxonomy]):
+        for path in filter(None, [*spec.paths.values(), spec.taxonomy, spec.label_names]):
             if not (path.exists() or "*" in path.name):
                 keys = json.dumps(spec.source, ensure_ascii=False)
                 raise InputError(
@@ -138,7 +138,7 @@ def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request) -> No
     missing = []
     for spec in specs:
         try:
-            dataset = load_with_features(spec, request.data_dir)
+            dataset = load_with_features(spec, request.data_dir, device="cpu")  # the GPUs belong to the trials
         except MissingDataError as error:
             missing.append(error)
             plan.left_out[spec.name] = "its files are missing and could not be downloaded"

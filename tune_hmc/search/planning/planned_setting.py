@@ -13,6 +13,7 @@ from tune_hmc.search.methods.thrift import chance_of_a_trial
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Configuration
 from tune_hmc.spaces.portfolio import starts
 
+FEWEST_EPOCHS, SECONDS_PER_CHARACTER = 3, 2e-7
 TYPICAL_EPOCHS = 40  # at which the authors' runs stopped, give or take
 UNPRUNED_SHARE = 0.6  # of those epochs, which the average trial runs where there are rungs
 
@@ -32,6 +33,17 @@ class PlannedSetting:
         if on_gpu not in self._seconds:
             self._seconds[on_gpu] = self._estimate(on_gpu)
         return self._seconds[on_gpu]
+
+    def least_seconds(self, *, on_gpu: bool) -> float:
+        """Of its first trial, if that stops after a few epochs, and of one final run as long."""
+        epochs = min(FEWEST_EPOCHS, self.entry.protocol.max_epochs) if self.model.learner().has_epochs else 1
+        trial = epochs * self.epoch_seconds(self._starts[0], on_gpu=on_gpu) + self._preparing_seconds
+        return trial * (self.entry.protocol.folds + (1.5 if self.entry.n_seeds else 0))
+
+    @property
+    def _preparing_seconds(self) -> float:
+        """Of counting the texts' terms, which a worker does once."""
+        return SECONDS_PER_CHARACTER * self.size.characters
 
     def work_left(self, recorded: SettingRecord | None = None) -> tuple[int, int]:
         """Its trials and final runs, less those that are recorded. Further trials may find a new winner."""

@@ -184,6 +184,8 @@ class _Callback(tune.Callback):
             underway.silent_seconds += seconds
             if underway.node in self._bridge.roster.left_out:
                 underway.retire_worker(Outcome(underway.job.failure("its node was left out"), "lost"))
+            elif self._bridge.campaign.should_give_up(underway.job, time.monotonic() - underway.started):
+                underway.retire_worker(Outcome(underway.job.failure("out of time"), "out of time"))
             elif underway.silent_seconds > limit and underway.node_answers():
                 error = f"stalled: no progress for {duration(limit)}; if it was only slow, raise --stall-timeout"
                 spent = {"seconds": time.monotonic() - underway.started}

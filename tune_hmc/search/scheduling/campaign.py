@@ -14,7 +14,7 @@ from tune_hmc.search.scheduling.forecast import Forecast
 from tune_hmc.search.scheduling.queue import JobQueue
 from tune_hmc.search.scheduling.setting_queue import SettingQueue
 from tune_hmc.search.scheduling.time_budget import TimeBudget
-from tune_hmc.training.jobs import Job, Outcome
+from tune_hmc.training.jobs import Job, Outcome, TrialJob
 
 HOPELESS_FAILURES = 6
 
@@ -31,10 +31,13 @@ class Campaign:
     ) -> None:
         self.capacity, self.stall_seconds = capacity, request.stall_seconds
         self._cpus, self._say, self._budget, self._writer = request.cpus_per_trial, say, budget, writer
-        dearest_first = sorted(plan.settings, key=lambda planned: -planned.total_seconds(on_gpu=False))
+        if budget:
+            in_order = sorted(plan.settings, key=lambda planned: planned.least_seconds(on_gpu=False))
+        else:
+            in_order = sorted(plan.settings, key=lambda planned: -planned.total_seconds(on_gpu=False))
         self.settings = [
             SettingQueue(planned, writer, plan.keeping, self._cpus, capacity.gpu_share(planned.gpu_bytes, request))
-            for planned in dearest_first
+            for planned in in_order
         ]
         self._settings = {(queue.record.entry.dataset, queue.record.entry.model): queue for queue in self.settings}
         self._ensembles = {}
@@ -64,6 +67,12 @@ class Campaign:
         """What the running jobs ask of a worker."""
         return " or ".join(describe(self._cpus, share) for share in +self._running_shares)
 
+    def least_seconds(self) -> float:
+        """To give each dataset that has no result one, with its cheapest model."""
+        surest = [queue for dataset in self._ensembles if (queue := self._surest(dataset))]
+        seconds = [self._forecast.least_seconds(queue) for queue in surest]
+        return max([0.0, *seconds, sum(seconds) / self.slots(0)])
+
     def seconds_left(self) -> float | None:
         if not self._forecast.has_measured:
             return None
@@ -74,7 +83,9 @@ class Campaign:
     def next_job(self) -> Job | None:
         """None while the cluster is full, or while all the remaining work waits for running jobs."""
         while self._ready and self._load() < 0.9999:
-            queue = min(self._ready, key=self._priority)
+            if not (startable := self._within_budget() if self._budget else self._ready):
+                return None
+            queue = min(startable, key=self._priority)
             slots = self.slots(queue.gpu_share)
             if self._load() + 1 / slots > 1.0001:
                 return None
@@ -86,6 +97,16 @@ class Campaign:
                 self._running_shares[job.gpu_share] += 1
                 return job
         return None
+
+    def should_give_up(self, job: Job, seconds_so_far: float) -> bool:
+        """Whether a running job can no longer be of use within the time budget."""
+        if not self._budget:
+            return False
+        if isinstance(job, TrialJob):  # its final run would take at least as long again
+            has_another = any(queue.record.best for queue in self._settings_of(job.dataset))
+            n_finals = self._settings[job.dataset, job.model.name].record.entry.n_seeds
+            return has_another and self._budget.seconds_left < (seconds_so_far if n_finals else 1e-9)
+        return self._budget.is_overdue and self._has_result(job.dataset)
 
     def survives(self, job: Job, outcome: Outcome) -> bool:
         return self._settings[job.dataset, job.model.name].survives(outcome)
@@ -105,6 +126,48 @@ class Campaign:
                 self._forecast.learn(queue, entry)
         return entry
 
+    def _within_budget(self) -> set[JobQueue]:
+        """The queues that may start a job now. Those for which there will be no time are closed."""
+        assert self._budget is not None
+        startable: set[JobQueue] = set()
+        for queue in list(self._ready):
+            if isinstance(queue, SettingQueue) and queue is self._surest(queue.record.entry.dataset):
+                startable.add(queue)  # whatever the time, since its dataset has no result yet
+            elif not self._budget.seconds_left:
+                self._close(queue)
+            elif (
+                not isinstance(queue, SettingQueue)
+                or queue.has_begun
+                or self._budget.has_room_for(queue, self._forecast)
+            ):
+                startable.add(queue)
+            elif self._forecast.has_measured or self._has_result(queue.record.entry.dataset):  # not on a mere estimate
+                self._close(queue)
+        # Closing the last setting may have given an ensemble work.
+        return startable or (self._within_budget() if self._ready and not self.n_running else set())
+
+    def _surest(self, dataset: str) -> SettingQueue | None:
+        """While a dataset has no result: its best setting so far, or else its cheapest that is still open."""
+        if self._has_result(dataset):
+            return None
+        queues = [queue for queue in self._settings_of(dataset) if not queue.is_done]
+        if searched := [queue for queue in queues if queue.record.best]:
+            return max(searched, key=lambda queue: queue.record.best.score or 0.0)  # type: ignore[union-attr]
+        return min(queues, key=self._forecast.least_seconds, default=None)
+
+    def _has_result(self, dataset: str) -> bool:
+        records = (queue.record for queue in self._settings_of(dataset))
+        return any(record.results if record.entry.n_seeds else record.best for record in records)
+
+    def _settings_of(self, dataset: str) -> list[SettingQueue]:
+        return self._ensembles[dataset].awaited
+
+    def _close(self, queue: JobQueue) -> None:
+        if isinstance(queue, SettingQueue) and queue.n_unasked:
+            queue.end_search()
+        queue.is_out_of_time = True
+        self._update(queue)
+
     def _load(self) -> float:
         """The share of the cluster that the running jobs take."""
         return sum(n_jobs / self.slots(share) for share, n_jobs in self._running_shares.items())
@@ -115,7 +178,7 @@ class Campaign:
         A setting that has only failed so far yields to the others. Jobs of one share of a GPU run together, since a
         worker is reused only for the same share. Among those, final runs and ensembles come before trials. Trials are
         spread over the settings, so that each study learns from more finished ones; under a time budget the settings
-        take turns, so that they end level. The dearest setting breaks a tie.
+        take turns, so that they end level. The dearest setting breaks a tie, or under a budget the cheapest.
         """
         if not isinstance(queue, SettingQueue):
             return 0, -queue.gpu_share, False, 0, self._rank[queue]
@@ -136,7 +199,9 @@ class Campaign:
         for warning in set(outcome.warnings) - self._warned_of:
             self._warned_of.add(warning)
             self._say(f"Warning: {warning}")
-        if entry is None and outcome.state == "lost":
+        if outcome.state == "out of time":
+            self._say(f"{queue.name}: a job was given up, since it could not be of use within the time budget.")
+        elif entry is None and outcome.state == "lost":
             self._say(f"{queue.name}: a job was lost, and runs again. Its error: {outcome.entry.error}")
         elif entry is None:
             self._say(f"{queue.name}: a job was {outcome.state}, and runs again with {queue.gpu_share:g} of a GPU.")

@@ -18,12 +18,12 @@ class EnsembleQueue(JobQueue):
         self, dataset: str, awaited: list[SettingQueue], writer: RecordWriter, max_members: int, cpus: int
     ) -> None:
         super().__init__(f"{dataset} / {ENSEMBLE}", gpu_share=0.0)
-        self._dataset, self._awaited, self._writer = dataset, awaited, writer
+        self._dataset, self.awaited, self._writer = dataset, awaited, writer
         self._max_members, self._cpus = max_members, cpus
 
     @property
     def has_new_job(self) -> bool:
-        if self.running or not all(queue.is_done for queue in self._awaited):
+        if self.running or not all(queue.is_done for queue in self.awaited):
             return False
         record, offered = self._writer.record, self._offered()
         if len(offered) < 2:

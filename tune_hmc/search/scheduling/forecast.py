@@ -6,6 +6,7 @@ from tune_hmc.runs.entries import JobEntry
 from tune_hmc.search.scheduling.setting_queue import SettingQueue
 
 RECENT_TRIALS = 20
+MAX_TRUSTED_PACE = 2
 
 
 class Forecast:
@@ -22,10 +23,20 @@ class Forecast:
         self._measured += entry.seconds
         self._estimated += trial if entry.key.seed is None else final
 
+    @property
+    def _pace(self) -> float:
+        """Measured over estimated seconds."""
+        return self._measured / self._estimated if self.has_measured else 1.0
+
+    def least_seconds(self, queue: SettingQueue) -> float:
+        """Of the shortest trial that is worth running, and of its final run."""
+        estimate = queue.planned.least_seconds(on_gpu=queue.gpu_share > 0)
+        # A first job also waits for kernels to compile, so a slow pace may say little about the next.
+        return estimate * min(self._pace, MAX_TRUSTED_PACE)
+
     def job_seconds(self, queue: SettingQueue) -> tuple[float, float]:
         """Of a trial, and of a final run."""
-        pace = self._measured / self._estimated if self.has_measured else 1.0
-        trial, final = (pace * seconds for seconds in queue.planned.seconds(on_gpu=queue.gpu_share > 0))
+        trial, final = (self._pace * seconds for seconds in queue.planned.seconds(on_gpu=queue.gpu_share > 0))
         record, size = queue.record, queue.planned.size
         if record.trials:
             trial = fmean(past.seconds for past in list(record.trials.values())[-RECENT_TRIALS:])

@@ -16,6 +16,8 @@ class JobQueue(ABC):
         self.name, self.gpu_share = name, gpu_share
         self.running: dict[Key, Job] = {}
         self._to_repeat: list[Job] = []
+        self.is_out_of_time = False
+        """Then it starts nothing more. The next command goes on from there."""
 
     @property
     @abstractmethod
@@ -29,11 +31,14 @@ class JobQueue(ABC):
 
     @property
     def has_work(self) -> bool:
-        return bool(self._to_repeat) or self.has_new_job
+        return not self.is_out_of_time and (bool(self._to_repeat) or self.has_new_job)
 
     @property
     def is_done(self) -> bool:
         return not self.running and not self.has_work
+
+    def _run_out_of_time(self, job: Job) -> None:
+        self.is_out_of_time = True
 
     def next_job(self) -> Job:
         job = self._to_repeat.pop() if self._to_repeat else self._new_job()
@@ -41,8 +46,11 @@ class JobQueue(ABC):
         return job
 
     def finish(self, job: Job, outcome: Outcome) -> JobEntry | None:
-        """Record the job. If it was not to blame for its end, put it back in line instead, and give None."""
+        """Record the job. If it was not to blame for its end, give None instead: it runs again, now or later."""
         del self.running[job.key]
+        if outcome.state == "out of time":
+            self._run_out_of_time(job)
+            return None
         if outcome.state == "lost" and job.times_lost < MAX_TIMES_LOST:
             self._to_repeat.append(replace(job, times_lost=job.times_lost + 1))
             return None

@@ -35,6 +35,10 @@ class SettingQueue(JobQueue):
         return len(self.record.trials) < self.record.entry.n_trials
 
     @property
+    def has_begun(self) -> bool:
+        return bool(self.running or self.record.trials or self.record.finals)
+
+    @property
     def n_started(self) -> int:
         """Of its trials."""
         underway = sum(isinstance(job, TrialJob) for job in [*self.running.values(), *self._to_repeat])
@@ -59,6 +63,13 @@ class SettingQueue(JobQueue):
         """Start no further trial. The record keeps the lower budget, so that the setting counts as finished."""
         self.record.entry.n_trials -= self.n_unasked
         self._writer.declare(settings=[self.record.entry])
+
+    def _run_out_of_time(self, job: Job) -> None:
+        """A trial that is given up ends the search, but the best so far may still get its final runs."""
+        if isinstance(job, TrialJob):
+            self.end_search()
+        else:
+            self.is_out_of_time = True
 
     def survives(self, outcome: Outcome) -> bool:
         """Whether a trial that has reached a rung may go on."""

@@ -1,4 +1,4 @@
-"""Sharing a time budget among settings, so that each still gets its final runs."""
+"""Ending a search on time, with a predictor for every dataset."""
 
 import math
 import time
@@ -7,25 +7,38 @@ from collections.abc import Sequence
 from tune_hmc.search.scheduling.forecast import Forecast
 from tune_hmc.search.scheduling.setting_queue import SettingQueue
 
-USABLE_SHARE = 0.85  # the rest covers starting workers, wrong estimates and the report
+USABLE_SHARE = 0.85  # the rest covers starting workers, wrong estimates, the ensemble and the report
 FINAL_PER_TRIAL = 1.5  # a final run also trains on the validation rows
+GRACE = 0.1  # of the budget: so long after the deadline, a job that is running may still finish
 
 
 class TimeBudget:
     """Gives every setting the same number of trials: as many as the time that is left will pay for."""
 
-    def __init__(self, deadline: float) -> None:
-        self._deadline = deadline
+    def __init__(self, deadline: float, seconds: float) -> None:
+        self._deadline, self.seconds = deadline, seconds
         self._max_trials = math.inf
 
     @property
     def seconds_left(self) -> float:
         return max(0.0, self._deadline - time.monotonic())
 
+    @property
+    def is_overdue(self) -> bool:
+        return time.monotonic() > self._deadline + GRACE * self.seconds
+
+    def has_room_for(self, queue: SettingQueue, forecast: Forecast) -> bool:
+        """For a first, short trial, and its final run."""
+        return forecast.least_seconds(queue) <= self.seconds_left * USABLE_SHARE
+
     def apply(self, queue: SettingQueue, queues: Sequence[SettingQueue], slots: int, forecast: Forecast) -> None:
         """Before a trial starts: end its setting's search if that has had its share, else limit the trial's time."""
         left = self.seconds_left * USABLE_SHARE
-        open_queues = [other for other in queues if not other.is_done]
+        open_queues = [
+            other
+            for other in queues
+            if not other.is_done and (other is queue or other.n_started or self.has_room_for(other, forecast))
+        ]
 
         def needed(n_trials: int) -> float:
             """Slot-seconds for every setting to reach `n_trials`, and then to finish."""

@@ -88,7 +88,7 @@ class Progress:
             f"{n_done}/{len(campaign.settings)} settings done, {n_trials:,} trials finished, "
             f"{campaign.n_running - n_waiting} running, {f'{n_waiting} waiting for a worker, ' if n_waiting else ''}"
             f"{duration(time.monotonic() - self._started)} so far"
-            + ("" if left is None else f", about {duration(left)} left")
+            + ("" if not left else f", about {duration(left)} left")
         )
 
     def _panel(self, campaign: Campaign, n_done: int, n_waiting: int) -> RenderableType:
@@ -110,7 +110,7 @@ def _conclusion(setting: SettingRecord) -> str:
     if setting.failure:
         return f"{setting.name}: FAILED, {setting.failure}"
     best, objective = setting.best, OBJECTIVE_TITLES[setting.entry.protocol.objective]
-    figures = [f"validation {objective} {best.score:.2f} after {len(setting.trials)} trials"] if best else []
+    figures = [f"validation {objective} {best.score:.2f} after {counted(len(setting.trials), 'trial')}"] if best else []
     if setting.results:
         figures.append(f"test MAP {fmean(final.metrics['map'] for final in setting.results):.2f}")
-    return f"{setting.name}: {', '.join(figures) or 'nothing to do'}"
+    return f"{setting.name}: {', '.join(figures) or 'left out, for lack of time'}"

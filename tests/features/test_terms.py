@@ -1,0 +1,46 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+
+from tune_hmc import load_dataset
+from tune_hmc.features.terms import Terms
+from tune_hmc.features.text import Counted, Text
+from tune_hmc.learners.device import CPU
+from tune_hmc.spaces.hyperparameters import PLAIN, CommonHyperparameters
+from tune_hmc.training.phases import phase_data
+
+texts = st.lists(st.text("abÉé  .\n", max_size=25), max_size=5).map(lambda some: pd.Series([*some, "ab ba ab"]))
+
+
+@given(texts, st.integers(1, 3))
+def test_phrases_are_counted_as_by_scikit_learn(column, longest):
+    (counts,), theirs = Terms(column).of_kinds(longest, 0), CountVectorizer(ngram_range=(1, longest))
+    assert np.array_equal(counts.matrix.toarray(), theirs.fit_transform(column).toarray())
+    assert counts.spell(np.arange(counts.matrix.shape[1])) == list(theirs.get_feature_names_out())
+
+
+@given(texts, texts)
+def test_only_the_training_rows_shape_the_features(training, others):
+    terms, n_training = Terms(pd.concat([training, others])), len(training)
+    text = Text.fit(Counted(terms, np.arange(n_training)), CommonHyperparameters(word_ngrams=2).recipe)
+    expected = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit(training).transform(others).toarray()
+    assert text.select(Counted(terms, slice(n_training, None))).toarray() == pytest.approx(expected, abs=1e-6)
+    assert text(others).toarray() == pytest.approx(expected, abs=1e-6)
+
+
+def test_label_names_are_trained_on_and_never_scored(tmp_path):
+    rows = [{"text": f"a {word} seen on day {day}", "labels": word} for day in range(20) for word in ("owl", "cod")]
+    pd.DataFrame(rows).to_csv(tmp_path / "rows.csv", index=False)
+    (tmp_path / "names.csv").write_text("label,name\nowl,night bird\nelk,deer\n")
+    plain, named = (
+        load_dataset(tmp_path / "rows.csv", label_column="labels", **keys)
+        for keys in ({}, {"label_names": tmp_path / "names.csv"})
+    )
+    for phase in "search", "final":
+        before, after = (phase_data(dataset, phase, PLAIN, CPU) for dataset in (plain, named))
+        assert (len(after.training), len(after.held_out)) == (len(before.training) + 1, len(before.held_out))
+        assert after.training.features.width == before.training.features.width + 2
+        assert after.training.labels[[-1]].indices.tolist() == [named.taxonomy.index["owl"]]
