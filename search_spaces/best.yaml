@@ -9,6 +9,7 @@ suits:
   mbm: {text: false, max_work: 2e7}
 time_budget: 600
 max_validation_cells: 3e7
+favour_rare_labels: true
 trials: 40
 seeds: 1
 max_epochs: 60

@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, f1_score, precision_recall_
 
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.label_sets import decision_threshold, label_set_metrics
+from tune_hmc.metrics.label_sets import decision_threshold, label_set_metrics, thresholds_by_frequency
 from tune_hmc.metrics.precision import _by_sorting, label_average_precision
 from tune_hmc.metrics.ranking import ranking_metrics
 from tune_hmc.metrics.summary import evaluate
@@ -111,3 +111,14 @@ def test_without_a_taxonomy_its_metrics_are_left_out():
     chunks = [(torch.eye(2), torch.eye(2).bool())]
     expected = {"map": 100, "auprc": 100, "p_at_1": 100, "p_at_5": 20, "ndcg_at_5": 100}
     assert evaluate(chunks, Hierarchy(Taxonomy.from_edges(labels="ab"))) == expected
+
+
+def test_rare_labels_get_lower_thresholds_only_if_their_scores_are_too_low():
+    random, hierarchy = torch.Generator().manual_seed(0), Hierarchy(Taxonomy.from_edges(labels="abcd"))
+    logits = 2 * torch.randn(20_000, 4, generator=random) - torch.tensor([0.0, 3, 5, 6])
+    truth = torch.rand(logits.shape, generator=random) < logits.sigmoid()
+    shrunk = [(logits - torch.tensor([0.0, 1, 2, 3]), truth)]
+    thresholds = thresholds_by_frequency(shrunk, hierarchy, decision_threshold(shrunk, hierarchy))
+    assert thresholds.tolist() == sorted(set(thresholds.tolist()), reverse=True)
+    inflated = [(logits + torch.tensor([0.0, 1, 2, 3]), truth)]
+    assert thresholds_by_frequency(inflated, hierarchy, decision_threshold(inflated, hierarchy)) is None

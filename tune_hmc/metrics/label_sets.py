@@ -10,6 +10,7 @@ from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import Chunks, Mapped, PrecisionRecall
 
 MACRO_CANDIDATES, SMOOTHED, MIN_TRUE_ROWS = 64, 5, 10
+RARITY_SLOPES = 0.05, 0.1, 0.15, 0.2
 
 
 def decision_threshold(chunks: Chunks, hierarchy: Hierarchy) -> float | None:
@@ -35,6 +36,26 @@ def label_thresholds(coherent: Chunks, threshold: float) -> Tensor:
     f1 = (hits / (predicted + true)).nan_to_num().T[:, None]
     smooth = avg_pool1d(f1, SMOOTHED, stride=1, padding=SMOOTHED // 2, count_include_pad=False)[:, 0]
     return candidates[smooth.argmax(1)].where(true >= MIN_TRUE_ROWS, threshold)
+
+
+def thresholds_by_frequency(coherent: Chunks, hierarchy: Hierarchy, threshold: float) -> Tensor | None:
+    """Lower ones for rarer labels, whose scores regularisation has shrunk most. For scores on a logarithmic scale.
+
+    Of the slopes that lose no micro F1, it takes the one with the highest macro F1. None if one threshold is best.
+    """
+    counts: Tensor = sum(truth.sum(0) for _, truth in coherent) + 1  # type: ignore[assignment]
+    rarity = (counts.max() / counts).log()
+    plain = label_set_metrics(coherent, hierarchy, threshold)
+    best, best_f1 = None, plain["macro_f1"]
+    for slope in RARITY_SLOPES:
+        lifted = Mapped(hierarchy.max_of_descendants, Mapped((slope * rarity).add, coherent))
+        shared = PrecisionRecall.of(lifted).best_threshold or 0.0
+        found = label_set_metrics(lifted, hierarchy, shared)
+        if found["micro_f1"] < plain["micro_f1"]:
+            break
+        if found["macro_f1"] > best_f1:
+            best, best_f1 = shared - slope * rarity, found["macro_f1"]
+    return best
 
 
 def _candidates(coherent: Chunks) -> Tensor:

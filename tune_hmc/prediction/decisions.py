@@ -5,7 +5,7 @@ import math
 from torch import Tensor
 
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.label_sets import label_thresholds
+from tune_hmc.metrics.label_sets import label_thresholds, thresholds_by_frequency
 from tune_hmc.metrics.precision import Chunks, Mapped, PrecisionRecall
 from tune_hmc.models.links import Linked
 from tune_hmc.prediction.calibration import calibrated_logits, fit_calibration
@@ -16,16 +16,27 @@ PRECISIONS = [*(percent / 100 for percent in range(5, 100)), 0.995, 1.0]
 
 
 def decide(
-    chunks: Chunks, meaning: Linked, hierarchy: Hierarchy, objective: Objective, threshold: float | None
+    chunks: Chunks,
+    meaning: Linked,
+    hierarchy: Hierarchy,
+    objective: Objective,
+    threshold: float | None,
+    *,
+    favour_rare_labels: bool = False,
 ) -> Decisions:
     coherent = Mapped(hierarchy.min_of_ancestors, Mapped(meaning.decision_scores, chunks))
     curve = PrecisionRecall.of(coherent)
     reached = ((precision, curve.thresholds[curve.hits / curve.predicted >= precision]) for precision in PRECISIONS)
-    is_per_label = objective == "macro_f1" and threshold is not None
+    per_label = None
+    if threshold is not None and objective == "macro_f1":
+        per_label = label_thresholds(coherent, threshold)
+    elif threshold is not None and favour_rare_labels and meaning.link != "none":
+        per_label = thresholds_by_frequency(coherent, hierarchy, threshold)
     return Decisions(
         calibration=fit_calibration(coherent, meaning.link),
         precisions=[(precision, thresholds[0].item()) for precision, thresholds in reached if len(thresholds)],
-        label_thresholds=label_thresholds(coherent, threshold or 0.0).tolist() if is_per_label else None,
+        label_thresholds=None if per_label is None else per_label.tolist(),
+        favours_rare_labels=per_label is not None and objective != "macro_f1",
     )
 
 

@@ -31,6 +31,8 @@ def judge(
     metrics |= label_set_metrics(decided, hierarchy, threshold)
     if decisions.label_thresholds is None:
         return metrics | {"threshold": in_units(torch.tensor([[threshold]])).item()}
+    if decisions.favours_rare_labels:  # that of the commonest label
+        metrics["threshold"] = in_units(torch.tensor([[max(decisions.label_thresholds)]])).item()
     by_label = Mapped(partial(margins, hierarchy=hierarchy, threshold=threshold, decisions=decisions), decided)
     return metrics | {
         key: value for key, value in label_set_metrics(by_label, hierarchy, 0).items() if key != "ghv_thresholded"

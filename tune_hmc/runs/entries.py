@@ -90,6 +90,8 @@ class Decisions(BaseModel):
     precisions: list[tuple[float, float]] = []
     """Each with the lowest threshold that reached it."""
     label_thresholds: list[float] | None = None
+    favours_rare_labels: bool = False
+    """Whether those follow from the labels' frequencies alone."""
 
 
 class JobEntry(BaseModel):

@@ -39,6 +39,8 @@ class Protocol(BaseModel):
     """Over which a trial is scored; 1 is the validation split."""
     max_validation_cells: Bound | None = Field(default=None, gt=0)
     """Where validation rows × labels are more, trials are scored on a sample of those rows."""
+    favour_rare_labels: bool = False
+    """Whether rarer labels get lower thresholds, where that raises macro F1 on validation and costs no micro F1."""
     max_epochs: int = Field(default=40, ge=1)
     patience: int = Field(default=8, ge=1)
     rungs: list[Annotated[int, Field(ge=1)]] = []

@@ -78,7 +78,9 @@ def build_ensemble(
     members = [
         p.manifest.members[0].model_copy(update={"calibration": p.manifest.decisions.calibration}) for p in parts
     ]
-    decisions = decide(validation, mean, hierarchy, protocol.objective, threshold)
+    decisions = decide(
+        validation, mean, hierarchy, protocol.objective, threshold, favour_rare_labels=protocol.favour_rare_labels
+    )
     manifest = parts[0].manifest.model_copy(update={"members": members, "threshold": threshold, "decisions": decisions})
     predictor = Predictor(manifest, [part.members[0] for part in parts], CPU)
 

@@ -112,8 +112,9 @@ class SearchTrial:
             )
         return self._summary
 
-    def decisions(self) -> Decisions:
-        return decide(self.at_best, self.latest[0], self._hierarchy, self._objective, self.best().threshold)
+    def decisions(self, *, favour_rare_labels: bool = False) -> Decisions:
+        rules = self._hierarchy, self._objective, self.best().threshold
+        return decide(self.at_best, self.latest[0], *rules, favour_rare_labels=favour_rare_labels)
 
     def _score(self, chunks: Chunks) -> float:
         return objective_score(self._objective, chunks, self._hierarchy, self.latest[0].decision_scores)

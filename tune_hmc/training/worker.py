@@ -93,7 +93,8 @@ def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Ou
         return
     kept = KeptScores.joined([fold.kept for fold in trial.at_best.scored])
     files = {VALIDATION: saved_tensors(kept.tensors)} if job.returns_scores else None
-    yield Outcome(entry(state).model_copy(update={"decisions": trial.decisions()}), files=files)
+    decisions = trial.decisions(favour_rare_labels=protocol.favour_rare_labels)
+    yield Outcome(entry(state).model_copy(update={"decisions": decisions}), files=files)
 
 
 def _final(job: FinalJob, dataset: Dataset, device: torch.device) -> Outcome:
