@@ -1,9 +1,7 @@
 """Shared by the benchmarks: timing two things side by side, and the plain baseline."""
 
 import os
-import platform
 import time
-from pathlib import Path
 from statistics import median
 from unittest import mock
 
@@ -12,6 +10,7 @@ from torch.nn.functional import linear, softplus
 
 from tune_hmc import kernels
 from tune_hmc.kernels import reference
+from tune_hmc.learners.device import processor_name
 from tune_hmc.learners.neural.trainer import Trainer
 from tune_hmc.models.base import Task
 from tune_hmc.models.registry import MODELS
@@ -29,10 +28,8 @@ def benchmark_data(name):
 
 
 def hardware():
-    lines = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
-    cpu = next((line.split(": ")[1] for line in lines if line.startswith("model name")), platform.processor())
     card = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
-    return f"{cpu}, {os.cpu_count()} cores{card}, torch {torch.__version__}"
+    return f"{processor_name()}, {os.cpu_count()} cores{card}, torch {torch.__version__}"
 
 
 def hyperparameters(model, **values):

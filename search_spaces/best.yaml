@@ -1,10 +1,11 @@
 description: For your own data. The few models that suit it, then their ensemble, in ten minutes.
 models: [linear, label-tree, kernel, forest, mlp, chmcnn, mbm]
 suits:
-  linear: {text: true, max_work: 3e7}
+  linear: {text: true, max_work: 3e8}
   label-tree: {min_work: 3e7}
   kernel: {max_rows: 12000}
   forest: {text: false, max_rows: 50000}
+  mlp: {max_characters: 2e7}
   chmcnn: {text: false}
   mbm: {text: false, max_work: 2e7}
 time_budget: 600

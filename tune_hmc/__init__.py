@@ -10,32 +10,54 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tune_hmc.api.estimator import HierarchicalClassifier
-    from tune_hmc.api.functions import build_report, load_dataset, load_predictor, load_results, run_doctor, run_search
+    from tune_hmc.api.functions import (
+        build_report,
+        export_predictor,
+        load_dataset,
+        load_predictor,
+        load_results,
+        refit_predictor,
+        review_labels,
+        run_doctor,
+        run_search,
+        serve_predictor,
+    )
     from tune_hmc.errors import InputError, RunError
+    from tune_hmc.learners.base import Fitted, Learner
     from tune_hmc.models.base import Model, Task
-    from tune_hmc.spaces.hyperparameters import Hyperparameters
+    from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Hyperparameters
 
 # Read when torch loads. Its idle threads would otherwise spin for milliseconds, on the cores that the box kernels need.
 os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
 __all__ = [
+    "CommonHyperparameters",
+    "Fitted",
     "HierarchicalClassifier",
     "Hyperparameters",
     "InputError",
+    "Learner",
     "Model",
     "RunError",
     "Task",
     "build_report",
+    "export_predictor",
     "load_dataset",
     "load_predictor",
     "load_results",
+    "refit_predictor",
+    "review_labels",
     "run_doctor",
     "run_search",
+    "serve_predictor",
 ]
 
 _HOMES = {
     "HierarchicalClassifier": "api.estimator",
     "Hyperparameters": "spaces.hyperparameters",
+    "CommonHyperparameters": "spaces.hyperparameters",
+    "Fitted": "learners.base",
+    "Learner": "learners.base",
     "InputError": "errors",
     "RunError": "errors",
     "Model": "models.base",

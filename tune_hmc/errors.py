@@ -40,3 +40,14 @@ def naming(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from error
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Import an extra's libraries within this, so that their absence is explained."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f'{purpose} needs {error.name}, of the `{extra}` extra: pip install ".[{extra}]" in the checkout'
+        ) from error

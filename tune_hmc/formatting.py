@@ -1,5 +1,7 @@
 """Figures in sentences."""
 
+from collections.abc import Collection
+
 
 def duration(seconds: float) -> str:
     if seconds < 90:
@@ -11,3 +13,9 @@ def duration(seconds: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def span(numbers: Collection[int], noun: str) -> str:
+    """Such as `3 to 10 trials`."""
+    low, high = min(numbers), max(numbers)
+    return counted(high, noun) if low == high else f"{low:,} to {counted(high, noun)}"

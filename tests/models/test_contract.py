@@ -12,7 +12,7 @@ from tune_hmc.learners.neural.trainer import Trainer
 from tune_hmc.learners.registry import resolve_models
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.registry import MODELS
-from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.prediction.saving import from_files
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.training.final import final_run
@@ -57,9 +57,9 @@ def test_the_seed_decides_the_result(spec):
 @every_model
 def test_survives_saving(spec):
     run = trained(spec, scaling="quantile", averaging_epochs=1)
-    loaded = Predictor.from_files(run.files(), spec)
+    loaded = from_files(run.files(), [spec])
     assert loaded.scores(DATASET.test.features).equals(run.predictor.scores(DATASET.test.features))
-    scored = [(loaded.raw_scores(DATASET.test.features), torch.tensor(DATASET.test.labels.toarray()))]
+    scored = [(torch.from_numpy(loaded.raw_scores(DATASET.test.features)), torch.tensor(DATASET.test.labels.toarray()))]
     assert mean_average_precision(scored) == run.metrics["map"]
 
 

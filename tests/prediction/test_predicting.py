@@ -12,7 +12,8 @@ from tests.driving import drive, drive_request
 from tests.helpers import ROOT, TINY_SPACE, run
 from tune_hmc import InputError, load_dataset, load_predictor, load_results
 from tune_hmc.api.predicting import predict_file
-from tune_hmc.learners import examples
+from tune_hmc.features import blocks
+from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.relations import learnt_relations
 from tune_hmc.runs.entries import Decisions
 
@@ -56,8 +57,7 @@ def predicted(predictor, tmp_path, rows, **options):
 
 def uncalibrated(run_folder, model):
     predictor = load_predictor(run_folder, model=model)
-    predictor.manifest.decisions = Decisions()
-    return predictor
+    return Predictor(predictor.manifest.model_copy(update={"decisions": Decisions()}), predictor.members)
 
 
 def test_a_row_of_empty_cells_keeps_its_place_and_odd_values_get_scores(run_folder, tmp_path):
@@ -91,7 +91,7 @@ def test_the_output_follows_its_name_a_link_and_a_pipe(run_folder, tmp_path):
 
 
 def test_ids_order_and_spelling_are_kept_in_chunks(run_folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(examples, "MAX_CHUNK_ROWS", 7)
+    monkeypatch.setattr(blocks, "MAX_CHUNK_ROWS", 7)
     rows = ITEMS.sample(frac=1, random_state=0)[["size", "sku", "colour"]].assign(extra="x")
     out = predicted(load_predictor(run_folder, model="mbm"), tmp_path, rows.rename(columns=str.upper))
     closed = {"red": "Fruit;Fruit > Apple", "green": "Fruit;Leaf;Fruit > Pear", "brown": "Wood"}

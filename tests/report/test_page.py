@@ -1,6 +1,8 @@
 """The page in a real browser, for every shape of run. With TUNE_HMC_SCREENSHOTS, that folder gets a picture of each."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,7 +11,9 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.catalogue import catalogue, tune
 from tests.driving import drive
+from tests.helpers import RELEASED, ROOT, run
 from tests.made_up import made_up_run
 from tune_hmc import build_report
 from tune_hmc.models.registry import PAPER_MODELS
@@ -17,13 +21,24 @@ from tune_hmc.models.registry import PAPER_MODELS
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")]
 HOSTILE = ["</script><img src=x onerror=alert(1)>", "very_long_name_" * 9, "'\"$(ls)"]
 SHAPES = {
-    "real": lambda folder: drive(folder, models=["mlp", "mbm", "linear"], trials=9, ensemble_size=6),
+    "real": lambda folder: drive(
+        folder, models=["mlp", "mbm", "linear"], trials=9, ensemble_size=6, max_epochs=4, rungs=[2]
+    ),
     "one model": lambda folder: made_up_run(folder, ["a", "b"], ["mbm"], 1),
     "troubled": lambda folder: made_up_run(
         folder, HOSTILE, ["mvm", *HOSTILE, "mhm"], 9, failed=["mhm"], unfinished=["mvm"]
     ),
     "nothing yet": lambda folder: made_up_run(folder, ["a"], ["mbm", "mvm"], 1, unfinished=["mbm"], failed=["mvm"]),
     "many": lambda folder: made_up_run(folder, [f"cellcycle_{n}" for n in range(7)], PAPER_MODELS, 9),
+}
+
+
+RUNS = SHAPES | {
+    "published": lambda folder: shutil.copy(ROOT / "docs/run/record.sqlite", folder),
+    "half finished": lambda folder: shutil.copytree(RELEASED / "half_finished", folder, dirs_exist_ok=True),
+    "ensemble": lambda folder: shutil.copytree(
+        tune(folder, catalogue(4000), ["linear", "mlp"]), folder, dirs_exist_ok=True
+    ),
 }
 
 
@@ -42,7 +57,7 @@ def visit(browser, tmp_path_factory):
 
     def visit(shape, **options):
         if shape not in pages:
-            SHAPES[shape](folder := tmp_path_factory.mktemp("run"))
+            RUNS[shape](folder := tmp_path_factory.mktemp("run"))
             pages[shape] = Path(shutil.copy(build_report(folder), tmp_path_factory.mktemp("alone")))
         page = browser.new_page(**options)
         page.on("pageerror", troubles.append)
@@ -80,7 +95,7 @@ def test_a_setting_is_chosen_and_its_trials_are_sorted_by_keyboard(visit):
     scores = list(map(float, page.locator(".trials tbody td:nth-child(3)").all_inner_texts()))
     assert scores == sorted(scores, reverse=True)
     assert f"of 9 won, with {scores[0]:.2f}" in page.inner_text("#study")
-    assert page.locator(".plots svg").count() == 1 + page.locator(".winner tbody tr").count()
+    assert page.locator(".plots:not(.curves) svg").count() == 1 + page.locator(".winner tbody tr").count()
     page.locator("select").last.select_option("MHM")
     assert "No trial has succeeded: ValueError: <bad>" in page.inner_text("#study")
 
@@ -94,12 +109,12 @@ def test_files_are_saved_from_the_page_alone(visit):
         return Path(download.value.path())
 
     assert set(pd.read_csv(saved("leaderboard.csv"))["model"]) == {"mlp", "mbm", "linear"}
-    assert len(pd.read_csv(saved("trials.csv"))) == 9
+    assert len(pd.read_csv(saved("synthetic_tree_MLP_trials.csv"))) == 9
     for name, mark in {
         "scores.tex": b"toprule",
         "cd_map.pdf": b"%PDF",
         "cd_map.svg": b"<svg",
-        "trial.svg": b"<svg",
+        "synthetic_tree_MLP_trial.svg": b"<svg",
     }.items():
         assert mark in saved(name).read_bytes()
     assert page.inner_text(".shipment code").startswith("tune-hmc predict ")
@@ -114,7 +129,71 @@ def test_p_values_are_shown_only_where_they_could_be_significant(visit):
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
 def test_printing_keeps_the_last_columns_of_closed_tables(visit, tmp_path):
     page = visit("many")
-    last = page.locator("#configurations thead th").last.text_content()
+    last = page.locator("#effort thead th").last.text_content()
     page.pdf(path=tmp_path / "page.pdf", format="A4")
     text = subprocess.check_output(["pdftotext", tmp_path / "page.pdf", "-"], text=True)
-    assert last in text.rpartition("Best configurations")[2]
+    assert last in text.rpartition("Trials and compute")[2]
+    boxes = subprocess.check_output(["pdftotext", "-bbox", tmp_path / "page.pdf", "-"], text=True)
+    heights = re.findall(r'yMin="([\d.]+)".*yMax="([\d.]+)">containment_margin', boxes)
+    assert min(float(bottom) - float(top) for top, bottom in heights) > 7
+
+
+def test_back_and_a_link_keep_the_setting(visit):
+    page = visit("many")
+    page.locator("select").first.select_option("cellcycle_3")
+    page.locator("select").last.select_option("MHM")
+    link = page.url
+    page.goto("about:blank")
+    page.go_back()
+    (other := visit("many")).goto(link)
+    for each in page, other:
+        assert [select.input_value() for select in each.locator("select").all()] == ["cellcycle_3", "MHM"]
+        assert each.inner_text("#study h4") == "MHM on cellcycle_3"
+        assert each.locator("a[download='cellcycle_3_MHM_trials.csv']").count() == 1
+
+
+def test_learning_curves_mark_the_trials_that_were_stopped(visit):
+    page = visit("real")
+    states = page.locator(".trials tbody td:nth-child(2)").all_inner_texts()
+    for plot in page.locator(".curves svg").all():
+        assert (plot.locator(".curve").count(), plot.locator(".stopped").count()) == (9, states.count("pruned"))
+    assert (page.locator(".curves svg").count(), "pruned" in states) == (2, True)
+    assert "a higher `max_epochs` may do better" in page.inner_text("#study")
+
+
+def test_heads_stay_in_view_when_a_table_is_scrolled(visit):
+    page = visit("published", viewport={"width": 700, "height": 500})
+    frame = page.locator("#scores .scroll")
+    frame.evaluate("frame => { frame.scrollIntoView(); frame.scrollTo(400, 300) }")
+    assert frame.evaluate("frame => frame.scrollLeft > 100 && frame.scrollTop > 100")
+    page.wait_for_selector("#scores .two-heads")
+    corner = frame.bounding_box()
+    assert frame.locator("thead th").last.bounding_box()["y"] == pytest.approx(corner["y"], abs=3)
+    for head in frame.locator("tbody tr").nth(18).locator(".label").all():
+        assert head.bounding_box()["x"] >= corner["x"] - 1
+
+
+def test_the_published_run_claims_no_more_than_it_knows(visit):
+    page = visit("published")
+    opening, whole = page.inner_text("header"), page.text_content("body")
+    for words in "MVM and HMCN-F tie for second", "The lead is not established", "The budget was 3 to 10 trials":
+        assert words in opening
+    assert page.locator("#leaderboard tbody th").last.inner_text() == "Ensemble"
+    assert re.search("the two tests disagree on whether C-HMCNN differs from [^.]*BoxE", whole)
+    assert "Boxes against vectors" in whole
+    assert "CV" in page.inner_text("#means thead")
+    assert "unlikely to help" not in whole
+    commands = page.locator(".shipment").first.locator("code").all_text_contents()
+    assert [command.split()[1] for command in commands] == ["search", "predict"]
+
+
+def test_the_command_for_a_saved_ensemble_works(visit, tmp_path):
+    page = visit("ensemble")
+    (command,) = page.locator(".shipment code").all_inner_texts()
+    catalogue(5).to_csv(tmp_path / "new.csv", index=False)
+    assert "with the ensemble" in run(*shlex.split(command)[1:], cwd=tmp_path)[1]
+    assert page.locator("img[alt^='Accuracy against']").count() == 1
+
+
+def test_an_unfinished_run_says_so_in_the_open(visit):
+    assert "The run is not finished" in visit("half finished").inner_text("header > p >> nth=0")

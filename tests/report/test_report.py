@@ -12,6 +12,8 @@ import pytest
 from tests.driving import drive
 from tests.helpers import ROOT
 from tune_hmc import InputError, RunError, build_report
+from tune_hmc.learners.registry import LEARNERS
+from tune_hmc.spaces.hyperparameters import LIMITS
 
 NASTY = ["<b>x</b>", "a_b 50% $1$ & #2", "=SUM(A1)|{~^\\}", "[first]"]
 
@@ -183,3 +185,43 @@ def test_a_full_disk_leaves_the_last_report_whole(tmp_path, monkeypatch):
     with pytest.raises(RunError, match="No space left"):
         build_report(scores=tmp_path / "scores.csv", out=report)
     assert {path: path.is_file() and path.read_bytes() for path in report.rglob("*")} == before
+
+
+def test_a_score_file_is_not_said_to_be_the_papers_and_a_tie_is_no_win(tmp_path):
+    page = report_of(tmp_path, [("d", "a", 2), ("d", "b", 2), ("e", "a", 3), ("e", "b", 1)])
+    assert "Patel" not in page
+    assert list(pd.read_csv(tmp_path / "out/tables/leaderboard.csv")["wins"]) == [1, 0]
+
+
+def test_the_limits_of_hyperparameters_are_those_of_the_models():
+    fields = {name: field for learner in LEARNERS.values() for name, field in learner.Hyper.model_fields.items()}
+    bounds = {name: [getattr(rule, "ge", getattr(rule, "le", 0)) for rule in f.metadata] for name, f in fields.items()}
+    assert {name: tuple(filter(None, found)) for name, found in bounds.items() if any(found)} == LIMITS
+
+
+def test_no_wider_range_is_advised_past_a_limit(tmp_path):
+    drive(
+        tmp_path,
+        trials=1,
+        parameters={"layers": {"values": [1, 2, 3], "start": 1}, "lr": {"values": [1e-3, 2e-3, 4e-3], "start": 1e-3}},
+    )
+    assert set(pd.read_csv(build_report(tmp_path).parent / "tables/edges.csv")["Parameter"]) == {"lr", "epochs"}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_published_scores_and_methods_go_into_a_paper_unedited(tmp_path):
+    build_report(ROOT / "docs/run", out=tmp_path)
+    scores = (tmp_path / "tables/scores.tex").read_text()
+    assert (scores.count(r"\begin{table}"), "standard error" in scores) == (1, False)
+    body = r"\input{methods}\input{tables/scores}\bibliographystyle{plain}\bibliography{references}"
+    (tmp_path / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}{body}\end{{document}}"
+    )
+    for program in "pdflatex", "bibtex", "pdflatex", "pdflatex":
+        log = subprocess.check_output([program, "paper"], cwd=tmp_path, text=True, stdin=subprocess.DEVNULL)
+    assert "undefined" not in log
+    methods, cited = ((tmp_path / name).read_text() for name in ("methods.md", "references.bib"))
+    for fact in "338 validation", "3 to 10 configurations", "5 seeds", "chosen by MAP", "torch 2.13", "lr from 0.0015":
+        assert fact in methods
+    assert ("wehrmann2018" in cited, "parabel" in cited) == (True, False)

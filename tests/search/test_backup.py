@@ -9,6 +9,7 @@ import pytest
 from tests.driving import drive, drive_request, really
 from tests.helpers import wait_until
 from tune_hmc import InputError, RunError, load_predictor, load_results
+from tune_hmc.prediction.saving import files_of
 from tune_hmc.runs.artefacts import read_files
 from tune_hmc.runs.backup import lease
 from tune_hmc.runs.backup.store import Store
@@ -50,7 +51,7 @@ def test_the_copy_is_whole_after_every_write_and_gets_no_file_twice(tmp_path, se
     assert written["record.sqlite"] > 2
     assert {count for name, count in written.items() if name.startswith("artefacts")} == {1}
     assert len(list(tmp_path.glob("copy/artefacts/*/*/*"))) == len(read_record(tmp_path / "run").artefacts)
-    assert load_predictor(tmp_path / "copy").files() == load_predictor(tmp_path / "run").files()
+    assert files_of(load_predictor(tmp_path / "copy")) == files_of(load_predictor(tmp_path / "run"))
 
 
 def test_an_empty_machine_goes_on_from_the_copy(tmp_path, search):

@@ -11,6 +11,7 @@ import pytest
 from tests.driving import drive, drive_request, really
 from tests.helpers import TINY_SPACE, write_space
 from tune_hmc import InputError, build_report, load_predictor, load_results
+from tune_hmc.prediction.saving import files_of
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.runs import shipping
 from tune_hmc.runs.record_file import read_record
@@ -48,11 +49,11 @@ def test_permuting_the_test_labels_changes_nothing_that_was_chosen(tmp_path, rul
 
 def test_a_winner_whose_final_runs_all_fail_replaces_nothing(tmp_path):
     drive(tmp_path, trials=1)
-    before, weights = load_results(tmp_path), load_predictor(tmp_path).files()
+    before, weights = load_results(tmp_path), files_of(load_predictor(tmp_path))
     drive(tmp_path, trials=8, do=failing(lambda job: job.kind == "final"))
     assert load_results(tmp_path).results.equals(before.results)
     with pytest.warns(UserWarning, match=r"is better on validation.*--retry-failed"):
-        assert load_predictor(tmp_path).files() == weights
+        assert files_of(load_predictor(tmp_path)) == weights
     drive_request(out=tmp_path, retry_failed=True)
     assert load_results(tmp_path).best["valid_map"][0] > before.best["valid_map"][0]
 

@@ -5,6 +5,7 @@ import sys
 from dataclasses import replace
 from typing import get_args
 
+import numpy as np
 import pytest
 import torch
 from scipy import sparse
@@ -12,14 +13,14 @@ from scipy import sparse
 from tests.helpers import ROOT, TEST_MODELS
 from tune_hmc.data.dataset import Column, Schema
 from tune_hmc.data.sparse_rows import as_column
+from tune_hmc.features import blocks
 from tune_hmc.kernels import backend_for
-from tune_hmc.learners import examples
 from tune_hmc.learners.neural.trainer import Trainer
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.summary import evaluate
 from tune_hmc.models.registry import MODELS
-from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.prediction.saving import from_files
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.search.checks.machine import check_cards
 from tune_hmc.spaces.hyperparameters import PLAIN
@@ -57,8 +58,8 @@ def test_learns_as_on_a_cpu(name):
     hyper = MODELS[name].Hyper(hidden_dim=64, lr=5e-3, epochs=20, batch_size=32, averaging_epochs=1)
     card, cpu = (final_run(DATASET, ModelSpec(name), hyper, seed=0, device=device) for device in (CARD, CPU))
     assert card.metrics["map"] == pytest.approx(cpu.metrics["map"], abs=3)
-    loaded = Predictor.from_files(card.files()).raw_scores(card.sample)
-    assert (loaded - card.tested).norm() / card.tested.norm() < 1e-4
+    loaded = from_files(card.files()).raw_scores(card.sample)
+    assert np.linalg.norm(loaded - card.tested) / np.linalg.norm(card.tested) < 1e-4
 
 
 @pytest.mark.parametrize(("name", "values"), [("mbm", {}), ("mbm-t", {"target_cv": 0.1})])
@@ -138,7 +139,7 @@ def test_chunks_change_no_metric(monkeypatch):
         return final_run(DATASET, ModelSpec("mlp"), MODELS["mlp"].Hyper(epochs=2), seed=0, device=CARD).metrics
 
     whole = metrics()
-    monkeypatch.setattr(examples, "MAX_CHUNK_ROWS", 70)
+    monkeypatch.setattr(blocks, "MAX_CHUNK_ROWS", 70)
     assert metrics() | {"train_seconds": 0} == pytest.approx(whole | {"train_seconds": 0}, rel=1e-2)
 
 

@@ -8,12 +8,13 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from tests.helpers import needs_benchmarks
 from tune_hmc import load_dataset
 from tune_hmc.api.single_run import train
-from tune_hmc.learners import examples
+from tune_hmc.features import blocks
 from tune_hmc.learners.neural.adamw import AdamW
 from tune_hmc.learners.neural.embeddings import label_scores
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.models.registry import MODELS
 from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.prediction.saving import files_of, from_files
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.training.final import final_run, score_seed_mean
@@ -63,7 +64,7 @@ def test_chunks_change_no_metric(monkeypatch):
         return final_run(DATASET, ModelSpec("mvm"), HYPER, seed=0, device=CPU).metrics | {"train_seconds": 0}
 
     whole = metrics()
-    monkeypatch.setattr(examples, "CHUNK_CELLS", 20 * 7)
+    monkeypatch.setattr(blocks, "CHUNK_CELLS", 20 * 7)
     assert metrics() == pytest.approx(whole, rel=1e-5)
 
 
@@ -82,13 +83,13 @@ def test_an_ensemble_raises_each_label_of_the_mean_to_its_likeliest_descendant()
         for name, scaling in [("mvm", "robust"), ("mbm", "quantile")]
     ]
     manifest = members[0].manifest.model_copy(update={"members": [m.manifest.members[0] for m in members]})
-    both = Predictor(manifest, [m.members[0] for m in members], CPU)
+    both = Predictor(manifest, [m.members[0] for m in members])
     mean = sum(member.scores(DATASET.test.features, coherent=False) for member in members).to_numpy() / 2
     raised = mean.copy()
     for ancestor, descendant in DATASET.taxonomy.pairs.T:
         raised[:, ancestor] = np.maximum(raised[:, ancestor], mean[:, descendant])
     assert not np.allclose(raised, mean, 1e-2)
-    found = Predictor.from_files(both.files()).scores(DATASET.test.features, coherent=False)
+    found = from_files(files_of(both)).scores(DATASET.test.features, coherent=False)
     np.testing.assert_allclose(found, raised, 1e-5)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
@@ -23,6 +23,7 @@ from tune_hmc.learners.parameters import hyperparameters, setting_parameters
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.prediction.saving import files_of, from_files
 from tune_hmc.spaces.portfolio import starts
 from tune_hmc.spaces.space import load_preset
 from tune_hmc.tables.table import FEATURES
@@ -112,50 +113,52 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.best_epoch_, self.threshold_ = best.best_epoch, np.inf if best.threshold is None else best.threshold
         self._spec = spec
         self._predictor = Predictor(
-            Manifest.of(dataset, data.member(spec, hyper, seed), best.threshold, trial.decisions()), [fitted], CPU
+            Manifest.of(dataset, data.member(spec, hyper, seed), best.threshold, trial.decisions()), [fitted]
         )
 
     def __getstate__(self) -> dict[str, Any]:
         """A user's own class cannot be pickled, but its predictor's files can."""
         state = dict(super().__getstate__())
-        return state | {"_predictor": self._predictor.files()} if "_predictor" in state else state
+        return state | {"_predictor": files_of(self._predictor)} if "_predictor" in state else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_predictor" in state:
-            self._predictor = Predictor.from_files(state["_predictor"], self._spec)
+            self._predictor = from_files(state["_predictor"], [self._spec])
 
     def decision_function(self, X: Any) -> NDArray[Any]:
         """Coherent scores: no label is above its ancestors."""
-        scores = self._decided(X)[:, self._targets.columns].numpy()
+        scores = self._decided(X)[:, self._targets.columns]
         is_binary = self._targets.is_single and scores.shape[1] == 2
         return scores[:, 1] - scores[:, 0] if is_binary else scores
 
     def predict(self, X: Any) -> NDArray[Any]:
         """A 0/1 matrix, whose columns are `classes_`; or one class per row, if `y` was so."""
-        scores = self._decided(X)[:, self._targets.columns].numpy()
+        scores = self._decided(X)[:, self._targets.columns]
         return self.classes_[scores.argmax(1)] if self._targets.is_single else (scores >= self.threshold_).astype(int)
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         decided = self._decided(X)
-        chances = (
-            self._predictor.in_units(decided) if self._predictor.gives_probabilities else decided.double().sigmoid()
-        )
-        chosen = chances[:, self._targets.columns].numpy()
+        rules = self._predictor.rules
+        chances = rules.in_units(decided) if rules.gives_probabilities else special.expit(decided.astype(np.float64))
+        chosen = chances[:, self._targets.columns]
         return np.asarray(chosen / chosen.sum(1, keepdims=True)) if self._targets.is_single else chosen
 
     def score(self, X: Any, y: Any) -> float:
         """MAP, between 0 and 1."""
         scores = self._raw(X)
-        return mean_average_precision([(scores, torch.from_numpy(self._targets.encode(y).toarray()))]) / 100
+        return (
+            mean_average_precision([(torch.from_numpy(scores), torch.from_numpy(self._targets.encode(y).toarray()))])
+            / 100
+        )
 
-    def _raw(self, X: Any) -> torch.Tensor:
+    def _raw(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
-        return torch.cat(list(self._predictor.raw_chunks(self._features(self._checked(X, reset=False)))))
+        return self._predictor.raw_scores(self._features(self._checked(X, reset=False)))
 
-    def _decided(self, X: Any) -> torch.Tensor:
+    def _decided(self, X: Any) -> NDArray[Any]:
         scores = self._raw(X)
-        return self._predictor.decided(scores)
+        return self._predictor.rules.decided(scores)
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         kinds = [np.float64, np.float32]

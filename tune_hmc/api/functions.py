@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from tune_hmc.errors import InputError, explain
+from tune_hmc.errors import InputError, explain, needing_extra
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from tune_hmc.api.predicting import FilePredictor
     from tune_hmc.data.dataset import Dataset
     from tune_hmc.report.build import Report
@@ -63,18 +65,64 @@ def build_report(
     return report_on(runs, Path(out) if out else None, files, control, lower_is_better)[1].page
 
 
-def load_predictor(path: PathLike, *, dataset: str | None = None, model: str | None = None) -> "FilePredictor":
-    """From a saved model's folder, or from a run: the named model, or else the one that is best on validation."""
-    from tune_hmc.api.predicting import FilePredictor
-    from tune_hmc.learners.registry import resolve_models
-    from tune_hmc.prediction.manifest import MANIFEST
-    from tune_hmc.runs.record_file import read_record
-    from tune_hmc.runs.shipping import find_predictor
+def load_predictor(
+    path: PathLike, *, dataset: str | None = None, model: str | None = None, code: Sequence[str] = ()
+) -> "FilePredictor":
+    """From a saved model's folder, an export, or a run: the named model, or else the one that is best on validation.
 
-    folder, spec = Path(path), resolve_models([model])[0] if model and ".py:" in model else None
-    if not (folder / MANIFEST).is_file():
-        folder = find_predictor(folder, read_record(folder), dataset, spec.name if spec else model)
-    return FilePredictor.load(folder, spec)
+    `code` names each `FILE.py:Class` of your own that is part of it.
+    """
+    from tune_hmc.api.predicting import load
+
+    return load(Path(path), dataset, model, code)
+
+
+def refit_predictor(run: PathLike, *, out: PathLike, data: PathLike | None = None, **options: Any) -> "FilePredictor":
+    """Train a run's predictor on all the rows, or on those of `data`, and save it. `options` are `refit`'s flags."""
+    from tune_hmc.api.predicting import FilePredictor
+    from tune_hmc.api.retraining import retraining
+    from tune_hmc.files import check_is_new, write_new_folder
+    from tune_hmc.prediction.saving import files_of
+
+    check_is_new(Path(out))
+    with retraining(Path(run), data=Path(data) if data else None, **options) as work:
+        predictor = work.refit()
+    write_new_folder(Path(out), files_of(predictor))
+    return FilePredictor(predictor.manifest, predictor.members)
+
+
+def review_labels(run: PathLike, *, out: PathLike | None = None, **options: Any) -> "pd.DataFrame":
+    """The training rows, with the likeliest mislabelled first. `options` are `review`'s flags."""
+    from tune_hmc.api.retraining import retraining
+    from tune_hmc.prediction.writing import check_target, write_frames
+
+    if out:
+        check_target(Path(out))
+    with retraining(Path(run), only_training_rows=True, spared=Path(out) if out else None, **options) as work:
+        rows = work.review()
+    if out:
+        write_frames(iter([rows]), Path(out), work.dataset.schema.label_separator)
+    return rows
+
+
+def export_predictor(path: PathLike, *, out: PathLike, **options: Any) -> float:
+    """Write a predictor that needs no torch. Gives the largest difference that was found in its scores.
+
+    `options` are those of `load_predictor`.
+    """
+    from tune_hmc.serving.exported import is_export
+    from tune_hmc.serving.exporting import export
+
+    if is_export(Path(path)):
+        raise InputError(f"{path} is an export already")
+    return export(load_predictor(path, **options), Path(out))
+
+
+def serve_predictor(path: PathLike, *, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
+    """Answer over HTTP until the process is stopped. `options` are those of `load_predictor`."""
+    with needing_extra("serve", "serving"):
+        from tune_hmc.serving.server import serve
+    serve(load_predictor(path, **options), host, port)
 
 
 def search_request(options: dict[str, Any]) -> "Request":

@@ -1,15 +1,13 @@
 """One final run, without Ray."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import joblib
-import torch
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import InputError, RunError
 from tune_hmc.learners.base import DivergedError
-from tune_hmc.learners.device import default_device
+from tune_hmc.learners.device import default_device, use_allowed_cores
 from tune_hmc.learners.parameters import check_space, hyperparameters, setting_parameters
 from tune_hmc.learners.registry import ModelSpec, resolve_models
 from tune_hmc.spaces.hyperparameters import Configuration, Hyperparameters
@@ -28,7 +26,7 @@ def train(
     seed: int = 0,
 ) -> dict[str, Any]:
     """Without a preset: the authors' configuration where there is one, else the one that `laptop` starts from."""
-    spec = one_model(model)
+    spec = one_model(model, load_space(space_file).bases if space_file else {})
     if spec.learner().needs_taxonomy and not dataset.taxonomy.edges.size:
         raise InputError(f"{spec.name} needs a taxonomy, and {dataset.name} has none")
     if preset and space_file:
@@ -46,7 +44,7 @@ def train(
     epochs = space.max_epochs if space_file else min(space.max_epochs, Hyperparameters().epochs)
     configuration = {"epochs": epochs} | starts(parameters, spec.parent or spec.name, space.method)[0] | overrides
     hyper = hyperparameters(spec.learner(), configuration, "--set")
-    torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))  # torch overlooks a container's quota
+    use_allowed_cores()
     try:
         run = final_run(dataset, spec, hyper, seed=seed, device=default_device())
     except DivergedError as error:
@@ -61,8 +59,8 @@ def train(
     }
 
 
-def one_model(source: str) -> ModelSpec:
-    first, *others = resolve_models([source])
+def one_model(source: str, variants: Mapping[str, str] = {}) -> ModelSpec:
+    first, *others = resolve_models([source], variants)
     if others:
         raise InputError(f"{source} is a suite of models; name one of them")
     return first

@@ -8,7 +8,7 @@ from types import FrameType
 
 import typer
 
-from tune_hmc.cli import data, doctor, predict, runs, search
+from tune_hmc.cli import data, doctor, evaluate, predict, runs, search, shipping
 from tune_hmc.errors import InputError, RunError
 
 CLEAN_UP_SECONDS = 10
@@ -21,8 +21,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (search.search, search.train, runs.status, runs.report, predict.predict, predict.evaluate,
-                predict.relations, data.inspect, data.download, data.extract, doctor.doctor):  # fmt: skip
+for command in (search.search, search.train, runs.status, runs.report, predict.predict, evaluate.evaluate,
+                shipping.review, shipping.refit, shipping.export, shipping.serve, predict.relations, data.inspect,
+                data.download, data.extract, doctor.doctor):  # fmt: skip
     app.command()(command)
 
 

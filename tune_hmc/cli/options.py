@@ -18,6 +18,14 @@ def option(help: str, panel: str | None = None, metavar: str | None = None, **se
 DataDir = Annotated[Path | None, option("Where the benchmarks' files are. Default: $TUNE_HMC_DATA, then a cache.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SpaceFile = Annotated[Path | None, option("A space file, instead of a preset.")]
+DatasetName = Annotated[str | None, option("Which of the run's datasets, if it has several.")]
+ModelName = Annotated[str | None, option("A name, ensemble, or FILE.py:Class. Default: the best on validation.")]
+OwnCode = Annotated[
+    list[str] | None, option("A model of your own that is part of the predictor.", metavar="FILE.py:Class")
+]
+Source = Annotated[
+    Path, typer.Argument(metavar="RUN_OR_MODEL", help="A run folder, or the folder of a model, a refit or an export.")
+]
 
 
 def with_table_options(command: Callable[..., None]) -> Callable[..., None]:

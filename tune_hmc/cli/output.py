@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from tune_hmc.report.build import Report
 
 
@@ -24,6 +26,12 @@ def print_table(rows: Sequence[Sequence[object]], n_label_columns: int = 1) -> N
             for n, (cell, gap) in enumerate(zip(row, gaps, strict=True))
         )
         print("  ".join(padded).rstrip())
+
+
+def print_frame(heading: str, frame: "pd.DataFrame") -> None:
+    if len(frame):
+        print(f"\n{heading}")
+        print_table([list(frame), *frame.astype(object).fillna("–").to_numpy().tolist()])
 
 
 def print_report(report: "Report") -> None:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,36 +10,55 @@ from tune_hmc.api import functions
 from tune_hmc.cli import options
 from tune_hmc.cli.options import option
 from tune_hmc.cli.output import print_report, print_table
+from tune_hmc.formatting import counted, duration
+
+if TYPE_CHECKING:
+    from tune_hmc.runs.record import SettingRecord
 
 
 def status(
     run: Annotated[str, typer.Argument(help="A run folder, or the URI of its backup.", metavar="RUN_OR_URI")],
     as_json: options.AsJson = False,
 ) -> None:
-    """How far a run has come."""
+    """Show how far a run has come, what is running, and what has failed."""
+    from tune_hmc.runs.activity import read_activity
     from tune_hmc.runs.backup.copying import read_run
 
-    record = read_run(run)
-    counts = record.status()
+    record, activity = read_run(run), read_activity(Path(run))
+    counts, settings = record.status(), list(record.settings.values())
     if as_json:
-        print(json.dumps(counts, indent=2))
+        best = {setting.name: setting.best.score for setting in settings if setting.best}
+        now = activity.model_dump(exclude={"written_at"}) if activity else {"running": [], "seconds_left": None}
+        print(json.dumps(counts | {"best": best} | now, indent=2))
         return
-    rows = [
-        (
-            setting.name,
-            "failed" if setting.failure else "finished" if setting.is_finished else "open",
-            f"{len(setting.trials)}/{setting.entry.n_trials}",
-            f"{len(setting.results)}/{setting.entry.n_seeds}",
-            f"{setting.best.score:.2f}" if setting.best else "",
-        )
-        for setting in record.settings.values()
-    ]
-    print_table(
-        [("Setting", "State", "Trials", "Final runs", f"Validation {record.objective}"), *rows], n_label_columns=2
-    )
+    running = activity.running if activity else []
+    rows = [_row(setting, any(job.setting == setting.name for job in running)) for setting in settings]
+    header = "Setting", "State", "Trials", "Final runs", f"Validation {record.objective}", "Failed jobs"
+    print_table([header, *rows], n_label_columns=2)
+    if running:
+        jobs = [(job.setting, job.job, job.node or "waiting for a worker", duration(job.seconds)) for job in running]
+        print()
+        print_table([("Running", "Job", "Node", "So far"), *jobs], n_label_columns=3)
     print(f"\n{counts['settings_finished']} of {counts['settings_total']} settings are finished.")
-    for setting in (setting for setting in record.settings.values() if setting.failure):
-        print(f"No result for {setting.name}: {setting.failure}")
+    if activity and activity.seconds_left:
+        print(f"About {duration(activity.seconds_left)} left, at the pace so far.")
+    for setting in settings:
+        if setting.failure:
+            print(f"No result for {setting.name}: {setting.failure}")
+        elif errors := [job.error for job in setting.jobs if job.error]:
+            print(f"{setting.name}: {counted(len(errors), 'job')} failed, the last with {errors[-1]}")
+
+
+def _row(setting: "SettingRecord", is_running: bool) -> tuple[object, ...]:
+    state = "running" if is_running else "failed" if setting.failure else "finished" if setting.is_finished else "open"
+    return (
+        setting.name,
+        state,
+        f"{len(setting.trials)}/{setting.entry.n_trials}",
+        f"{len(setting.results)}/{setting.entry.n_seeds}",
+        f"{setting.best.score:.2f}" if setting.best else "",
+        sum(bool(job.error) for job in setting.jobs) or "",
+    )
 
 
 def report(
@@ -51,7 +70,7 @@ def report(
         list[Path] | None, option("A table of results: dataset, model, an optional seed, metrics.")
     ] = None,
     control: Annotated[
-        str | None, option("The model that Holm's test compares with the rest. Default: the best.")
+        str | None, option("The model that the others are compared with. Default: the variants' base, else the best.")
     ] = None,
     lower_is_better: Annotated[list[str] | None, option("A column of --scores in which lower is better.")] = None,
 ) -> None:

@@ -43,6 +43,7 @@ def search(
     ensemble_size: Annotated[
         int | None, option("The most members of a dataset's ensemble; 0 makes none. Default: 12.")
     ] = None,
+    mlflow: Annotated[str | None, option("Also send each finished job to this MLflow server.", metavar="URI")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan and its rough cost, and stop.")] = False,
     trials: Annotated[int | None, option("Search trials per setting.", BUDGET)] = None,
     seeds: Annotated[

@@ -49,10 +49,7 @@ class Audit:
     @property
     def branches_per_row(self) -> Indices:
         """A row's most specific labels: those of which it has no child."""
-        n = len(self.dataset.taxonomy)
-        parents, children = self.dataset.taxonomy.edges
-        implied = self._labels @ sparse.csr_array((np.ones_like(parents), (children, parents)), shape=(n, n))
-        return np.asarray(self.labels_per_row - np.diff(implied.indptr))
+        return self.dataset.taxonomy.n_branches(self._labels.astype(bool))
 
     def levels(self) -> list[dict[str, int]]:
         taxonomy = self.dataset.taxonomy

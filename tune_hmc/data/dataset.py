@@ -4,10 +4,11 @@ import hashlib
 import json
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy import sparse
 
@@ -64,6 +65,8 @@ class Schema(BaseModel, frozen=True):
     embedder: Embedder | None = None
     """The first releases had none. They took any revision of `sentence_model`, and only the start of a long text."""
     labelling: Labelling | None = None
+    drops_unlabelled: bool = False
+    """Whether a row without a label is one that nobody has labelled yet."""
 
     @property
     def has_numbers(self) -> bool:
@@ -80,13 +83,30 @@ class Split:
     labels: sparse.csr_array
     groups: Indices | None = None
     """Rows with one number are never parted."""
+    ids: NDArray[Any] | None = None
+    """From the id column, or else the rows' numbers in their file."""
+    times: NDArray[np.float64] | None = None
+    """Where these are given, the latest rows are the ones to hold out."""
 
     def __len__(self) -> int:
         return len(self.features)
 
     def take(self, rows: Indices) -> "Split":
-        groups = None if self.groups is None else self.groups[rows]
-        return Split(self.features.take(rows).reset_index(drop=True), self.labels[rows], groups)
+        extras = (None if values is None else values[rows] for values in self._extras)
+        return Split(self.features.take(rows).reset_index(drop=True), self.labels[rows], *extras)
+
+    @property
+    def _extras(self) -> list[NDArray[Any] | None]:
+        return [self.groups, self.ids, self.times]
+
+    def labelled(self) -> "Split":
+        """Its rows that have a label."""
+        return self.take(np.flatnonzero(np.diff(self.labels.indptr)))
+
+    def id_column(self, schema: Schema) -> tuple[str, NDArray[Any]]:
+        """The name and the values of the column by which an output names these rows."""
+        ids = np.arange(1, len(self) + 1) if self.ids is None else self.ids
+        return schema.id_column if schema.id_column and ids.dtype == object else "row", ids
 
     def by_group(self) -> tuple[Indices, Indices]:
         """The rows, group by group, and the place at which each group starts among them; then their number."""
@@ -100,8 +120,9 @@ class Split:
 
     def __add__(self, other: "Split") -> "Split":
         features = pd.concat([self.features, other.features], ignore_index=True)
-        groups = None if self.groups is None or other.groups is None else np.concatenate([self.groups, other.groups])
-        return Split(features, sparse.vstack([self.labels, other.labels], format="csr"), groups)
+        pairs = zip(self._extras, other._extras, strict=True)
+        extras = (None if a is None or b is None else np.concatenate([a, b]) for a, b in pairs)
+        return Split(features, sparse.vstack([self.labels, other.labels], format="csr"), *extras)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +146,16 @@ class Dataset:
 
     def without_test(self) -> "Dataset":
         return replace(self, test=self.test.take(np.arange(0)))
+
+    def undivided(self) -> "Dataset":
+        """With all its rows for training."""
+        no_rows = self.train.take(np.arange(0))
+        return replace(self, train=self.train + self.valid + self.test, valid=no_rows, test=no_rows)
+
+    @cached_property
+    def is_single_path(self) -> bool:
+        """Whether the labels of every training and validation row lie on one path from the top."""
+        return all((self.taxonomy.n_branches(split.labels) <= 1).all() for split in (self.train, self.valid))
 
     @cached_property
     def fingerprint(self) -> dict[str, str]:

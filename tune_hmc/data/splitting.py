@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tune_hmc.data.dataset import Split
 from tune_hmc.data.taxonomy import Indices
@@ -14,7 +15,7 @@ HELD_OUT_SHARE = 0.2
 def hold_out(
     split: Split, n_rows: int, seed: int = 0, *, spare_labels: bool = True, may_exceed: bool = True
 ) -> tuple[Split, Split]:
-    """Split off about `n_rows` random rows, in whole groups.
+    """Split off about `n_rows` rows in whole groups: random ones, or the latest if the rows have times.
 
     With `spare_labels`, a label's last rows are taken only if the others do not suffice. With `may_exceed`, a group
     that is too large is taken if the others make up less than half of `n_rows`.
@@ -23,6 +24,8 @@ def hold_out(
         raise InputError(f"{len(split)} rows are too few to split into training and held-out rows")
     if split.n_groups < 2:
         raise InputError("its rows are all of one group, which cannot be split")
+    if split.times is not None:
+        return _hold_out_latest(split, split.times, n_rows)
     remaining = np.bincount(split.labels.indices, minlength=split.labels.shape[1]).tolist()
     indices, ends = split.labels.indices.tolist() if spare_labels else [], split.labels.indptr.tolist()
     held: list[int] = []
@@ -45,6 +48,16 @@ def hold_out(
     if not held or (may_exceed and leaves_rows and len(held) < n_rows / 2):
         held.extend(sorted(too_large, key=len)[0])
     taken = np.sort(held)
+    return split.take(np.delete(np.arange(len(split)), taken)), split.take(taken)
+
+
+def _hold_out_latest(split: Split, times: NDArray[np.float64], n_rows: int) -> tuple[Split, Split]:
+    """A group counts as old as its first row, so that no held-out row is of an item that training has seen."""
+    rows, starts = split.by_group()
+    oldest_first = np.argsort(np.minimum.reduceat(times[rows], starts[:-1]), kind="stable")
+    sizes = np.diff(starts)
+    n_groups = min(len(sizes) - 1, int(np.searchsorted(sizes[oldest_first][::-1].cumsum(), n_rows)) + 1)
+    taken = np.sort(rows[np.repeat(np.isin(np.arange(len(sizes)), oldest_first[-n_groups:]), sizes)])
     return split.take(np.delete(np.arange(len(split)), taken)), split.take(taken)
 
 

@@ -72,6 +72,11 @@ class Taxonomy:
         closed.sort_indices()
         return closed
 
+    def n_branches(self, labels: sparse.csr_array) -> Indices:
+        """Of each row of such a matrix: how many of its labels have no child among them."""
+        with_a_child = labels @ _matrix(self.edges[1], self.edges[0], (len(self), len(self)))
+        return np.asarray(np.diff(labels.indptr) - np.diff(with_a_child.indptr), np.int64)
+
 
 def check_size(n_labels: int) -> None:
     if n_labels > MAX_LABELS:

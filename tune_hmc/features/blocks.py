@@ -12,6 +12,12 @@ from scipy import sparse
 Matrix = NDArray[np.float32]
 Block: TypeAlias = Matrix | sparse.csr_array
 MAX_DENSE_CELLS, MAX_DENSE_WIDTH = 2**25, 2000
+CHUNK_CELLS, MAX_CHUNK_ROWS = 2**23, 8192
+
+
+def chunk_rows(n_labels: int) -> int:
+    """How many rows are scored at once."""
+    return min(MAX_CHUNK_ROWS, max(1, CHUNK_CELLS // n_labels))
 
 
 def _side_by_side(blocks: list[Block]) -> Block:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pooch
 from numpy.linalg import norm
 
 from tune_hmc.data.dataset import Schema
@@ -63,6 +62,8 @@ def _windows(texts: list[str], model: Any, prompt: str) -> list[list[str]]:
 
 def embedded_once(texts: list[str], schema: Schema, device: str | None) -> Matrix:
     """For a dataset's rows, which every command reads again. They are kept in the user's cache."""
+    import pooch  # which an export does not need
+
     model = schema.embedder.model_dump() if schema.embedder else schema.sentence_model
     digest = hashlib.sha256(json.dumps([model, texts]).encode()).hexdigest()
     file = pooch.os_cache("tune_hmc") / "sentences" / f"{digest}.npy"

@@ -5,10 +5,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.features.blocks import Features
+from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Examples, Inputs
 from tune_hmc.models.base import Task
 from tune_hmc.models.links import Link, Linked
@@ -23,6 +26,10 @@ class DivergedError(ArithmeticError):
 
 class Fitted(Linked, ABC):
     sketches = False
+    device = CPU
+    """Where it takes its inputs."""
+    training_loss: float | None = None
+    """Of the epoch that gave it, for the learning curves."""
 
     @abstractmethod
     def score(self, inputs: Inputs) -> Tensor:
@@ -31,6 +38,11 @@ class Fitted(Linked, ABC):
     @abstractmethod
     def state(self) -> dict[str, Tensor]:
         """What its learner needs to restore it."""
+
+    @torch.no_grad()
+    def scores(self, features: Features) -> NDArray[Any]:
+        """`score`, as a predictor asks for it."""
+        return self.score(Inputs(features, self.device)).to(CPU, torch.float32, copy=True).numpy()
 
     def sketch(self, inputs: Inputs) -> Tensor:
         """If it `sketches`: cheaper scores, which are good enough to follow MAP from epoch to epoch."""
@@ -52,6 +64,8 @@ class Learner(ABC):
     trains = True
     """A learner that does not train has nothing to tune either."""
     has_epochs = True
+    joins_ensemble = False
+    """Of a user's own. Its code must then be named whenever the ensemble is loaded."""
     uses_gpu = False
     """Whether its jobs should get a share of a GPU, where there is one."""
     cost_depends_on: tuple[str, ...] = ()

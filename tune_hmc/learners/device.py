@@ -1,8 +1,13 @@
 """The device of a run without Ray, and its random state."""
 
+import platform
+import re
 import warnings
 from contextlib import AbstractContextManager
+from functools import cache
+from pathlib import Path
 
+import joblib
 import torch
 
 from tune_hmc.errors import first_line
@@ -24,6 +29,18 @@ def default_device() -> torch.device:
         )
         return CPU
     return torch.device("cuda")
+
+
+@cache
+def processor_name() -> str:
+    """On Linux, `platform` knows only the architecture."""
+    about = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", about.read_text()) if about.exists() else None
+    return named[1] if named else platform.processor() or platform.machine()
+
+
+def use_allowed_cores() -> None:
+    torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))  # torch overlooks a container's quota
 
 
 def random_state_kept(device: torch.device) -> AbstractContextManager[None]:

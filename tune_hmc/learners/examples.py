@@ -10,14 +10,8 @@ from scipy import sparse
 from torch import Tensor
 
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.features.blocks import Features
+from tune_hmc.features.blocks import CHUNK_CELLS, Features, chunk_rows
 from tune_hmc.models.base import Task
-
-CHUNK_CELLS, MAX_CHUNK_ROWS = 2**23, 8192
-
-
-def chunk_rows(n_labels: int) -> int:
-    return min(MAX_CHUNK_ROWS, max(1, CHUNK_CELLS // n_labels))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from tune_hmc.data.dataset import Schema
 from tune_hmc.errors import InputError, explain
 from tune_hmc.learners.base import Learner
-from tune_hmc.learners.registry import LEARNERS, ModelSpec
+from tune_hmc.learners.registry import LEARNERS, ModelSpec, resolve_models
 from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.hyperparameters import NETWORK_ONLY, OF_TEXT, CommonHyperparameters, Configuration, Hyperparameters
 from tune_hmc.spaces.space import Parameters, Space, split_names
@@ -17,12 +17,14 @@ MUCH_TEXT = 20_000_000  # characters. Their pieces would take gigabytes, and the
 
 def check_space(space: Space, models: Iterable[ModelSpec], place: str) -> None:
     """Find misspelt names, also in the sections that this run does not use."""
-    learners = LEARNERS | {spec.name: spec.learner() for spec in models}
+    specs = [*resolve_models([*space.variants, *space.bases.values()], space.bases), *models]
+    learners = LEARNERS | {spec.name: spec.learner() for spec in specs}
     known = {name for learner in learners.values() for name in learner.Hyper.model_fields}
     if unknown := sorted((space.parameters | space.for_text | space.for_much_text).keys() - known):
         raise InputError(f"{place}: no model has a parameter {unknown[0]!r}; known: {', '.join(sorted(known))}")
     sections = [(name, section) for key, section in space.per_model.items() for name in split_names(key)]
     sections += [item for by_model in space.per_setting.values() for item in by_model.items()]
+    sections += [(name, variant.parameters) for name, variant in space.variants.items()]
     listed = {source.rpartition(":")[2] for source in space.models}
     for name, section in sections:
         if name in learners:
@@ -44,7 +46,7 @@ def setting_parameters(
     """The domains of one setting. `n_cells` is the dataset's training rows × labels.
 
     Each of these overrides those before it: the shared domains, the sections of the `parent` model, the model class's
-    own domains, the sections that name the model, and those for much text.
+    own domains, the sections that name the model, those for much text, and what is said of a variant.
     """
     learner, has_text = spec.learner(), bool(schema and schema.has_text)
     if not learner.trains:
@@ -56,11 +58,13 @@ def setting_parameters(
     shared = space.parameters | (space.for_text if has_text else {})
     inherited = space.sections_of(dataset, parent) if parent else {}
     offered = {name: domain for name, domain in (shared | inherited).items() if name in learner.Hyper.model_fields}
-    parameters = offered | own | space.sections_of(dataset, spec.name)
+    parameters = offered | own | space.sections_of(dataset, spec.class_name)
     if n_characters > MUCH_TEXT:
         parameters |= {
             name: domain for name, domain in space.for_much_text.items() if name in learner.Hyper.model_fields
         }
+    if spec.name in space.variants:
+        parameters |= space.variants[spec.name].parameters | space.sections_of(dataset, spec.name)
     if schema and not schema.has_numbers and not learner.has_epochs:
         parameters.pop("scaling", None)  # in so small a space, many trials would differ in nothing else
     checked = _checked(parameters, learner, f"{place}, {spec.name}")

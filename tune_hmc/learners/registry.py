@@ -1,7 +1,8 @@
 """Learners by name: the built-in ones, and a user's own as `file.py:Class`."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tune_hmc.errors import InputError
@@ -15,6 +16,7 @@ from tune_hmc.learners.classic.linear import Linear
 from tune_hmc.learners.neural.learner import NeuralLearner
 from tune_hmc.models.base import Model
 from tune_hmc.models.registry import MODELS, PAPER_MODELS
+from tune_hmc.runs.entries import ENSEMBLE
 
 LEARNERS: dict[str, Learner] = {name: NeuralLearner(model) for name, model in MODELS.items()}
 LEARNERS |= {"linear": Linear(), "kernel": Kernel(), "forest": Forest(), "label-tree": LabelTree()}
@@ -28,16 +30,26 @@ class ModelSpec:
     name: str
     path: str | None = None
     code: str = field(default="", repr=False)
+    base: str | None = None
+    """Of a variant: the model that it varies."""
+
+    @property
+    def class_name(self) -> str:
+        return self.base or self.name
 
     @property
     def source(self) -> str:
         """What `resolve_models` turns into this spec again."""
-        return f"{self.path}:{self.name}" if self.path else self.name
+        return self.name if self.base else self.class_source
+
+    @property
+    def class_source(self) -> str:
+        return f"{self.path}:{self.class_name}" if self.path else self.class_name
 
     @property
     def code_digest(self) -> str | None:
         """Of the code that a user's model depends on."""
-        return own_code.digest(own_code.code_behind(self.name, self.code)) if self.path else None
+        return own_code.digest(own_code.code_behind(self.class_name, self.code)) if self.path else None
 
     def has_code(self, digest: str | None) -> bool:
         """Whether this is the model that was recorded with that digest. Earlier releases hashed the whole file."""
@@ -45,33 +57,44 @@ class ModelSpec:
 
     @property
     def parent(self) -> str | None:
-        """The built-in model that a user's class derives from. It is tuned in that model's space."""
+        """The model in whose space it is tuned: the built-in one that its class derives from, or a variant's base."""
         if not self.path:
-            return None
-        names = {model_class: name for name, model_class in MODELS.items()}
-        return next((names[base] for base in _own_class(self).__mro__ if base in names), None)
+            return self.base
+        names: dict[type, str] = {model_class: name for name, model_class in MODELS.items()}
+        names |= {type(learner): name for name, learner in LEARNERS.items() if name not in MODELS}
+        return next((names[base] for base in _own_class(self).__mro__ if base in names), self.base)
 
     def learner(self) -> Learner:
-        return NeuralLearner(_own_class(self)) if self.path else LEARNERS[self.name]
+        if not self.path:
+            return LEARNERS[self.class_name]
+        own = _own_class(self)
+        return NeuralLearner(own) if issubclass(own, Model) else own()
 
 
-def resolve_models(sources: Iterable[str]) -> list[ModelSpec]:
+def resolve_models(sources: Iterable[str], variants: Mapping[str, str] = {}) -> list[ModelSpec]:
+    """`variants` has the source of each variant's model, by the variant's name."""
+    for name, base in variants.items():
+        if name.lower() in (*LEARNERS, *SUITES, ENSEMBLE) or re.search("[,:]|^$", name):
+            raise InputError(f"a variant cannot be named {name!r}; choose a new name, without a comma or a colon")
+        if base in variants:
+            raise InputError(f"the variant {name} varies another variant; give it the model {variants[base]}")
     specs: dict[str, ModelSpec] = {}
     for source in sources:
         for member in SUITES.get(source.lower(), [source]):
-            spec = _resolve(member)
+            spec = _resolve(variants.get(member, member), variants)
+            spec = replace(spec, name=member, base=spec.name) if member in variants else spec
             if specs.setdefault(spec.name.lower() if spec.name.lower() in LEARNERS else spec.name, spec) != spec:
                 raise InputError(f"two models are named {spec.name!r}; rename one of the classes")
     return list(specs.values())
 
 
-def _resolve(source: str) -> ModelSpec:
+def _resolve(source: str, variants: Iterable[str]) -> ModelSpec:
     if source.lower() in LEARNERS:
         return ModelSpec(source.lower())
     file, _, name = source.rpartition(":")
     if not file.endswith(".py"):
         raise InputError(
-            f"unknown model {source!r}; choose from {', '.join([*LEARNERS, *SUITES])}, or give FILE.py:Class"
+            f"unknown model {source!r}; choose from {', '.join([*LEARNERS, *SUITES, *variants])}, or give FILE.py:Class"
         )
     if name.lower() in MODELS:
         raise InputError(f"{source}: {name.lower()!r} is a built-in model; rename the class")
@@ -81,8 +104,10 @@ def _resolve(source: str) -> ModelSpec:
     return spec
 
 
-def _own_class(spec: ModelSpec) -> type[Model]:
-    found = getattr(own_code.module_of(str(spec.path), spec.code), spec.name, None)
-    if not (isinstance(found, type) and issubclass(found, Model)):
-        raise InputError(f"{spec.path}: no subclass of tune_hmc.Model named {spec.name!r}")
+def _own_class(spec: ModelSpec) -> type[Model] | type[Learner]:
+    found = getattr(own_code.module_of(str(spec.path), spec.code), spec.class_name, None)
+    if not (isinstance(found, type) and issubclass(found, Model | Learner)):
+        raise InputError(f"{spec.path}: no subclass of tune_hmc.Model named {spec.class_name!r}, and no such Learner")
+    if missing := sorted(getattr(found, "__abstractmethods__", ())):
+        raise InputError(f"{spec.path}: {spec.class_name} lacks the method `{missing[0]}`")
     return found

@@ -8,8 +8,9 @@ from scipy import sparse
 from torch import Tensor
 
 from tune_hmc import pulse
+from tune_hmc.features.blocks import chunk_rows
 from tune_hmc.learners.base import DivergedError
-from tune_hmc.learners.examples import Examples, Inputs, chunk_rows
+from tune_hmc.learners.examples import Examples, Inputs
 from tune_hmc.metrics.kept_scores import KeptScores
 
 

@@ -32,13 +32,13 @@ def _best_source(
 
 
 @kernel
-def _count_violations(scores: NDArray[np.float32], pairs: NDArray[np.int64]) -> int:
-    count = 0
+def _count_violations(scores: NDArray[np.float32], pairs: NDArray[np.int64]) -> NDArray[np.int32]:
+    counts = np.zeros(scores.shape[1], np.int32)
     for pair in range(pairs.shape[1]):
         ancestor, descendant = scores[pairs[0, pair]], scores[pairs[1, pair]]
         for row in range(len(ancestor)):
-            count += descendant[row] > ancestor[row]
-    return count
+            counts[row] += descendant[row] > ancestor[row]
+    return counts
 
 
 class Hierarchy(nn.Module):
@@ -63,7 +63,7 @@ class Hierarchy(nn.Module):
         """Each label takes the highest of itself and its descendants; a true one, of its true descendants."""
         if not self.edges.numel():
             return scores
-        if scores.is_cpu:
+        if scores.is_cpu and not torch.compiler.is_exporting():
             return self._walk(scores, truth, *self.edges.flip(1))
         return self._scatter(scores, truth, *self.pairs)
 
@@ -71,7 +71,7 @@ class Hierarchy(nn.Module):
         """Each label takes the lowest of itself and its ancestors."""
         if not self.edges.numel():
             return scores
-        if scores.is_cpu:
+        if scores.is_cpu and not torch.compiler.is_exporting():
             return -self._walk(-scores, None, *self.edges.flip(0))
         return -self._scatter(-scores, None, *self.pairs.flip(0))
 
@@ -83,10 +83,13 @@ class Hierarchy(nn.Module):
 
     def violations(self, scores: Tensor) -> int:
         """How many (row, ancestor, descendant) have the descendant strictly above the ancestor."""
+        return int(self.violations_by_row(scores).sum())
+
+    def violations_by_row(self, scores: Tensor) -> Tensor:
         if scores.is_cpu:
-            return _count_violations(scores.T.contiguous().numpy(), self.pairs.numpy())
+            return torch.from_numpy(_count_violations(scores.T.contiguous().numpy(), self.pairs.numpy()))
         steps = self.pairs.split(max(1, _CHUNK_ELEMENTS // len(scores)), dim=1)
-        return int(sum((scores[:, descendants] > scores[:, ancestors]).sum() for ancestors, descendants in steps))
+        return torch.stack([(scores[:, below] > scores[:, above]).sum(1) for above, below in steps]).sum(0)
 
     @staticmethod
     def _walk(scores: Tensor, groups: Tensor | None, targets: Tensor, sources: Tensor) -> Tensor:

@@ -6,8 +6,10 @@ two counts per true cell: of the true cells, and of all cells, that score at lea
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from tune_hmc.metrics.counting import count_in_groups, count_in_rows, count_overall
@@ -25,6 +27,10 @@ class Mapped:
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         return ((self.function(scores), truth) for scores, truth in self.chunks)
+
+    @classmethod
+    def in_numpy(cls, function: Callable[[NDArray[Any]], NDArray[Any]], chunks: Chunks) -> "Mapped":
+        return cls(lambda scores: torch.from_numpy(function(scores.cpu().numpy())).to(scores.device), chunks)
 
 
 def _group_means(values: Tensor, groups: Tensor, n_groups: int) -> Tensor:

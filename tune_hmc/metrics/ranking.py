@@ -6,21 +6,26 @@ from torch import Tensor
 from tune_hmc.metrics.precision import Chunks
 
 DEPTH = 5
+RANKING_METRICS = ("p_at_1", "p_at_5", "ndcg_at_5")
 
 
 def ranking_metrics(chunks: Chunks, is_leaf: Tensor) -> dict[str, float]:
     """P@1, P@5 and nDCG@5 in percent, over the leaves and the rows that have one. Empty if no row has."""
-    gains, by_row = 1 / torch.arange(2, DEPTH + 2, dtype=torch.float64).log2(), []
-    for scores, truth in chunks:
-        if not is_leaf.all():
-            scores, truth = scores[:, is_leaf], truth[:, is_leaf]
-        n_true = truth.count_nonzero(1).cpu()
-        hits = _hits(scores, truth).cpu()[n_true > 0]
-        ideal = gains.cumsum(0)[n_true[n_true > 0].clamp(max=DEPTH) - 1]
-        by_row.append(torch.stack([hits[:, 0], hits.sum(1) / DEPTH, hits @ gains[: hits.shape[1]] / ideal], dim=1))
-    if not len(figures := torch.cat(by_row)):
+    figures = torch.cat([ranking_by_row(scores, truth, is_leaf) for scores, truth in chunks])
+    if figures.isnan().all():
         return {}
-    return dict(zip(("p_at_1", "p_at_5", "ndcg_at_5"), (100 * figures.mean(0)).tolist(), strict=True))
+    return dict(zip(RANKING_METRICS, (100 * figures.nanmean(0)).tolist(), strict=True))
+
+
+def ranking_by_row(scores: Tensor, truth: Tensor, is_leaf: Tensor) -> Tensor:
+    """[rows, the three metrics], as shares. A row without a leaf has NaN."""
+    if not is_leaf.all():
+        scores, truth = scores[:, is_leaf], truth[:, is_leaf]
+    gains = 1 / torch.arange(2, DEPTH + 2, dtype=torch.float64).log2()
+    n_true, hits = truth.count_nonzero(1).cpu(), _hits(scores, truth).cpu()
+    ideal = gains.cumsum(0)[n_true.clamp(1, DEPTH) - 1]
+    figures = torch.stack([hits[:, 0], hits.sum(1) / DEPTH, hits @ gains[: hits.shape[1]] / ideal], dim=1)
+    return figures.where(n_true[:, None] > 0, torch.nan)
 
 
 def _hits(scores: Tensor, truth: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.lr_scheduler import LRScheduler
 
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.models.links import Linked
@@ -42,6 +43,8 @@ class Model(Linked, nn.Module):
     """A model that does not train has nothing to tune either."""
     replayable: ClassVar[bool] = False
     """Whether `loss` runs the same kernels at every step and reads no value back, so that a GPU may replay it."""
+    joins_ensemble: ClassVar[bool] = False
+    """Of a user's own model. Its code must then be named whenever the ensemble is loaded."""
     takes_sparse: ClassVar[bool] = False
     scoring_cost: ClassVar[float] = 1.0
     """CPU time per (row, label, dimension), relative to a matrix product. It only orders and estimates."""
@@ -70,6 +73,14 @@ class Model(Linked, nn.Module):
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
         """For AdamW. A group without `lr` or `weight_decay` takes the hyperparameter."""
         return [{"params": list(self.parameters())}]
+
+    def optimiser(self, groups: list[dict[str, Any]], hyper: Any) -> torch.optim.Optimizer | None:
+        """For those groups. None takes the trainer's own AdamW, which is faster than torch's."""
+        return None
+
+    def schedule(self, optimiser: torch.optim.Optimizer, steps_per_epoch: int) -> LRScheduler | None:
+        """It is stepped after each batch."""
+        return None
 
     def log_loss(self, scores: Tensor, truth: Tensor) -> Tensor:
         """Binary negative log-likelihood of each score."""

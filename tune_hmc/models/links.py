@@ -1,20 +1,21 @@
 """What a model's scores mean."""
 
-from typing import Literal
-
-from torch import Tensor
-from torch.nn import functional
+from typing import Any, Literal, TypeVar
 
 Link = Literal["logit", "log", "none"]
+Scores = TypeVar("Scores", bound=Any)  # [rows, labels], as a tensor or an array
 
 
 class Linked:
     link: Link = "logit"
     """Whether scores are logits, log-probabilities, or no probabilities at all."""
 
-    def decision_scores(self, scores: Tensor) -> Tensor:
-        """What a threshold applies to. Scores that only rank drift from row to row, so their mean is taken off."""
-        return scores - scores.mean(1, keepdim=True) if self.link == "none" else scores
+    @staticmethod
+    def of(link: Link) -> "Linked":
+        meaning = Linked()
+        meaning.link = link
+        return meaning
 
-    def log_probabilities(self, scores: Tensor) -> Tensor:
-        return functional.logsigmoid(scores) if self.link == "logit" else scores
+    def decision_scores(self, scores: Scores) -> Scores:
+        """What a threshold applies to. Scores that only rank drift from row to row, so their mean is taken off."""
+        return scores - scores.mean(1)[:, None] if self.link == "none" else scores

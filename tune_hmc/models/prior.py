@@ -17,4 +17,4 @@ class Prior(Model):
         self.register_buffer("logits", task.label_frequencies.logit())
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.logits.repeat(len(features), 1)
+        return self.logits.repeat(features.shape[0], 1)

@@ -1,4 +1,4 @@
-"""From scores to probabilities, by one rising function for all labels, so that ranks and coherence are kept."""
+"""Fitting the rising functions that make probabilities. All labels share one, so ranks and coherence are kept."""
 
 from typing import Any
 
@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import special
-from torch import Tensor
 
 from tune_hmc.metrics.precision import Chunks
-from tune_hmc.models.base import log1mexp
 from tune_hmc.models.links import Link
+from tune_hmc.prediction.probabilities import unbounded
 from tune_hmc.runs.entries import Calibration
 
 MAX_BINS, MIN_PER_BIN, MAX_CELLS, N_LIKELIEST = 20, 10, 2**21, 20
+MIN_ROWS, ROWS_PER_PIECE, MAX_PIECES, LEAST_RISE = 10, 50, 8, 0.01  # of the confidence
 
 
 def fit_calibration(decided: Chunks, link: Link) -> Calibration | None:
@@ -53,7 +53,7 @@ def _cells(decided: Chunks, link: Link) -> tuple[NDArray[Any], NDArray[Any], NDA
         sampled = drawn[~is_sure.flatten()[drawn]]
         cells = torch.cat([is_sure.flatten().nonzero()[:, 0], sampled])
         weights = np.repeat([1.0, stride], [len(cells) - len(sampled), len(sampled)])
-        parts.append((_unbounded(scores.flatten()[cells], link).numpy(), truth.flatten()[cells].numpy(), weights))
+        parts.append((unbounded(scores.flatten()[cells].numpy(), link), truth.flatten()[cells].numpy(), weights))
     odds, is_true, weights = map(np.concatenate, zip(*parts, strict=True))
     return odds, is_true, weights
 
@@ -65,15 +65,27 @@ def _quantiles(false_odds: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
     return np.quantile(false_odds, shares, weights=weights, method="inverted_cdf")
 
 
-def calibrated_logits(decided: Tensor, link: Link, calibration: Calibration) -> Tensor:
-    """Beyond its ends, the function goes on at its mean slope."""
-    # Where only each row's best scores were kept, nearly all the others are one number, which is worked out once.
-    values, n_times = decided.cpu().flatten().unique_consecutive(return_counts=True)
-    odds, xs, ys = _unbounded(values, link).numpy(), calibration.scores, calibration.logits
-    beyond = (odds - odds.clip(xs[0], xs[-1])) * ((ys[-1] - ys[0]) / (xs[-1] - xs[0]))
-    logits = np.repeat(np.interp(odds, xs, ys) + beyond, n_times.numpy())
-    return torch.from_numpy(logits).view(decided.shape).to(decided.device)
+def fit_confidence(support: NDArray[Any], is_right: NDArray[Any]) -> Calibration | None:
+    """Logistic regression on a rising line, with as many bends as the rows can pay for. None where they are too few.
 
+    `support` is in log-odds. The targets are Platt's, so that rows which are all right promise no certainty.
+    """
+    from scipy.optimize import minimize
 
-def _unbounded(decided: Tensor, link: Link) -> Tensor:
-    return decided.double() - log1mexp(decided.double()) if link == "log" else decided.double()
+    n_right, n_wrong = int(is_right.sum()), int((~is_right).sum())
+    if len(support) < MIN_ROWS:
+        return None
+    n_pieces = int(np.clip(min(n_right, n_wrong) // ROWS_PER_PIECE, 1, MAX_PIECES))
+    knots = np.unique(np.quantile(support, np.linspace(0, 1, n_pieces + 1)))
+    knots = knots if len(knots) > 1 else knots + np.array([0, 1])
+    ramps = ((support[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
+    inputs = np.column_stack([np.ones(len(support)), ramps])
+    targets = np.where(is_right, (n_right + 1) / (n_right + 2), 1 / (n_wrong + 2))
+
+    def loss(rises: NDArray[Any]) -> tuple[float, NDArray[Any]]:
+        logits = inputs @ rises
+        return (np.logaddexp(0, logits) - targets * logits).sum(), inputs.T @ (special.expit(logits) - targets)
+
+    bounds = [(None, None), *[(LEAST_RISE, None)] * ramps.shape[1]]
+    rises = minimize(loss, np.ones(len(knots)), jac=True, bounds=bounds).x
+    return Calibration(scores=knots.tolist(), logits=rises.cumsum().tolist())

@@ -1,42 +1,77 @@
 """Every metric of a predictor's scores on labelled rows."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 
+import numpy as np
 import torch
-from torch import Tensor
+from scipy import sparse
 
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.label_sets import label_set_metrics
-from tune_hmc.metrics.precision import Chunks, Mapped
+from tune_hmc.metrics.precision import Chunks, Mapped, row_average_precision
+from tune_hmc.metrics.ranking import RANKING_METRICS, ranking_by_row
 from tune_hmc.metrics.summary import evaluate
-from tune_hmc.models.links import Linked
-from tune_hmc.prediction.decisions import margins, probabilities
-from tune_hmc.runs.entries import Decisions
+from tune_hmc.prediction.probabilities import Array
+from tune_hmc.prediction.rules import Rules
 
 N_BINS = 15
 
 
-def judge(
-    chunks: Chunks, meaning: Linked, hierarchy: Hierarchy, threshold: float | None, decisions: Decisions
-) -> dict[str, float]:
+@dataclass(frozen=True)
+class Answers:
+    """The label sets that `predict` gives some rows, beside their true ones."""
+
+    predicted: sparse.csr_array
+    truth: sparse.csr_array
+    support: Array
+
+    @classmethod
+    def of(cls, rules: Rules, chunks: Chunks) -> "Answers":
+        """Without a threshold, no label is predicted."""
+        predicted, true, support = [], [], []
+        for scores, truth in ((scores.cpu().numpy(), truth.cpu().numpy()) for scores, truth in chunks):
+            chosen = np.zeros_like(truth) if rules.threshold is None else rules.chosen(scores)
+            predicted.append(sparse.csr_array(chosen))
+            true.append(sparse.csr_array(truth))
+            support.append(rules.support(scores, chosen))
+        return cls(sparse.vstack(predicted, "csr"), sparse.vstack(true, "csr"), np.concatenate(support))
+
+    @property
+    def is_right(self) -> Array:
+        return np.asarray(np.diff((self.predicted != self.truth).indptr) == 0)
+
+
+def judge(chunks: Chunks, rules: Rules, hierarchy: Hierarchy) -> dict[str, float]:
     """`threshold` comes back as a probability, where there are any."""
-    metrics, decided = evaluate(chunks, hierarchy), Mapped(meaning.decision_scores, chunks)
-    in_units: Callable[[Tensor], Tensor] = torch.Tensor.double
-    if decisions.calibration or meaning.link != "none":
-        in_units = partial(probabilities, meaning=meaning, decisions=decisions)
-        metrics["calibration_error"] = _calibration_error(Mapped(in_units, Mapped(hierarchy.min_of_ancestors, decided)))
-    if threshold is None:
+    metrics, decided = evaluate(chunks, hierarchy), Mapped(rules.meaning.decision_scores, chunks)
+    if rules.gives_probabilities:
+        chances = Mapped.in_numpy(rules.in_units, Mapped(hierarchy.min_of_ancestors, decided))
+        metrics["calibration_error"] = _calibration_error(chances)
+    if rules.threshold is None:
         return metrics
-    metrics |= label_set_metrics(decided, hierarchy, threshold)
-    if decisions.label_thresholds is None:
-        return metrics | {"threshold": in_units(torch.tensor([[threshold]])).item()}
-    if decisions.favours_rare_labels:  # that of the commonest label
-        metrics["threshold"] = in_units(torch.tensor([[max(decisions.label_thresholds)]])).item()
-    by_label = Mapped(partial(margins, hierarchy=hierarchy, threshold=threshold, decisions=decisions), decided)
-    return metrics | {
-        key: value for key, value in label_set_metrics(by_label, hierarchy, 0).items() if key != "ghv_thresholded"
-    }
+    metrics |= label_set_metrics(decided, hierarchy, rules.threshold)
+    per_label = rules.decisions.label_thresholds
+    if per_label or rules.decisions.single_path:
+        sets = Mapped(torch.Tensor.float, Mapped.in_numpy(rules.chosen, chunks))
+        metrics |= {key: value for key, value in label_set_metrics(sets, hierarchy, 0.5).items() if "ghv" not in key}
+    if not per_label or rules.decisions.favours_rare_labels:  # then that of the commonest label
+        metrics["threshold"] = rules.in_units(np.array([max(per_label or [rules.threshold])], np.float32)).item()
+    return metrics
+
+
+def by_row(chunks: Chunks, answers: Answers, hierarchy: Hierarchy) -> dict[str, Array]:
+    """Figures whose means over the rows are the metrics of these names, in percent."""
+    parts = []
+    for scores, truth in chunks:
+        precisions = [row_average_precision(each, truth) for each in (scores, hierarchy.min_of_ancestors(scores))]
+        violations = hierarchy.violations_by_row(scores) / (hierarchy.pairs.shape[1] + hierarchy.n_labels)
+        ranking = ranking_by_row(scores, truth, hierarchy.is_leaf)
+        parts.append(torch.column_stack([part.cpu() for part in (*precisions, violations, ranking)]))
+    figures = dict(zip(["map", "cmap", "cv", *RANKING_METRICS], 100 * torch.cat(parts).numpy().T, strict=True))
+    # F1 is a ratio of sums. To first order, a row adds to it what its own two sums are worth.
+    hits, sizes = answers.predicted.multiply(answers.truth).sum(1), answers.predicted.sum(1) + answers.truth.sum(1)
+    f1 = 2 * hits.sum() / max(1, sizes.sum())
+    return figures | {"h_f1": 100 * (f1 + (2 * hits - f1 * sizes) / max(sizes.mean(), 1e-9))}
 
 
 def _calibration_error(chances: Chunks) -> float:

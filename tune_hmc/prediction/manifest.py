@@ -2,6 +2,7 @@
 
 import json
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_validator
@@ -10,6 +11,7 @@ from tune_hmc.data.dataset import Dataset, Schema
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError, explain
 from tune_hmc.features.preparation import Preparation
+from tune_hmc.files import read_bytes
 from tune_hmc.runs.entries import Calibration, Decisions
 
 FORMAT_VERSION = 2
@@ -18,6 +20,8 @@ MANIFEST = "predictor.json"
 
 class Member(BaseModel):
     model: str
+    base: str | None = None
+    """Of a variant: the model that it varies."""
     model_code: str | None
     """The hash of the file of a user's own model."""
     hyperparameters: dict[str, Any]
@@ -82,6 +86,13 @@ class Manifest(BaseModel):
         labels, edges = dataset.taxonomy.labels, dataset.taxonomy.named_edges
         fields: dict[str, Any] = {"threshold": threshold, "decisions": decisions, "labels": labels, "edges": edges}
         return cls(dataset=dataset.name, columns=dataset.schema, members=[member], **fields)
+
+    def as_json(self) -> bytes:
+        return self.model_dump_json(by_alias=True).encode()
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        return cls.parse(read_bytes(folder / MANIFEST), folder)
 
     @classmethod
     def parse(cls, content: bytes, place: object) -> "Manifest":

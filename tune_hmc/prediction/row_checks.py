@@ -63,22 +63,23 @@ class RowChecks:
         spared = knowing if self._schema.has_numbers else texts | knowing
         check_for_totals(table, [name for name in table.cells if name not in spared])
 
-    def warn(self, source: str) -> None:
-        for name, unseen in self._unseen.items():
-            if unseen:
-                _warn(
-                    f"{name!r} has values that the model has not seen, and reads as missing: {listed(sorted(unseen))}"
-                )
+    def findings(self, source: str) -> list[str]:
+        found = [
+            f"{name!r} has values that the model has not seen, and reads as missing: {listed(sorted(unseen))}"
+            for name, unseen in self._unseen.items()
+            if unseen
+        ]
         filled = {name.rpartition("[")[0] for name in self._filled_columns} | self._filled_columns
         blank = [column.name for column in self._schema.columns if column.name not in filled]
         if blank and self._n_rows >= MIN_ROWS_FOR_BLANK_COLUMN:
-            _warn(f"{source}: no row has a value in {listed(blank)}, which the model was trained with.")
+            found.append(f"{source}: no row has a value in {listed(blank)}, which the model was trained with.")
         if self._blank_rows:
-            _warn(
+            found.append(
                 f"{source}: {counted(len(self._blank_rows), 'row')} without any feature, first at "
                 f"{self._blank_rows[0]}. The labels of such a row are only a guess."
             )
+        return found
 
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=4)
+    def warn(self, source: str) -> None:
+        for finding in self.findings(source):
+            warnings.warn(finding, stacklevel=4)

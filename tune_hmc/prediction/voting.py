@@ -1,39 +1,34 @@
 """Several models as one: the mean of their probabilities, or of their scores where those are no probabilities."""
 
-import math
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor
-from torch.nn.functional import logsigmoid
+import numpy as np
+from scipy import special
 
-from tune_hmc.metrics.coherence import Hierarchy
+from tune_hmc.data.walks import Walks
 from tune_hmc.models.links import Link, Linked
-from tune_hmc.prediction.calibration import calibrated_logits
+from tune_hmc.prediction.probabilities import Array, calibrated_logits
 from tune_hmc.runs.entries import Calibration
 
-
-class Mean(Linked):
-    """What the combined votes mean."""
-
-    def __init__(self, link: Link) -> None:
-        self.link = link
+MEAN = Linked.of("log")  # what an ensemble's scores mean
 
 
-def vote(scores: Tensor, meaning: Linked, calibration: Calibration | None = None) -> Tensor:
+def vote(scores: Array, meaning: Linked, calibration: Calibration | None = None) -> Array:
     """Log-probabilities, if any can be had."""
     if calibration:
-        return logsigmoid(calibrated_logits(meaning.decision_scores(scores), meaning.link, calibration)).float()
-    return scores if meaning.link == "none" else meaning.log_probabilities(scores)
+        logits = calibrated_logits(meaning.decision_scores(scores), meaning.link, calibration)
+        return np.asarray(special.log_expit(logits), np.float32)
+    return np.asarray(special.log_expit(scores)) if meaning.link == "logit" else scores
 
 
-def combined(votes: Sequence[Tensor], link: Link) -> Tensor:
-    total = votes[0].double()
-    for scores in votes[1:]:
-        total = total + scores if link == "none" else torch.logaddexp(total, scores.double())
-    return (total / len(votes) if link == "none" else total - math.log(len(votes))).float()
+def combined(votes: Sequence[Array], link: Link) -> Array:
+    if link == "none":
+        return np.asarray(np.mean(votes, axis=0, dtype=np.float64), np.float32)
+    highest = np.max(votes, axis=0)  # taken off first, so that the exponentials do not all vanish
+    total = sum(np.exp(scores - highest, dtype=np.float64) for scores in votes)
+    return np.asarray(highest + np.log(total / len(votes)), np.float32)
 
 
-def coherent_mean(votes: Sequence[Tensor], hierarchy: Hierarchy) -> Tensor:
+def coherent_mean(votes: Sequence[Array], walks: Walks) -> Array:
     """Of a dataset's ensemble. On validation, raising the ancestors ranks better than lowering the descendants."""
-    return hierarchy.max_of_descendants(combined(votes, "log"))
+    return walks.max_of_descendants(combined(votes, "log"))

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 import shutil
 import tempfile
@@ -14,15 +15,20 @@ import pandas as pd
 from tune_hmc.errors import InputError
 from tune_hmc.files import COMPRESSORS, format_of, short_name, spreadsheet_text
 
+LABEL_COLUMNS = ("labels", "suggested")
 UNWRITTEN = (".xlsx", ".xls", ".ods", ".zip", ".json", ".npz", ".arff")
 
 
-def write_frames(frames: Iterator[pd.DataFrame], out: Path, label_separator: str) -> int:
-    """A link is followed, and a pipe is written into. Gives the number of rows."""
+def check_target(out: Path) -> None:
     if out.is_dir():
         raise InputError(f"--out {out} is a folder; name the file to write, such as {out / 'predictions.csv'}")
     if out.suffix.lower() in UNWRITTEN:
         raise InputError(f"--out {out}: predictions are written as .csv, .tsv, .jsonl or .parquet")
+
+
+def write_frames(frames: Iterator[pd.DataFrame], out: Path, label_separator: str) -> int:
+    """A link is followed, and a pipe is written into. Gives the number of rows."""
+    check_target(out)
     is_stream, target = out.exists() and not out.is_file(), out.resolve()
     partial = Path(tempfile.gettempdir() if is_stream else target.parent, short_name(f".{out.name}.{os.getpid()}"))
     try:
@@ -45,7 +51,7 @@ def write_frames(frames: Iterator[pd.DataFrame], out: Path, label_separator: str
 def _text(frames: Iterator[pd.DataFrame], path: Path, out: Path, label_separator: str) -> Iterator[int]:
     def cell(value: object) -> object:
         if isinstance(value, float):
-            return f"{value:.6g}"
+            return "" if math.isnan(value) else f"{value:.6g}"
         return spreadsheet_text(label_separator.join(value) if isinstance(value, list) else value)
 
     with COMPRESSORS.get(out.suffix.lower(), open)(path, "wt", encoding="utf-8", newline="") as file:
@@ -68,7 +74,9 @@ def _parquet(frames: Iterator[pd.DataFrame], path: Path) -> Iterator[int]:
     first = next(frames)
     # Told, not guessed: the first rows may all be without labels.
     kinds = [pyarrow.from_numpy_dtype(kind) if kind.kind in "if" else pyarrow.string() for kind in first.dtypes]
-    kinds[-1] = pyarrow.list_(kinds[-1]) if kinds[-1] == pyarrow.string() else kinds[-1]
+    for place, name in enumerate(first):
+        if place and name in LABEL_COLUMNS and kinds[place] == pyarrow.string():
+            kinds[place] = pyarrow.list_(kinds[place])
     with parquet.ParquetWriter(path, schema := pyarrow.schema(zip(first, kinds, strict=True))) as writer:
         for frame in chain([first], frames):
             writer.write_table(pyarrow.Table.from_arrays([column for _, column in frame.items()], schema=schema))

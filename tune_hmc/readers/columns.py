@@ -36,7 +36,9 @@ def infer_schema(table: Table, spec: DatasetSpec, labelling: Labelling, notes: l
     """Take the dataset file's word, and guess the rest. Every guess beyond "a number" goes into `notes`."""
     declared = {table.require(name): kind for name, kind in spec.declared_kinds.items()}
     id_column = table.require(spec.id_column) if spec.id_column else None
-    others = filter(None, [*labelling.columns, *labelling.indicators, *spec.ignore_columns, spec.group_column])
+    others = filter(
+        None, [*labelling.columns, *labelling.indicators, *spec.ignore_columns, spec.group_column, spec.time_column]
+    )
     left_out = {*map(table.require, others), id_column}
     names, columns = [name for name in table.cells.columns if name not in left_out], []
     for name in names:
@@ -109,7 +111,8 @@ def _guess(table: Table, name: str, features: list[str]) -> Kind | Literal["id",
         raise table.error(
             position := int((looks_dressed(texts) & ~looks_numeric(texts)).argmax()),
             f"{name!r} is {texts.iloc[position]!r}, which is not a plain number. Save it as one, leave it out with "
-            "--ignore-columns, name it with --id-column, or list it under `category_columns` in a dataset file",
+            "--ignore-columns, name it with --id-column or --time-column, or list it under `category_columns` in a "
+            "dataset file",
         )
     if is_varied and known.str.contains(_WORDS).mean() > 0.5 and (distinct_share > 0.2 or known.str.len().mean() > 40):
         return "text"

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from tune_hmc.data.dataset import Column, Schema, Split
@@ -31,7 +32,8 @@ def read_labelled_arff(paths: dict[str, Path], spec: DatasetSpec, notes: list[st
     ):
         return None
     taxonomy, label_sets, others = clus.read_labels(files) if is_clus else mulan.read_labels(files, spec)
-    keys = {"id": spec.id_column or next((a.name for a in others if a.kind == "key"), None), "group": spec.group_column}
+    id_column = spec.id_column or next((a.name for a in others if a.kind == "key"), None)
+    keys = {"id": id_column, "group": spec.group_column, "time": spec.time_column}
     named = {key: _named(first, name) for key, name in keys.items() if name}
     left_out = {
         attribute.name for attribute in [*named.values(), *(_named(first, name) for name in spec.ignore_columns)]
@@ -43,7 +45,7 @@ def read_labelled_arff(paths: dict[str, Path], spec: DatasetSpec, notes: list[st
         if a.name not in left_out and a.kind != "key"
     ]
     if dated := next((attribute for attribute in features if attribute.kind == "date"), None):
-        raise first.error(dated.line, f"{dated.name!r} is a date; make it a number, or give --ignore-columns")
+        raise first.error(dated.line, f"{dated.name!r} is a date; name it with --time-column or --ignore-columns")
     for attribute in features if spec.train else ():
         notes += near_twins(attribute.values, f"values of {attribute.name!r}")
     numbers = [attribute for attribute in features if attribute.kind == "number"]
@@ -59,9 +61,10 @@ def read_labelled_arff(paths: dict[str, Path], spec: DatasetSpec, notes: list[st
         frame = file.features(features)
         if is_sparse:
             frame[FEATURES] = file.sparse_rows(numbers)
-        splits[name] = Split(frame, taxonomy.encode(label_sets[name]))
         cells = file.cells(list(named.values())).set_axis(list(named), axis=1)
         ties[name] = pd.DataFrame(cells.mask(cells == MISSING, "")).reset_index(drop=True)
+        ids = ties[name]["id"].to_numpy(object) if "id" in named else np.arange(1, len(frame) + 1)
+        splits[name] = Split(frame, taxonomy.encode(label_sets[name]), ids=ids)
     return Read(taxonomy, schema, splits, ties)
 
 

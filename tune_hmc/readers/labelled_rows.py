@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from tune_hmc.data.dataset import Labelling, Schema, Split
@@ -14,7 +15,7 @@ from tune_hmc.errors import InputError
 from tune_hmc.files import format_of
 from tune_hmc.readers.formats import read_table
 from tune_hmc.readers.formats.arff import read_arff
-from tune_hmc.readers.labelled_table import read_label_sets
+from tune_hmc.readers.labelled_table import read_label_sets, row_ids
 from tune_hmc.readers.labels import clus
 from tune_hmc.readers.labels.label_cells import LabelSets
 from tune_hmc.readers.labels.label_taxonomy import respell_paths
@@ -38,14 +39,16 @@ def read_labelled_rows(
     label_sets = _label_sets(path, table, labelling, schema, taxonomy, notes)
     for note in notes:
         warnings.warn(note, stacklevel=1)
+    is_kept = np.array([bool(names) or not schema.drops_unlabelled for names in label_sets])
     unknown: Counter[str] = Counter()
     if not taxonomy.index.keys() >= set(chain.from_iterable(label_sets)):
         label_sets, unknown = _known_labels(label_sets, labelling, taxonomy)
-    split = Split(typed_features(table, schema), taxonomy.encode(label_sets))
+    split = Split(typed_features(table, schema), taxonomy.encode(label_sets), ids=row_ids(table, schema))
     if not split.labels.nnz:
         raise InputError(f"{path}: no row has a label that the predictor knows, such as {taxonomy.labels[-1]!r}")
+    split = split.take(np.flatnonzero(is_kept))
     if schema.id_column and table.find(schema.id_column):
-        split, _ = merged(split, pd.DataFrame({"id": table.texts(schema.id_column).to_numpy()}))
+        split, _ = merged(split, pd.DataFrame({"id": table.texts(schema.id_column).to_numpy()[is_kept]}))
     return split, dict(unknown.most_common())
 
 

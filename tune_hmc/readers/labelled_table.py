@@ -2,10 +2,13 @@
 
 from collections.abc import Collection
 from itertools import chain
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from tune_hmc.data.dataset import Labelling, Split
+from tune_hmc.data.dataset import Labelling, Schema, Split
 from tune_hmc.errors import InputError
 from tune_hmc.readers.columns import infer_schema, near_twins
 from tune_hmc.readers.formats import marks_its_labels, read_table
@@ -61,10 +64,11 @@ def read_labelled_tables(spec: DatasetSpec, notes: list[str]) -> Read:
         spec = spec.model_copy(update={"text_columns": [TEXT]})
     schema = infer_schema(tables["train"], spec, labelling, notes)
     splits = {
-        name: Split(typed_features(table, schema), taxonomy.encode(label_sets))
+        name: Split(typed_features(table, schema), taxonomy.encode(label_sets), ids=row_ids(table, schema))
         for name, (table, label_sets) in zip(tables, rows, strict=True)
     }
-    keys = {name: _keys(table, {"id": schema.id_column, "group": spec.group_column}) for name, table in tables.items()}
+    key_columns = {"id": schema.id_column, "group": spec.group_column, "time": spec.time_column}
+    keys = {name: _keys(table, key_columns) for name, table in tables.items()}
     return Read(taxonomy, schema, splits, keys)
 
 
@@ -87,6 +91,12 @@ def read_label_sets(
     if nulls := doubtful & NO_LABEL:
         return [[name for name in names if name not in nulls] for names in label_sets]
     return label_sets
+
+
+def row_ids(table: Table, schema: Schema) -> NDArray[Any]:
+    if schema.id_column and table.find(schema.id_column):
+        return np.asarray(table.as_written(schema.id_column).to_numpy(object))
+    return np.arange(1, len(table.cells) + 1)
 
 
 def _labelling(table: Table, spec: DatasetSpec, known: set[str], *, is_marked: bool) -> Labelling:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from tune_hmc.data import leaks
@@ -20,7 +21,9 @@ from tune_hmc.readers.labelled_arff import read_labelled_arff
 from tune_hmc.readers.labelled_table import read_labelled_tables
 from tune_hmc.readers.labels.names import read_names
 from tune_hmc.readers.spec import DatasetSpec
+from tune_hmc.readers.times import read_times
 
+MANY_UNLABELLED = 0.05
 EXACT_ENOUGH = 2**14  # up to here, float32 rounds by less than 1e-3
 MAX_ROUNDING = 1e-3  # of a column's interquartile range
 
@@ -38,7 +41,10 @@ def load(
     notes: list[str] = []
     read = read_labelled_arff(paths, spec, notes) if format_of(paths["train"]) == ".arff" else None
     taxonomy, schema, splits, keys = read or read_labelled_tables(spec, notes)
-    schema = schema.model_copy(update={"embedder": embedder})
+    schema = schema.model_copy(update={"embedder": embedder, "drops_unlabelled": spec.unlabelled == "drop"})
+    for name in splits if spec.time_column else ():
+        with naming(paths[name]):
+            splits[name] = replace(splits[name], times=read_times(keys[name].pop("time"), spec.time_column))
     if not schema.columns:
         raise InputError(f"{paths['train']}: no feature column. {' '.join(notes)}".strip())
     for name in (name for name, split in splits.items() if not split.labels.nnz):
@@ -60,12 +66,15 @@ def load(
     if spec.train and not spec.as_format_1:  # the benchmarks stay as they are published
         splits = leaks.group_rows(splits, keys, notes)
         notes += leaks.telltales(splits["train"])
+    if spec.train:
+        splits = _with_unlabelled_as_asked(splits, spec, notes)
     if not spec.has_old_split:
         splits = with_derived(splits)
     derived = () if spec.has_old_split else tuple(splits["train"].features.columns.difference(given_columns))
     with naming(paths["train"]):
         splits = _with_all_splits(splits, spec, notes)
     names = read_names(spec.label_names, taxonomy, schema, splits["train"].features) if spec.label_names else None
+    pa.default_memory_pool().release_unused()  # of the files' text, which Arrow would keep for later use
     return Dataset(
         spec.name,
         taxonomy,
@@ -75,6 +84,24 @@ def load(
         notes=tuple(dict.fromkeys(notes)),
         derived_columns=derived,
     )
+
+
+def _with_unlabelled_as_asked(splits: dict[str, Split], spec: DatasetSpec, notes: list[str]) -> dict[str, Split]:
+    n_rows = sum(map(len, splits.values()))
+    n_unlabelled = n_rows - sum(np.count_nonzero(np.diff(split.labels.indptr)) for split in splits.values())
+    if spec.unlabelled == "drop" and n_unlabelled:
+        notes.append(f"Dropped {n_unlabelled:,} of {n_rows:,} rows, since they have no label.")
+        if empty := next((name for name, split in splits.items() if not split.labels.nnz), None):
+            raise InputError(f"{spec.paths[empty]}: no row has a label, so --unlabelled drop leaves no {empty} split")
+        return {name: split.labelled() for name, split in splits.items()}
+    if spec.unlabelled is None and n_unlabelled > MANY_UNLABELLED * n_rows:
+        share = n_unlabelled / n_rows
+        notes.append(
+            f"{n_unlabelled:,} of {n_rows:,} rows have no label, and count as having none. They hold MAP below about "
+            f"{100 * (1 - share):.0f}, and lower every probability and precision. If nobody has labelled them yet, "
+            "give --unlabelled drop; if they truly have none, give --unlabelled keep."
+        )
+    return splits
 
 
 def _with_all_splits(given: dict[str, Split], spec: DatasetSpec, notes: list[str]) -> dict[str, Split]:

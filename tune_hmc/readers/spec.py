@@ -87,7 +87,7 @@ class Read(NamedTuple):
     schema: Schema
     splits: dict[str, Split]
     keys: dict[str, pd.DataFrame]
-    """By split: each row's `id` and `group`, where there are any."""
+    """By split: each row's `id`, `group` and `time`, where there are any."""
 
 
 def resolve(sources: Iterable[str | Path | dict[str, Any]], **options: Any) -> list[DatasetSpec]:

@@ -1,7 +1,7 @@
 """The keys of a dataset file that are also flags. A field here becomes both, and an option of `run_search`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
@@ -16,6 +16,12 @@ class TableOptions(BaseModel):
     )
     id_column: str | None = Field(default=None, description="The column that names the rows; it is no feature.")
     group_column: str | None = Field(default=None, description="Rows with one value in it stay in one split.")
+    time_column: str | None = Field(
+        default=None, description="Dates or numbers. The latest rows become the validation and the test split."
+    )
+    unlabelled: Literal["keep", "drop"] | None = Field(
+        default=None, description="Rows without a label: keep them as having none (the default), or drop them."
+    )
     ignore_columns: Names = Field(default=[], description="Columns that are no features: A,B.")
     label_separator: str | None = Field(default=None, min_length=1, description="Between a cell's labels. Default: |")
     path_separator: str | None = Field(default=None, description="Between a label's levels. Default: / or >")

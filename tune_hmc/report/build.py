@@ -16,12 +16,14 @@ from tune_hmc.report import exports
 from tune_hmc.report.answer import answer, caveats
 from tune_hmc.report.contents import compared_metrics, sections
 from tune_hmc.report.figures.drawing import Picture, house_style
-from tune_hmc.report.glossary import PAPER
+from tune_hmc.report.glossary import PAPER, PAPER_MODELS
+from tune_hmc.report.methods import CITATION, bibliography, methods
 from tune_hmc.report.results import Results
 from tune_hmc.report.shipping import shipments
 from tune_hmc.report.statistics import studies
+from tune_hmc.report.statistics.differences import differences
 from tune_hmc.report.statistics.significance import Comparison
-from tune_hmc.report.tables.latex import latex
+from tune_hmc.report.tables.latex import escaped, latex
 from tune_hmc.report.tables.leaderboard import leaderboard
 from tune_hmc.report.tables.table import ReportTable, escape_markdown, write_csv
 
@@ -56,12 +58,13 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
         if not named:
             raise InputError(f"--control: {control!r} is not among the compared models, {', '.join(main.table)}")
         control = named[0]
-    control = control or (main.leaders[0] if main else "")
-    opening, notes = answer(main, control), caveats(results, list(comparisons.values()))
+    control = control or _default_control(results, main)
+    gaps = differences(results, control, list(comparisons))
+    opening, notes = answer(results, main, control, gaps), caveats(results, list(comparisons.values()))
     importances = {setting: studies.importances(setting) for setting in results.settings if setting.trials}
     top, shipped = leaderboard(results, main), shipments(results)
     with house_style():
-        parts = sections(results, comparisons, control, importances)
+        parts = sections(results, comparisons, control, importances, gaps)
         listed = [top, *chain(*parts.values()), *chain(*(shipment.tables for shipment in shipped))]
         items = [item for item in listed if isinstance(item, ReportTable | Picture)]
         _write(folder / _LISTING, "\n".join(name for item in items for name in _files_of(item)))
@@ -76,6 +79,8 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
     if results.settings:
         exports.write_best_space(results, folder / "best.yaml")
         exports.write_optuna_journal(results, folder / "optuna.log")
+    if paragraphs := methods(results):
+        _write_methods(paragraphs, folder)
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "page"), autoescape=True, trim_blocks=True)
     devices = sorted({job.device.partition(" on ")[0] for s in results.settings for job in s.jobs} - {""})
     page = templates.get_template("page.html").render(
@@ -85,13 +90,30 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
         leaderboard=top,
         shipments=shipped,
         studies=[studies.study_data(setting, shares) for setting, shares in importances.items()],
-        paper=PAPER,
+        methods=[CITATION.sub("", paragraph) for paragraph in paragraphs],
+        paper=PAPER if any(setting.entry.model in PAPER_MODELS for setting in results.settings) else None,
         data=partial(_data_uri, folder),
         devices=devices,
         versions=results.record.meta.get("versions", []),
     )
     _write(folder / "index.html", page)
     return Report(folder / "index.html", opening, next((t for t in tables if t.name in ("scores", "validation")), None))
+
+
+def _default_control(results: Results, comparison: Comparison | None) -> str:
+    """The model that all the variants vary, if there is one; else the best."""
+    if comparison is None:
+        return ""
+    bases = {setting.entry.base.rpartition(":")[2] for setting in results.settings if setting.entry.base}
+    return bases.pop() if len(bases) == 1 and bases <= set(comparison.table) else comparison.leaders[0]
+
+
+def _write_methods(paragraphs: list[str], folder: Path) -> None:
+    _write(
+        folder / "methods.md", "\n".join(CITATION.sub(r" [\1]", escape_markdown(text)) + "\n" for text in paragraphs)
+    )
+    _write(folder / "methods.tex", "\n".join(CITATION.sub(r"~\\cite{\1}", escaped(text)) + "\n" for text in paragraphs))
+    _write(folder / "references.bib", bibliography(paragraphs))
 
 
 def _write_tables(tables: list[ReportTable], paragraphs: list[str], folder: Path) -> None:
@@ -109,8 +131,8 @@ def _write_tables(tables: list[ReportTable], paragraphs: list[str], folder: Path
 
 def _data_uri(folder: Path, name: str, suffix: str) -> str:
     """The page carries its files, so that they can be saved from it alone."""
-    path = folder / ("tables" if suffix in ("csv", "tex") else "") / f"{name}.{suffix}"
-    return f"data:{_MEDIA_TYPES[suffix]};base64,{base64.b64encode(path.read_bytes()).decode()}"
+    path = folder / ("tables" if suffix in ("csv", "tex") and name != "methods" else "") / f"{name}.{suffix}"
+    return f"data:{_MEDIA_TYPES.get(suffix, 'text/plain')};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
 def _files_of(item: ReportTable | Picture) -> Iterator[str]:

@@ -3,6 +3,9 @@
 import re
 from dataclasses import replace
 
+import pandas as pd
+
+from tune_hmc.report.answer import disagreement
 from tune_hmc.report.figures import plots
 from tune_hmc.report.figures.critical_difference import diagram
 from tune_hmc.report.figures.drawing import Picture
@@ -11,6 +14,8 @@ from tune_hmc.report.results import Results
 from tune_hmc.report.shipping import ensemble_table
 from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.tables import search_tables
+from tune_hmc.report.tables.difference_table import difference_table
+from tune_hmc.report.tables.means import findings, mean_table
 from tune_hmc.report.tables.score_tables import (
     Layout,
     chosen_table,
@@ -29,6 +34,7 @@ SCORES = (
     "On the test split: the mean over seeds ± its standard error. The best of a row is bold; † marks a -T model that "
     "improves on its plain twin."
 )
+MEANS_ALONE = SCORES.replace(" ± its standard error", "")
 MORE_METRICS = [
     Layout("auprc", "AU(PRC)", ["auprc"], "Average precision over all (row, label) cells together, in percent."),
     Layout(
@@ -109,6 +115,7 @@ def sections(
     comparisons: dict[str, Comparison],
     control: str,
     importances: dict[SettingRecord, dict[str, float]],
+    differences: pd.DataFrame,
 ) -> dict[str, list[Item]]:
     slugs = _file_names(list(comparisons))
     tested = {key: comparison for key, comparison in comparisons.items() if comparison.friedman_p is not None}
@@ -125,19 +132,26 @@ def sections(
         for layout in MORE_METRICS
     ]
     validation = Layout("validation", f"Validation {results.record.objective}", [objective], VALIDATION)
+    scores = metric_table(results, Layout("scores", "Scores", list(comparisons), SCORES + words), ranks=comparisons)
+    published = published_table(results)
     parts: dict[str, list[Item | None]] = {
         "Scores": [
-            metric_table(results, Layout("scores", "Scores", list(comparisons), SCORES + words), ranks=comparisons),
+            *findings(comparisons, published),
+            mean_table(comparisons, published),
+            scores and replace(scores, caption_without_asides=MEANS_ALONE + words),
             chosen_table(results),
-            published_table(results),
+            published,
         ],
         "Significance": [
+            difference_table(results, differences),
             *(diagram(comparison, f"cd_{slugs[key]}") for key, comparison in comparisons.items()),
             TOO_FEW if are_few else None,
+            *(disagreement(comparison, control) for comparison in tested.values()),
             holm_table(list(tested.values()), control),
             *(wilcoxon_table(comparison, f"wilcoxon_{slugs[key]}") for key, comparison in tested.items()),
         ],
         "More metrics": [metric_table(results, layout) for layout in more if unshown & set(layout.metrics)],
+        "Automation": [plots.acceptance(results)],
         "Ensembles": [ensemble_table(results), metric_table(results, SEED_MEANS, results.ensembles)],
         "Label embeddings": [metric_table(results, EMBEDDINGS), plots.roc(results), plots.label_sizes(results)],
         "The search": [

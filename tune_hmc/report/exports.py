@@ -29,6 +29,8 @@ def write_best_space(results: Results, path: Path) -> None:
         "seeds": max((setting.entry.n_seeds for setting in winners), default=0) or 3,
         "per_setting": per_setting,
     }
+    if variants := {s.entry.model: {"model": s.entry.base} for s in winners if s.entry.base}:
+        space["variants"] = variants
     path.write_text(yaml.safe_dump(space, sort_keys=False, default_flow_style=None, width=400), encoding="utf-8")
 
 

@@ -2,8 +2,9 @@
 
 PAPER = (
     "“The paper” is Patel et al., Modeling Label Space Interactions in Multi-label Classification using Box Embeddings "
-    "(ICLR 2022), whose protocol and models these are."
+    "(ICLR 2022)."
 )
+PAPER_MODELS = ("boxe", "mvm", "mhm", "mbm", "mvm-t", "mhm-t", "mbm-t", "chmcnn")
 METRIC_WORDS = {
     "map": "MAP, mean average precision: how near the top of a row's ranking its true labels come. 100 is perfect.",
     "cmap": "CMAP: MAP after each label's score is lowered to its ancestors' lowest, so that it respects the taxonomy.",

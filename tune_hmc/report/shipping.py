@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,7 +13,9 @@ from tune_hmc.report.tables.table import ReportTable
 from tune_hmc.report.titles import title, titles
 from tune_hmc.runs import shipping
 from tune_hmc.runs.backup.store import is_uri
-from tune_hmc.runs.entries import ENSEMBLE, EnsembleEntry
+from tune_hmc.runs.entries import EnsembleEntry
+from tune_hmc.runs.record import Record
+from tune_hmc.runs.shipping import Shippable
 
 _HEADINGS = {"f1": "F1", "average_precision": "AP", "support": "Rows", "confusion": "Commonest confusion"}
 
@@ -22,7 +25,8 @@ class Shipment:
     dataset: str
     model: str
     facts: dict[str, str]
-    command: str | None
+    remark: str
+    commands: list[str]
     tables: list[ReportTable]
 
 
@@ -39,7 +43,6 @@ def _shipment(results: Results, dataset: str, number: int) -> Shipment | None:
     members = job.members if isinstance(job, EnsembleEntry) else [(job.model, job.seed)]
     models, seeds = (list(dict.fromkeys(column)) for column in zip(*members, strict=True))
     name = f"the ensemble of {titles(models)}" if shipped.is_ensemble else title(job.model)
-    source = ENSEMBLE if shipped.is_ensemble else record.settings[dataset, job.model].entry.model_source
     run = results.folders[dataset, models[0]]
     facts = {f"Validation {record.objective}": f"{score:.2f}"} if score else {}
     shown = (results.metrics[key] for key in dict.fromkeys([results.objective.key, "h_f1"]) if key in metrics)
@@ -49,9 +52,27 @@ def _shipment(results: Results, dataset: str, number: int) -> Shipment | None:
         facts["Threshold"] = f"{metrics['threshold']:.3g}" if "threshold" in metrics else "one per label"
     facts |= {"Size": f"{curves['bytes'] / 1e6:.2f} MB"} if "bytes" in curves else {}
     facts |= {"Speed": f"{float(f'{rate:.2g}'):,.0f} rows/s"} if (rate := curves.get("rows_per_second")) else {}
-    arguments = ["predict", run, "new.csv", "--dataset", dataset, "--model", source, "--out", "predictions.csv"]
-    command = f"tune-hmc {shlex.join(arguments)}" if shipped.is_saved and not is_uri(run) else None
-    return Shipment(dataset, name, facts, command, _error_tables(curves, dataset, number))
+    remark, commands = _commands(record, shipped, run, models)
+    return Shipment(dataset, name, facts, remark, commands, _error_tables(curves, dataset, number))
+
+
+def _commands(record: Record, shipped: Shippable, place: str, models: list[str]) -> tuple[str, list[str]]:
+    """What must be done first, if anything, and all the commands up to a prediction."""
+    dataset, model, run = shipped.key.dataset, shipped.key.model, "runs/restored" if is_uri(place) else place
+    entries = [record.settings[dataset, name].entry for name in models]
+    own_code = [entry.base or entry.model_source for entry in entries if entry.model_code]
+    if own_code and not (shipped.is_ensemble or entries[0].base):
+        model, own_code = own_code[0], []
+    code = [argument for source in own_code for argument in ("--code", source)]
+    commands = [["predict", run, "new.csv", "--dataset", dataset, "--model", model, *code, "--out", "predictions.csv"]]
+    remark, has_files = "", shipped.is_saved and (is_uri(place) or Path(run, record.artefacts[shipped.key]).is_dir())
+    if not has_files:
+        remark = "It is not saved. The first command trains it again, and any others that the run lacks."
+        commands.insert(0, ["search", "--out", run, "--save-models"])
+    if is_uri(place):
+        remark = "It is in a backup. The first command restores the run."
+        commands = [["search", "--out", run, "--backup", place, "--save-models"], commands[-1]]
+    return remark, [f"tune-hmc {shlex.join(arguments)}" for arguments in commands]
 
 
 def _error_tables(curves: dict[str, Any], dataset: str, number: int) -> list[ReportTable]:
@@ -63,17 +84,27 @@ def _error_tables(curves: dict[str, Any], dataset: str, number: int) -> list[Rep
             slice(None),
         ),
     }
+    layouts["acceptance"] = (
+        "Rows that can be accepted",
+        "From this confidence on, validation promised that accuracy. Accepted and accuracy are on the test split, in "
+        "percent; a row is right if its whole label set is.",
+        slice(None),
+    )
     tables = []
     for key, (heading, caption, columns) in layouts.items():
         if curves.get(key):
-            frame = pd.DataFrame(curves[key]).iloc[:, columns].round(1)
+            frame = pd.DataFrame(curves[key]).iloc[:, columns]
+            frame = frame.round({name: 4 if name == "min_confidence" else 1 for name in frame})
             frame.columns = [_HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in frame]
-            shown = frame.apply(
-                lambda cells: cells.map("{:.1f}".format, na_action="ignore") if cells.dtype == float else cells
-            )
+            shown = frame.apply(_in_digits)
             table = ReportTable.of_frame(f"{key}_{number}", f"{heading} of {dataset}", caption, shown)
             tables.append(replace(table, data=frame))
     return tables
+
+
+def _in_digits(cells: pd.Series) -> pd.Series:
+    digits = 4 if cells.name == "Min confidence" else 1
+    return cells.map(lambda value: f"{value:.{digits}f}", na_action="ignore") if cells.dtype == float else cells
 
 
 def ensemble_table(results: Results) -> ReportTable | None:

@@ -46,7 +46,9 @@ class SettingEntry(BaseModel):
     model_source: str
     model_code: str | None
     parent: str | None = None
-    """The built-in model that a user's model derives from, and in whose space it is tuned."""
+    """The model that a user's class or a variant derives from, and in whose space it is tuned."""
+    base: str | None = None
+    """Of a variant: the source of the model that it varies."""
     protocol: Protocol
     parameters: Parameters
     n_asked: int
@@ -73,7 +75,8 @@ class SettingEntry(BaseModel):
             name: domain.choices[0] if domain.is_fixed else domain.model_dump(exclude_none=True)
             for name, domain in self.parameters.items()
         }
-        return {"the model's code": self.model_code, **self.protocol.model_dump(), **domains}
+        base = self.base and self.base.rpartition(":")[2]
+        return {"the model's code": self.model_code, "model": base, **self.protocol.model_dump(), **domains}
 
 
 class Calibration(BaseModel):
@@ -92,6 +95,14 @@ class Decisions(BaseModel):
     label_thresholds: list[float] | None = None
     favours_rare_labels: bool = False
     """Whether those follow from the labels' frequencies alone."""
+    single_path: bool = False
+    """Whether a row gets one path at most, as every training row had."""
+    unfinished_factor: float = 1.0
+    """By which the support of a label set is lowered if it has no leaf."""
+    confidence: Calibration | None = None
+    """From the log-odds of a label set's support to those of its being right."""
+    acceptance: list[tuple[float, float]] = []
+    """Accuracies, each with the lowest confidence from which on the accepted rows reach it."""
 
 
 class JobEntry(BaseModel):
@@ -105,6 +116,7 @@ class JobEntry(BaseModel):
     seconds: float = 0.0
     finished_at: float = 0.0
     device: str = ""
+    processor: str = ""
 
     @property
     def key(self) -> Key:
@@ -119,6 +131,9 @@ class TrialEntry(JobEntry):
     epochs: int = 0
     rungs: dict[int, float] = {}
     """The best score so far, at each rung that the trial reached."""
+    scores: list[float] = []
+    losses: list[float] = []
+    """On validation and in training, for each epoch. Not every learner has a loss."""
     best_epoch: int | None = None
     score: float | None = None
     """In the setting's objective, at the best epoch."""
@@ -133,6 +148,8 @@ class FinalEntry(JobEntry):
     seed: int
     metrics: dict[str, float] = {}
     curves: dict[str, Any] = {}
+    by_row: dict[str, str] = {}
+    """Some metrics for each test row, as `runs.row_scores` packs them."""
 
     @property
     def key(self) -> Key:

@@ -103,6 +103,8 @@ def why_no_ensemble(record: Record, dataset: str) -> str:
         return "no mean of models was better on validation than one model alone"
     if not all(setting.is_finished for setting in record.settings_of(dataset)):
         return "the search has not finished"
+    if any(setting.entry.model_code for setting in record.settings_of(dataset)):
+        return "it takes two models that were tuned and saved, and your own join only with `joins_ensemble = True`"
     return "it takes two models that were tuned and saved"
 
 

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -25,8 +24,10 @@ from tune_hmc.search.ray.cluster import RayCluster
 from tune_hmc.search.request import Request
 from tune_hmc.search.scheduling.campaign import Campaign
 from tune_hmc.search.scheduling.time_budget import TimeBudget
+from tune_hmc.search.watchers.activity import ActivityFile
 from tune_hmc.search.watchers.backup import Backup
 from tune_hmc.search.watchers.progress import Progress
+from tune_hmc.search.watchers.tracker import Tracker
 
 
 class Cluster(Protocol):
@@ -52,6 +53,7 @@ def search(
         progress = stack.enter_context(Progress(quiet=quiet))
         progress.deadline = start + request.time_budget if request.time_budget else None
         _check_this_machine(request, progress)
+        tracker = Tracker(request.mlflow, progress.say) if request.mlflow else None
         cluster = stack.enter_context(closing(make_cluster(request, progress)))
 
         space_name = request.space_name
@@ -70,6 +72,8 @@ def search(
         _check_saved_models(plan, writer)
         if backup:
             backup.follow(writer)
+        if tracker:
+            stack.enter_context(tracker.following(writer))
 
         request = request.model_copy(update={"time_budget": request.time_budget or plan.space.time_budget})
         progress.deadline = start + request.time_budget if request.time_budget else None
@@ -106,7 +110,13 @@ def _do_jobs(plan: Plan, writer: RecordWriter, request: Request, cluster: Cluste
             f"model needs about {duration(needed)}. Only that one will run, so that there is a predictor."
         )
     progress.update(campaign, 0, now=True)
-    cluster.run(campaign, plan.datasets, partial(progress.update, campaign))
+    with closing(ActivityFile(campaign, writer.folder)) as activity:
+
+        def tick(n_waiting: int) -> None:
+            progress.update(campaign, n_waiting)
+            activity.update()
+
+        cluster.run(campaign, plan.datasets, tick)
     progress.update(campaign, 0, now=True)
 
 

@@ -43,6 +43,7 @@ class Request(BaseModel):
     save_models: bool | None = None
     ensemble_size: int | None = Field(default=None, ge=0)
     backup: str | None = None
+    mlflow: str | None = None
 
     address: str | None = None
     gpus_per_trial: float | None = Field(default=None, ge=0, le=1)
@@ -70,7 +71,7 @@ class Request(BaseModel):
             return split_names(names)
         return [names] if isinstance(names, Path | dict) else names
 
-    @field_validator("backup", mode="before")
+    @field_validator("backup", "mlflow", mode="before")
     @classmethod
     def _as_text(cls, place: Any) -> Any:
         return str(place) if isinstance(place, Path) else place

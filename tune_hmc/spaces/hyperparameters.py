@@ -66,4 +66,12 @@ class Hyperparameters(CommonHyperparameters):
     max_tokens: int = Field(default=PLAIN.max_tokens, ge=8)
 
 
+# The values that a built-in hyperparameter may take but not pass, other than 0. A test checks it against the models.
+LIMITS: dict[str, tuple[float, ...]] = {
+    **dict.fromkeys(["epochs", "max_terms", "batch_size", "hidden_dim", "layers"], (1,)),
+    **dict.fromkeys(["trees", "min_leaf", "feature_share", "label_trees", "sample_negatives_below"], (1,)),
+    **dict.fromkeys(["label_sample_percent", "target_cv"], (100,)),
+    **{"word_ngrams": (1, 5), "char_ngrams": (8,), "max_tokens": (8,), "max_children": (3,)},
+    "volume_temperature": (MIN_TEMPERATURE, MAX_TEMPERATURE),
+}
 NETWORK_ONLY = Hyperparameters.model_fields.keys() - CommonHyperparameters.model_fields.keys()

@@ -62,22 +62,39 @@ class Suits(BaseModel):
 
     text: bool | None = None
     max_rows: Bound = math.inf
+    max_characters: Bound = math.inf
+    """Of all the training texts."""
     min_work: Bound = 0
     max_work: Bound = math.inf
     """Training rows × labels."""
 
-    def __call__(self, n_rows: int, n_labels: int, *, is_sparse: bool) -> bool:
+    def __call__(self, n_rows: int, n_labels: int, n_characters: int = 0, *, is_sparse: bool) -> bool:
         return (
             self.text in (None, is_sparse)
             and n_rows <= self.max_rows
+            and n_characters <= self.max_characters
             and self.min_work < n_rows * n_labels <= self.max_work
         )
+
+
+class Variant(BaseModel):
+    """A model under another name, with other domains for some of its hyperparameters."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    model: str
+    __pydantic_extra__: Parameters = Field(init=False)
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.__pydantic_extra__
 
 
 class Space(Protocol):
     description: str = ""
     datasets: list[str | dict[str, Any]] = []
     models: list[str] = []
+    variants: dict[str, Variant] = {}
     suits: dict[str, Suits] = {}
     """By model. Models that are asked for by name run anyway."""
     time_budget: float | None = Field(default=None, gt=0)
@@ -103,6 +120,11 @@ class Space(Protocol):
         if self.method == "auto" and "rungs" not in self.model_fields_set:
             rules["rungs"] = [epoch for epoch in AUTO_RUNGS if epoch <= 0.6 * self.max_epochs]
         return Protocol(**rules)
+
+    @property
+    def bases(self) -> dict[str, str]:
+        """The model of each variant."""
+        return {name: variant.model for name, variant in self.variants.items()}
 
     def sections_of(self, dataset: str, model: str) -> Parameters:
         """What `per_model` and then `per_setting` say of this model."""

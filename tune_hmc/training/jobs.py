@@ -40,6 +40,10 @@ class Job:
         return Key(self.dataset, self.model.name, self.trial)
 
     @property
+    def title(self) -> str:
+        return self.kind
+
+    @property
     def identity(self) -> tuple[str, Key]:
         """The same each time that the job is tried."""
         return self.kind, self.key
@@ -66,6 +70,10 @@ class TrialJob(Job):
     """Its decisions and validation scores are wanted only if it is the best so far."""
     returns_scores: bool = False
 
+    @property
+    def title(self) -> str:
+        return f"trial {self.trial}"
+
     def entry(self, **results: Any) -> TrialEntry:
         return TrialEntry(**self._names, proposal=self.proposal, configuration=self.configuration, **results)
 
@@ -86,6 +94,10 @@ class FinalJob(Job):
     @property
     def key(self) -> Key:
         return super().key._replace(seed=self.seed)
+
+    @property
+    def title(self) -> str:
+        return f"final run, seed {self.seed}"
 
     def entry(self, **results: Any) -> FinalEntry:
         return FinalEntry(**self._names, seed=self.seed, **results)

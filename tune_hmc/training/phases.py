@@ -49,6 +49,7 @@ class PhaseData:
         """What a predictor must know of a model that was trained on these rows."""
         return Member(
             model=spec.name,
+            base=spec.base,
             model_code=spec.code_digest,
             hyperparameters=hyper.model_dump(),
             seed=seed,
@@ -107,7 +108,11 @@ def search_phases(dataset: Dataset, n_folds: int = 1, max_cells: float | None = 
 def held_out_labels(dataset: Dataset, phases: list[Phase]) -> sparse.csr_array:
     """In the order of a trial's validation scores."""
     labels = sparse.vstack([dataset.train.labels, dataset.valid.labels], format="csr")
-    return labels[np.concatenate([_rows(dataset, phase)[1] for phase in phases])]
+    return labels[held_out_rows(dataset, phases)]
+
+
+def held_out_rows(dataset: Dataset, phases: list[Phase]) -> Indices:
+    return np.concatenate([_rows(dataset, phase)[1] for phase in phases])
 
 
 def _prepare(dataset: Dataset, phase: Phase, recipe: Recipe, terms: dict[str, Terms]) -> _Prepared:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from statistics import fmean
 
 import torch
 
@@ -18,7 +19,7 @@ from tune_hmc.metrics.summary import violation_metrics
 from tune_hmc.prediction.decisions import decide
 from tune_hmc.runs.entries import Decisions
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
-from tune_hmc.spaces.space import Objective
+from tune_hmc.spaces.space import Objective, Protocol
 from tune_hmc.training.phases import PhaseData, phase_data, search_phases
 
 
@@ -75,10 +76,12 @@ class SearchTrial:
         phases = search_phases(dataset, folds, max_validation_cells)
         self.folds = [phase_data(dataset, phase, hyper.recipe, device) for phase in phases]
         self._fitting = zip(*(learner.fit(f.training, dataset.taxonomy, hyper, seed) for f in self.folds), strict=True)
-        self._objective, self._hierarchy = objective, self.folds[0].hierarchy
+        self._dataset, self._objective, self._hierarchy = dataset, objective, self.folds[0].hierarchy
         self._max_epochs, self._patience = max_epochs if learner.trains and learner.has_epochs else 1, patience
         self.epochs, self.best_epoch, self.best_score, self._last_gain = 0, 0, -math.inf, 0
         self._summary: BestEpoch | None = None
+        self.scores: list[float] = []
+        self.losses: list[float] = []
 
     @property
     def is_finished(self) -> bool:
@@ -90,6 +93,9 @@ class SearchTrial:
             validation = Validation(self.latest, self.folds)
             is_sketched = models[0].sketches and self._objective == "map"
             score = validation.sketched_map() if is_sketched else self._score(validation)
+            self.scores.append(round(score, 3))
+            if losses := [model.training_loss for model in models if model.training_loss is not None]:
+                self.losses.append(float(f"{fmean(losses):.4g}"))
             if score > self.best_score:
                 self._last_gain = self.epochs
             # On easy data the ranking is perfect long before the scores have moved apart, so a tie goes to the later.
@@ -113,8 +119,8 @@ class SearchTrial:
         return self._summary
 
     def decisions(self, *, favour_rare_labels: bool = False) -> Decisions:
-        rules = self._hierarchy, self._objective, self.best().threshold
-        return decide(self.at_best, self.latest[0], *rules, favour_rare_labels=favour_rare_labels)
+        protocol = Protocol(objective=self._objective, favour_rare_labels=favour_rare_labels)
+        return decide(self.at_best, self.latest[0], self._dataset, protocol, self.best().threshold)
 
     def _score(self, chunks: Chunks) -> float:
         return objective_score(self._objective, chunks, self._hierarchy, self.latest[0].decision_scores)

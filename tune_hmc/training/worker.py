@@ -18,11 +18,12 @@ import torch
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import first_line
 from tune_hmc.learners.base import DivergedError
-from tune_hmc.learners.device import CPU, CUDA_CONTEXT_BYTES
+from tune_hmc.learners.device import CPU, CUDA_CONTEXT_BYTES, processor_name
 from tune_hmc.metrics.kept_scores import KeptScores
-from tune_hmc.prediction.predictor import saved_tensors
+from tune_hmc.prediction.saving import files_of, saved_tensors
 from tune_hmc.runs.artefacts import VALIDATION, Files
 from tune_hmc.runs.entries import TrialEntry
+from tune_hmc.runs.row_scores import packed
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.training.ensemble import build_ensemble
 from tune_hmc.training.final import UnfaithfulError, final_run, score_seed_mean
@@ -44,7 +45,11 @@ def work(job: Job, dataset: Dataset) -> Iterator[Outcome]:
             except Exception as error:
                 outcome = Outcome(job.failure(_cause(error, job)), _state_after(error))
         device = torch.cuda.get_device_name() if job.gpu_share and torch.cuda.is_initialized() else "CPU"
-        spent = {"seconds": time.perf_counter() - start, "device": f"{device} on {place}"}
+        spent = {
+            "seconds": time.perf_counter() - start,
+            "device": f"{device} on {place}",
+            "processor": processor_name(),
+        }
         notices = tuple(str(warning.message) for warning in caught if warning.category is UserWarning)
         yield replace(outcome, entry=outcome.entry.model_copy(update=spent), warnings=notices)
         if outcome.state != "at rung":
@@ -75,7 +80,8 @@ def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Ou
     trial = SearchTrial(dataset, job.model.learner(), hyper, device=device, seed=protocol.search_seed, **rules)
 
     def entry(state: str) -> TrialEntry:
-        return job.entry(state=state, epochs=trial.epochs, rungs=rungs, **asdict(trial.best()))
+        curves = {"rungs": rungs, "scores": trial.scores, "losses": trial.losses}
+        return job.entry(state=state, epochs=trial.epochs, **curves, **asdict(trial.best()))
 
     start, state = time.perf_counter(), "complete"
     for _ in trial:
@@ -107,8 +113,9 @@ def _final(job: FinalJob, dataset: Dataset, device: torch.device) -> Outcome:
     except UnfaithfulError as error:  # its test scores still hold
         warnings.warn(str(error), stacklevel=1)
         files = None
+    by_row = {name: packed(values) for name, values in run.by_row().items()}
     curves = run.curves() | _size(files) if job.returns_curves else {}
-    return Outcome(job.entry(metrics=run.metrics, curves=curves), files=files)
+    return Outcome(job.entry(metrics=run.metrics, curves=curves, by_row=by_row), files=files)
 
 
 def _seed_mean(job: SeedMeanJob, dataset: Dataset, device: torch.device) -> Outcome:
@@ -121,7 +128,7 @@ def _seed_mean(job: SeedMeanJob, dataset: Dataset, device: torch.device) -> Outc
 def _ensemble(job: EnsembleJob, dataset: Dataset) -> Outcome:
     if not (built := build_ensemble(dataset, job.protocol, job.candidates, job.max_members)):
         return Outcome(job.entry())
-    files = built.predictor.files()
+    files = files_of(built.predictor)
     members = [(member.model, member.seed) for member in built.predictor.manifest.members]
     entry = job.entry(members=members, score=built.score, metrics=built.metrics, curves=built.curves | _size(files))
     return Outcome(entry, files=files)

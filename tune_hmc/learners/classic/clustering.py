@@ -9,8 +9,8 @@ from scipy import sparse
 from tune_hmc import pulse
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.features.blocks import MAX_DENSE_WIDTH
+from tune_hmc.learners.classic.scoring import ROOT
 
-ROOT = -1
 CLUSTERED_FEATURES, LABELS_AT_ONCE, ROUNDS = 40_000, 2000, 6
 TOO_COMMON = 0.1
 NEGLIGIBLE = 0.02  # of a profile's length

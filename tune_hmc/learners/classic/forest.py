@@ -7,70 +7,23 @@ time nor size grows with nodes × labels.
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
-from scipy import sparse
 
 from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.features.blocks import Features
-from tune_hmc.jit import kernel
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
-from tune_hmc.learners.classic.base import (
-    Arrays,
-    ClassicHyperparameters,
-    ClassicLearner,
-    Stored,
-    for_scikit_learn,
-    stored,
-)
+from tune_hmc.learners.classic.base import ClassicHyperparameters, ClassicLearner
+from tune_hmc.learners.classic.scoring import Arrays, Trees, for_scikit_learn, stored
 from tune_hmc.learners.examples import Examples
 
-N_COMPONENTS, CELLS_AT_ONCE = 48, 2**22
-PRIOR_SHARE = 0.02  # so that labels which no leaf has are still ranked
+N_COMPONENTS = 48
 
 
 class ForestHyperparameters(ClassicHyperparameters):
     trees: int = Field(default=200, ge=1)
     min_leaf: int = Field(default=3, ge=1)
     feature_share: float = Field(default=0.3, gt=0, le=1)
-
-
-@kernel
-def _leaves(rows: NDArray[Any], roots: NDArray[Any], splits: NDArray[Any], thresholds: NDArray[Any]) -> NDArray[Any]:
-    """[rows, trees]. `splits` has each node's feature and two children."""
-    leaves = np.empty((len(rows), len(roots)), np.int32)
-    for tree, root in enumerate(roots):
-        for row in range(len(rows)):
-            node = root
-            while splits[node, 0] >= 0:
-                node = splits[node, 1 if rows[row, splits[node, 0]] <= thresholds[node] else 2]
-            leaves[row, tree] = node
-    return leaves
-
-
-class Trees(Stored):
-    link = "log"
-
-    def __init__(self, arrays: Arrays) -> None:
-        super().__init__(arrays)
-        self._labels, members = self._block("labels").astype(np.float32), self._marked(arrays["leaves"]).T.tocsr()
-        self._shares = sparse.diags_array(1 / (len(arrays["roots"]) * np.diff(members.indptr).clip(min=1))) @ members
-        self._prior = (self._labels.sum(axis=0) + 0.5) / (self._labels.shape[0] + 1)
-
-    def scores(self, features: Features) -> NDArray[Any]:
-        step, parts = max(1, CELLS_AT_ONCE // max(features.width, self._labels.shape[0])), []
-        for start in range(0, max(1, len(features)), step):
-            trees = (self._arrays[name] for name in ("roots", "splits", "thresholds"))
-            neighbours = self._marked(_leaves(features[start : start + step].dense(), *trees)) @ self._shares
-            parts.append(neighbours.toarray().astype(np.float32) @ self._labels)
-        return np.asarray(np.log((1 - PRIOR_SHARE) * np.concatenate(parts) + PRIOR_SHARE * self._prior))
-
-    def _marked(self, leaves: NDArray[Any]) -> sparse.csr_array:
-        """[rows, nodes]."""
-        parts = np.ones(leaves.size, np.float32), leaves.ravel(), np.arange(len(leaves) + 1) * leaves.shape[1]
-        return sparse.csr_array(parts, shape=(len(leaves), len(self._arrays["splits"])))
 
 
 class Forest(ClassicLearner):

@@ -3,18 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
-from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.features.blocks import Block, Features
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
-from tune_hmc.learners.classic.base import SCALINGS, Arrays, ClassicHyperparameters, ClassicLearner, Stored, stored
+from tune_hmc.learners.classic.base import SCALINGS, ClassicHyperparameters, ClassicLearner
+from tune_hmc.learners.classic.scoring import Arrays, Expansion, Gaussian, in_parts, squares, stored
 from tune_hmc.learners.examples import Examples
 
-MAX_EXACT_ROWS, N_LANDMARKS, ROWS_AT_ONCE = 12_000, 3000, 2000
+MAX_EXACT_ROWS, N_LANDMARKS = 12_000, 3000
 JITTER = 1e-6
 
 
@@ -22,43 +20,6 @@ class KernelHyperparameters(ClassicHyperparameters):
     alpha: float = Field(default=1.0, gt=0)
     gamma: float = Field(default=1.0, gt=0)
     """Over the mean squared distance between rows."""
-
-
-def _squares(block: Block) -> NDArray[Any]:
-    return np.asarray((block * block).sum(axis=1))
-
-
-class Gaussian:
-    def __init__(self, landmarks: Block, gamma: float) -> None:
-        self._landmarks = landmarks.T if isinstance(landmarks, np.ndarray) else landmarks.T.tocsr()
-        self._squares, self._gamma = _squares(landmarks), np.float32(gamma)
-
-    def __call__(self, rows: Block) -> NDArray[Any]:
-        """[rows, landmarks]."""
-        pulse.beat()
-        products = rows @ self._landmarks
-        distances = (
-            _squares(rows)[:, None]
-            + self._squares
-            - 2 * (products if isinstance(products, np.ndarray) else products.toarray())
-        )
-        return np.asarray(np.exp(-self._gamma * distances.clip(min=0)))
-
-
-def _parts(block: Block) -> list[Any]:
-    return [block[start : start + ROWS_AT_ONCE] for start in range(0, max(1, block.shape[0]), ROWS_AT_ONCE)]
-
-
-class Expansion(Stored):
-    link = "none"
-
-    def __init__(self, arrays: Arrays) -> None:
-        super().__init__(arrays)
-        self._kernel = Gaussian(self._block("landmarks"), arrays["gamma"].item())
-
-    def scores(self, features: Features) -> NDArray[Any]:
-        weights, mean = self._arrays["weights"], self._arrays["mean"]
-        return np.concatenate([self._kernel(part) @ weights + mean for part in _parts(features.matrix())])
 
 
 class Kernel(ClassicLearner):
@@ -79,7 +40,7 @@ class Kernel(ClassicLearner):
         from scipy import linalg
 
         features, n_rows = examples.features.matrix(), len(examples)
-        spread = 2 * (_squares(features).mean() - np.square(features.mean(axis=0)).sum())
+        spread = 2 * (squares(features).mean() - np.square(features.mean(axis=0)).sum())
         gamma, mean = (
             hyper.gamma / max(float(spread), 1e-6),
             (examples.label_counts().numpy() / n_rows).astype(np.float32),
@@ -87,12 +48,12 @@ class Kernel(ClassicLearner):
         is_exact = n_rows <= MAX_EXACT_ROWS
         landmarks = features if is_exact else features[np.random.RandomState(seed).permutation(n_rows)[:N_LANDMARKS]]
         kernel = Gaussian(landmarks, gamma)
-        system = np.concatenate([kernel(part) for part in _parts(landmarks)])
+        system = np.concatenate([kernel(part) for part in in_parts(landmarks)])
         if is_exact:
             targets, ridge = examples.labels.toarray() - mean, hyper.alpha
         else:  # Nyström: (KₙₘᵀKₙₘ + α Kₘₘ) w = Kₙₘᵀ y, which squares the condition and so needs doubles
             system, targets = hyper.alpha * system.astype(np.float64), np.zeros((len(system), len(mean)))
-            for part, labels in zip(_parts(features), _parts(examples.labels), strict=True):
+            for part, labels in zip(in_parts(features), in_parts(examples.labels), strict=True):
                 similar = kernel(part).astype(np.float64)
                 system += similar.T @ similar
                 targets += similar.T @ (labels.toarray() - mean)

@@ -9,24 +9,20 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 from scipy import sparse
 
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Indices, Taxonomy
-from tune_hmc.features.blocks import Features
-from tune_hmc.jit import kernel
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
 from tune_hmc.learners.classic import clustering
-from tune_hmc.learners.classic.base import Arrays, ClassicHyperparameters, ClassicLearner, Stored, stored
-from tune_hmc.learners.classic.clustering import ROOT
+from tune_hmc.learners.classic.base import ClassicHyperparameters, ClassicLearner
+from tune_hmc.learners.classic.scoring import ROOT, Arrays, Paths, stored, unit_rows
 from tune_hmc.learners.classic.solvers import Floats, pruned, solve_sparse
 from tune_hmc.learners.examples import Examples
 
 PASSES = 6
 NEGLIGIBLE = 0.05  # a weight, times the square root of `c`; dropping these makes the model several times smaller
-LOWEST_SCORE = -80.0  # about the logarithm of float32's smallest number
 
 
 class TreeHyperparameters(ClassicHyperparameters):
@@ -35,41 +31,6 @@ class TreeHyperparameters(ClassicHyperparameters):
     max_children: int = Field(default=128, ge=3)
     use_taxonomy: bool = True
     """Whether the first tree follows it. The others group the labels by their rows alone."""
-
-
-@kernel
-def _log_probabilities(
-    rows: tuple[NDArray[Any], ...], weights: tuple[NDArray[Any], ...], bias: Floats, parents: Indices, nodes: Indices
-) -> Floats:
-    """[rows, labels]. `rows` and `weights` are CSR, and `nodes` has each label's node in each tree."""
-    (row_starts, features, values), (starts, columns, sizes) = rows, weights
-    n_trees, n_labels = nodes.shape
-    scores, paths = np.empty((len(row_starts) - 1, n_labels), np.float32), np.empty_like(bias)
-    for row in range(len(scores)):
-        paths[:] = bias
-        for entry in range(row_starts[row], row_starts[row + 1]):
-            for weight in range(starts[features[entry]], starts[features[entry] + 1]):
-                paths[columns[weight]] += values[entry] * sizes[weight]
-        for node in range(len(paths)):  # a node's log-probability is minus its squared hinge loss
-            shortfall = max(np.float32(0), np.float32(1) - paths[node])
-            paths[node] = (paths[parents[node]] if parents[node] != ROOT else np.float32(0)) - shortfall * shortfall
-        for label in range(n_labels):
-            total = np.float32(0)
-            for tree in range(n_trees):
-                total += np.exp(max(paths[nodes[tree, label]], np.float32(LOWEST_SCORE)))
-            scores[row, label] = np.log(total / np.float32(n_trees))
-    return scores
-
-
-class Paths(Stored):
-    link = "log"
-
-    def scores(self, features: Features) -> NDArray[Any]:
-        rows, arrays = _unit_rows(features, self._arrays["scale"].item()), self._arrays
-        weights = tuple(arrays[f"weights.{part}"] for part in ("indptr", "indices", "data"))
-        return _log_probabilities(
-            (rows.indptr, rows.indices, rows.data), weights, arrays["bias"], arrays["parents"], arrays["nodes"]
-        )
 
 
 class LabelTree(ClassicLearner):
@@ -89,7 +50,7 @@ class LabelTree(ClassicLearner):
     def solve(self, examples: Examples, taxonomy: Taxonomy, hyper: TreeHyperparameters, seed: int) -> Arrays:
         whole = sparse.csr_array(examples.features.matrix())
         scale = 1 / max(1e-6, float(np.sqrt(whole.data @ whole.data / whole.shape[0])))
-        rows, truth = _unit_rows(examples.features, scale), examples.labels
+        rows, truth = unit_rows(examples.features, scale), examples.labels
         profiles = clustering.label_profiles(rows, truth)
         n_trees = hyper.label_trees if len(taxonomy) > hyper.max_children or taxonomy.edges.size else 1
         weights, biases, all_parents, all_nodes, n_nodes = [], [], [], [], 0
@@ -106,12 +67,6 @@ class LabelTree(ClassicLearner):
         return (
             stored("weights", sparse.hstack(weights, format="csc").tocsr()) | {"bias": np.concatenate(biases)} | shape
         )
-
-
-def _unit_rows(features: Features, scale: float) -> sparse.csr_array:
-    """Scaled so that the training rows have length 1 on average, and one `c` suits any features."""
-    matrix = sparse.csr_array(features.matrix())
-    return sparse.csr_array((matrix.data * np.float32(scale), matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _reached(truth: sparse.csr_array, parents: Indices, nodes: Indices) -> sparse.csr_array:

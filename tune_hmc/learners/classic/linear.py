@@ -3,23 +3,14 @@
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 from scipy import sparse
 
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.features.blocks import Features
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
-from tune_hmc.learners.classic.base import (
-    SCALINGS,
-    Arrays,
-    ClassicHyperparameters,
-    ClassicLearner,
-    Stored,
-    for_scikit_learn,
-    stored,
-)
+from tune_hmc.learners.classic.base import SCALINGS, ClassicHyperparameters, ClassicLearner
+from tune_hmc.learners.classic.scoring import Arrays, Weights, stored
 from tune_hmc.learners.classic.solvers import pruned, solve_dense, solve_sparse
 from tune_hmc.learners.examples import Examples
 
@@ -31,16 +22,6 @@ LOGITS_PER_MARGIN = 4.0  # roughly; a search calibrates it
 class LinearHyperparameters(ClassicHyperparameters):
     c: float = Field(default=0.3, gt=0)
     loss: Literal["squared_hinge", "logistic"] = "squared_hinge"
-
-
-class Weights(Stored):
-    def __init__(self, arrays: Arrays) -> None:
-        super().__init__(arrays)
-        self._weights = self._block("weights")
-
-    def scores(self, features: Features) -> NDArray[Any]:
-        product = for_scikit_learn(features.matrix()) @ self._weights  # or else SciPy widens all the weights' indices
-        return np.asarray((product if isinstance(product, np.ndarray) else product.toarray()) + self._arrays["bias"])
 
 
 class Linear(ClassicLearner):

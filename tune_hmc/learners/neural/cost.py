@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from tune_hmc.data.dataset import Size
 from tune_hmc.features import hub
-from tune_hmc.features.blocks import MAX_DENSE_CELLS
+from tune_hmc.features.blocks import CHUNK_CELLS, MAX_DENSE_CELLS, chunk_rows
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
 from tune_hmc.learners.device import CUDA_CONTEXT_BYTES, GIB
-from tune_hmc.learners.examples import CHUNK_CELLS, chunk_rows
 from tune_hmc.models.base import Model
 from tune_hmc.spaces.hyperparameters import Hyperparameters
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_exporting
 from torch.nn import functional
 
 from tune_hmc import pulse
@@ -39,6 +40,8 @@ class FineTuned(Model):
         self.head = model_class(replace(task, n_features=n_features), hyper)
 
     def forward(self, features: Tensor) -> Tensor:
+        if is_exporting():
+            return self.head(self._embedded(features))  # type: ignore[no-any-return]
         return torch.cat([self.head(self._embedded(part)) for part in features.split(ROWS_AT_ONCE)])
 
     def loss(self, features: Tensor, truth: Tensor) -> Tensor:
@@ -50,10 +53,11 @@ class FineTuned(Model):
 
     def _embedded(self, features: Tensor) -> Tensor:
         pulse.beat()
-        if not len(features):
+        if not is_exporting() and not len(features):
             return features.new_zeros(0, features.shape[1] - self._max_tokens + self.transformer.config.hidden_size)
         numbers = features[:, : self._max_tokens].long()
-        numbers = numbers[:, : max(1, int(numbers.any(0).sum()))]  # only as long as these rows' longest text
+        if not is_exporting():  # only as long as these rows' longest text
+            numbers = numbers[:, : max(1, int(numbers.any(0).sum()))]
         is_token = numbers > 0
         states = self.transformer((numbers - 1).clamp(min=0), attention_mask=is_token.long()).last_hidden_state
         mean = (states * is_token[..., None]).sum(1) / is_token.sum(1, keepdim=True).clamp(min=1)

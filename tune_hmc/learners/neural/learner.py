@@ -20,27 +20,22 @@ from tune_hmc.spaces.hyperparameters import Hyperparameters
 
 
 class Network(Fitted):
-    def __init__(self, model: Model, is_sparse: bool) -> None:
+    def __init__(self, model: Model, is_sparse: bool, device: torch.device) -> None:
+        self.device = device
         self.model = model.head if isinstance(model, FineTuned) else model
-        self._whole, self.link, self._is_sparse = model, self.model.link, is_sparse
+        self.whole, self.link, self.is_sparse = model, self.model.link, is_sparse
         self.sketches = isinstance(model, EmbeddingModel) and model.sketches
 
     @torch.no_grad()
     def score(self, inputs: Inputs) -> Tensor:
-        return torch.cat([self._whole(part) for part in inputs.parts(as_sparse=self._is_sparse)])
+        return torch.cat([self.whole(part) for part in inputs.parts(as_sparse=self.is_sparse)])
 
     def sketch(self, inputs: Inputs) -> Tensor:
         assert isinstance(self.model, EmbeddingModel)
-        return torch.cat([self.model.sketch(part) for part in inputs.parts(as_sparse=self._is_sparse)])
-
-    def decision_scores(self, scores: Tensor) -> Tensor:
-        return self.model.decision_scores(scores)
-
-    def log_probabilities(self, scores: Tensor) -> Tensor:
-        return self.model.log_probabilities(scores)
+        return torch.cat([self.model.sketch(part) for part in inputs.parts(as_sparse=self.is_sparse)])
 
     def state(self) -> dict[str, Tensor]:
-        return self._whole.state_dict()
+        return self.whole.state_dict()
 
     def analyse(self, taxonomy: Taxonomy) -> tuple[dict[str, float], dict[str, Any]]:
         has_embeddings = isinstance(self.model, EmbeddingModel) and taxonomy.edges.size
@@ -55,6 +50,7 @@ class NeuralLearner(Learner):
         self.model_class = model_class
         self.Hyper, self.space, self.trains = model_class.Hyper, model_class.space, model_class.trains
         self.link, self.needs_taxonomy = model_class.link, model_class.needs_taxonomy
+        self.joins_ensemble = model_class.joins_ensemble
 
     def epoch_seconds(self, hyper: Hyperparameters, size: Size, *, on_gpu: bool) -> float:
         speed = cost.GPU if on_gpu else cost.CPU_CORE
@@ -69,8 +65,10 @@ class NeuralLearner(Learner):
 
         def epochs() -> Iterator[Fitted]:
             while True:
-                trainer.run_epoch()
-                yield Network(trainer.model, trainer.is_sparse)
+                loss = trainer.run_epoch()
+                network = Network(trainer.model, trainer.is_sparse, examples.device)
+                network.training_loss = loss if self.trains else None
+                yield network
 
         return epochs()
 
@@ -82,4 +80,4 @@ class NeuralLearner(Learner):
             torch.default_generator.manual_seed(seed)  # for what a model draws once, and keeps outside its state
             model = build(self.model_class, task, hyper)
         model.load_state_dict(state)
-        return Network(model.to(device).eval(), task.is_sparse)
+        return Network(model.to(device).eval(), task.is_sparse, device)

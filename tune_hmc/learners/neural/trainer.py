@@ -1,6 +1,7 @@
 """The one training loop. It knows no model by name."""
 
 import copy
+import math
 from dataclasses import replace
 
 import torch
@@ -14,6 +15,7 @@ from tune_hmc.learners.examples import Examples
 from tune_hmc.learners.neural.adamw import AdamW
 from tune_hmc.learners.neural.fine_tuned import build
 from tune_hmc.learners.neural.graphs import StepGraphs
+from tune_hmc.learners.neural.optimisers import optimiser_for
 from tune_hmc.models.base import Model
 from tune_hmc.spaces.hyperparameters import Hyperparameters
 
@@ -33,11 +35,11 @@ class Trainer:
         self._steps = torch.zeros((), device=device)
         self._averaged_steps = hyper.averaging_epochs * len(examples) / hyper.batch_size
         self._averaged = copy.deepcopy(self._live) if self._averaged_steps > 1 else None
-        self._optimiser = AdamW(self._live.parameter_groups(hyper.lr), lr=hyper.lr, weight_decay=hyper.weight_decay)
-        is_replayed = (
-            device.type == "cuda" and self._live.replayable and not (self.is_sparse or examples.features.is_bulky)
-        )
-        self._graphs = StepGraphs(device) if is_replayed else None
+        self._steps_per_epoch = math.ceil(len(examples) / hyper.batch_size)
+        self._optimiser = optimiser_for(self._live, hyper, self._steps_per_epoch)
+        has_fixed_shapes = not (self.is_sparse or examples.features.is_bulky)
+        is_replayed = self._live.replayable and has_fixed_shapes and isinstance(self._optimiser, AdamW)
+        self._graphs = StepGraphs(device) if is_replayed and device.type == "cuda" else None
 
     @property
     def model(self) -> Model:
@@ -52,15 +54,18 @@ class Trainer:
                     *self._examples.batch(slice(self._batch_size), as_sparse=self.is_sparse)
                 ).backward()
 
-    def run_epoch(self) -> None:
+    def run_epoch(self) -> float:
+        """Gives its mean loss."""
+        self._loss_sum.zero_()
         if self._live.trains:
             torch.set_flush_denormal(True)  # they slow some CPUs severalfold
             try:
                 self.run_steps()
             finally:
                 torch.set_flush_denormal(False)
-        if not self._loss_sum.isfinite():  # the epoch's only wait for the device
+        if not math.isfinite(loss := self._loss_sum.item()):  # the epoch's only wait for the device
             raise DivergedError("diverged: the loss is not finite")
+        return loss / self._steps_per_epoch
 
     def run_steps(self) -> None:
         self._live.train()

@@ -7,9 +7,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
-from tune_hmc.report.figures.drawing import Picture, add_legend, look, panels
+from tune_hmc.report.figures.drawing import BLUE, ORANGE, Picture, add_legend, look, panels
 from tune_hmc.report.results import Results
 from tune_hmc.report.titles import title
+from tune_hmc.runs import shipping
 
 
 def _curves(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
@@ -98,6 +99,22 @@ def progress(results: Results) -> Picture | None:
         "A line that reaches 0 only at its end wants more trials."
     )
     return Picture("progress", "Convergence", caption, figure)
+
+
+def acceptance(results: Results) -> Picture | None:
+    shipped = {dataset: shipping.shipped(results.record, dataset) for dataset in results.datasets}
+    curves = {name: found.job.curves.get("acceptance", []) for name, found in shipped.items() if found}
+    if not (curves := {name: pd.DataFrame(lines).astype(float) for name, lines in curves.items() if len(lines) > 1}):
+        return None
+    figure, grid = panels(list(curves), "Rows accepted, %", "Exactly right, %")
+    for axes, curve in zip(grid, curves.values(), strict=True):
+        axes.plot(curve["accepted"], curve["accuracy"], color=BLUE, marker="o", markersize=3)
+        axes.plot(curve["accepted"], curve["promised"], color=ORANGE, marker="_", linestyle="none")
+    caption = (
+        "If only the rows with the highest confidence are accepted: the share of them whose label set is exactly right, "
+        "on the test split. The orange dashes are what validation promised. Of the predictor that is shipped."
+    )
+    return Picture("acceptance", "Accuracy against the share of rows accepted", caption, figure)
 
 
 def _legend(figure: Figure, results: Results, shown: set[str]) -> None:

@@ -20,7 +20,18 @@ function csv(rows) {
   return rows.map((row) => row.map((cell) => `"${guarded(String(cell ?? "")).replaceAll('"', '""')}"`).join(",")).join("\n");
 }
 
-function sortableTable(name, header, rows, isBest, nLabels) {
+const fileName = (study, name) => `${study.dataset} ${study.model} ${name}`.replace(/[^\p{L}\p{N}_.-]+/gu, "_");
+const text = (left, top, anchor, words) => element("text", { x: left, y: top, "text-anchor": anchor, fill: "currentColor" }, words);
+const line = (d, stroke, look = {}) => element("path", { d, fill: "none", stroke, ...look });
+const colourOf = (study, trial) => (trial[0] === study.winner ? "var(--mark, #b34700)" : "var(--link, #0063a0)");
+
+function figure(study, name, viewBox, label, ...parts) {
+  const drawn = element("svg", { viewBox, role: "img", "aria-label": label, "font-size": 10.5, "font-family": "sans-serif" }, ...parts);
+  const link = saveLink("SVG", fileName(study, `${name}.svg`), "image/svg+xml", new XMLSerializer().serializeToString(drawn));
+  return element("figure", {}, drawn, element("div", { class: "save" }, link));
+}
+
+function sortableTable(study, name, header, rows, isBest, nLabels) {
   const body = element("tbody");
   const kind = (column) => (column < nLabels ? { class: "label" } : {});
   const fill = (sorted) =>
@@ -42,7 +53,7 @@ function sortableTable(name, header, rows, isBest, nLabels) {
   const table = element("table", {}, element("thead", {}, element("tr", {}, ...heads)), body);
   return [
     element("div", { class: `scroll ${name}`, tabindex: 0, role: "region", "aria-label": name }, table),
-    element("div", { class: "save" }, saveLink("CSV", `${name}.csv`, "text/csv", csv([header, ...rows]))),
+    element("div", { class: "save" }, saveLink("CSV", fileName(study, `${name}.csv`), "text/csv", csv([header, ...rows]))),
   ];
 }
 
@@ -58,14 +69,14 @@ function plot(study, axis, column, hasLine) {
       : (scale(value) - scale(axis.range[0])) / (scale(axis.range[1]) - scale(axis.range[0]) || 1);
   const x = (value) => 52 + 176 * share(value);
   const y = (score) => 112 - 98 * Math.max(0, high > low ? (score - low) / (high - low) : 1);
-  const text = (left, top, anchor, words) => element("text", { x: left, y: top, "text-anchor": anchor, fill: "currentColor" }, words);
-  const line = (d, stroke) => element("path", { d, fill: "none", stroke });
   let best = -Infinity;
   const steps = trials.map((trial, n) => `${n ? "H" : "M"}${x(trial[column])}${n ? "V" : " "}${y((best = Math.max(best, trial[2])))}`);
   const ticks = axis.choices.length && axis.choices.length <= 6 ? axis.choices : [axis.range[0], axis.range.at(-1)];
-  const drawn = element(
-    "svg",
-    { viewBox: "0 0 250 152", role: "img", "aria-label": `Validation ${study.objective} against ${axis.name}`, "font-size": 10.5, "font-family": "sans-serif" },
+  return figure(
+    study,
+    axis.name,
+    "0 0 250 152",
+    `Validation ${study.objective} against ${axis.name}`,
     line("M44 8V118H236", "currentColor"),
     text(40, 18, "end", high.toFixed(2)),
     text(40, 115, "end", (low > scores[0] ? "≤" : "") + low.toFixed(2)),
@@ -73,17 +84,54 @@ function plot(study, axis, column, hasLine) {
     text(140, 147, "middle", axis.name),
     hasLine ? line(steps.join(""), "var(--mark, #b34700)") : "",
     ...trials.map((trial) => {
-      const colour = trial[0] === study.winner ? "var(--mark, #b34700)" : "var(--link, #0063a0)";
+      const colour = colourOf(study, trial);
       const look = { r: trial[0] === study.winner ? 4.5 : 2.5, stroke: colour, fill: trial[1] === "complete" ? colour : "none" };
       return element("circle", { cx: x(trial[column]), cy: y(trial[2]), ...look }, element("title", {}, `Trial ${trial[0]}: ${trial[2]}`));
     }),
   );
-  const link = saveLink("SVG", `${axis.name}.svg`, "image/svg+xml", new XMLSerializer().serializeToString(drawn));
-  return element("figure", {}, drawn, element("div", { class: "save" }, link));
+}
+
+// `kind` is 0 for the validation scores and 1 for the losses. The first epochs' values would squeeze all the others.
+function learningCurves(study, kind, label) {
+  const curveOf = (trial) => study.curves[trial[0]]?.[kind] ?? [];
+  const trials = study.trials.filter((trial) => curveOf(trial).length).sort((a, b) => (a[0] === study.winner) - (b[0] === study.winner));
+  if (!trials.length) return "";
+  const values = trials.flatMap(curveOf).sort((a, b) => a - b);
+  const cut = Math.floor(values.length / 20);
+  const [low, high] = kind ? [values[0], values.at(-1 - cut)] : [values[cut], values.at(-1)];
+  const x = (epoch) => 60 + (328 * (epoch - 1)) / Math.max(1, study.max_epochs - 1);
+  const y = (value) => 182 - 158 * Math.min(1, Math.max(0, high > low ? (value - low) / (high - low) : 1));
+  const limits = [...study.rungs.filter((epoch) => epoch < study.max_epochs), study.max_epochs];
+  return figure(
+    study,
+    kind ? "losses" : "scores",
+    "0 0 400 222",
+    `${label} by epoch`,
+    line("M52 18V188H392", "currentColor"),
+    text(52, 11, "start", label),
+    text(48, 28, "end", (high < values.at(-1) ? "≥" : "") + high.toPrecision(4)),
+    text(48, 185, "end", (low > values[0] ? "≤" : "") + low.toPrecision(4)),
+    text(220, 217, "middle", "epoch"),
+    ...[...new Set([1, ...limits])].map((epoch) => text(x(epoch), 201, "middle", epoch)),
+    ...limits.map((epoch) => line(`M${x(epoch)} 18V188`, "currentColor", { "stroke-dasharray": epoch < study.max_epochs ? "1 3" : "5 3", opacity: 0.6 })),
+    ...trials.flatMap((trial) => {
+      const [curve, isWinner] = [curveOf(trial), trial[0] === study.winner];
+      const points = curve.map((value, n) => `${x(n + 1).toFixed(1)} ${y(value).toFixed(1)}`);
+      const drawn = line(`M${points.join("L")}`, colourOf(study, trial), { class: "curve", "stroke-width": isWinner ? 2 : 1, opacity: isWinner ? 1 : 0.5 });
+      drawn.append(element("title", {}, `Trial ${trial[0]}: ${trial[1]}`));
+      return trial[1] === "complete" ? [drawn] : [drawn, line(`M${points.at(-1)}m-3 -3l6 6m0 -6l-6 6`, "currentColor", { class: "stopped" })];
+    }),
+  );
 }
 
 function showStudy(study) {
-  const parts = [element("p", {}, study.advice)];
+  const parts = [element("h4", {}, `${study.model} on ${study.dataset}`), element("p", {}, study.advice)];
+  if (Object.keys(study.curves).length) {
+    parts.push(
+      element("p", { class: "caption" }, "Each trial by epoch; the thick line is the winner. A cross marks a trial that was stopped, a dotted line a rung, and the dashed line max_epochs. Lines that still rise there want more epochs."),
+      element("div", { class: "plots curves" }, learningCurves(study, 0, `Validation ${study.objective}`), learningCurves(study, 1, "Training loss")),
+    );
+  }
   const winner = study.trials.find((trial) => trial[0] === study.winner);
   if (winner) {
     const searched = (axis) => (axis.choices.length ? axis.choices.join(", ") : `${axis.range.join(" to ")}${axis.log ? ", log" : ""}`);
@@ -92,32 +140,49 @@ function showStudy(study) {
     const fixed = Object.entries(study.fixed).map((pair) => pair.join(" = "));
     const order = { name: "trial", choices: [], range: [0, study.trials.at(-1)[0]] };
     parts.push(
-      ...sortableTable("winner", ["Hyperparameter", "Winner", "Importance, %", "Edge", "Searched"], rows, () => false, 1),
+      ...sortableTable(study, "winner", ["Hyperparameter", "Winner", "Importance, %", "Edge", "Searched"], rows, () => false, 1),
       element("p", { class: "caption" }, fixed.length ? `Fixed: ${fixed.join(", ")}.` : ""),
       element("p", { class: "caption" }, `Validation ${study.objective} by trial, with the best so far, and against each hyperparameter. The large dot is the winner; a hollow one was stopped early.`),
       element("div", { class: "plots" }, plot(study, order, 0, true), ...study.varying.map((axis, n) => plot(study, axis, COLUMNS.length + n))),
     );
   }
   const header = [...COLUMNS, ...study.varying.map((axis) => axis.name)];
-  document.getElementById("study").replaceChildren(...parts, ...sortableTable("trials", header, study.trials, (row) => row === winner, 2));
+  document.getElementById("study").replaceChildren(...parts, ...sortableTable(study, "trials", header, study.trials, (row) => row === winner, 2));
 }
 
 const studies = JSON.parse(document.getElementById("studies").textContent);
 if (studies.length) {
   const [dataset, model] = document.querySelectorAll("select");
-  const offer = (select, names) => {
-    const kept = select.value;
-    select.replaceChildren(...[...new Set(names)].map((name) => new Option(name, name, false, name === kept)));
-  };
-  const update = () => {
+  const offer = (select, names, chosen) => select.replaceChildren(...[...new Set(names)].map((name) => new Option(name, name, false, name === chosen)));
+  const choose = (datasetName, modelName) => {
+    offer(dataset, studies.map((study) => study.dataset), datasetName);
     const own = studies.filter((study) => study.dataset === dataset.value);
-    offer(model, own.map((study) => study.model));
+    offer(model, own.map((study) => study.model), modelName);
     showStudy(own.find((study) => study.model === model.value));
   };
-  offer(dataset, studies.map((study) => study.dataset));
-  dataset.onchange = model.onchange = update;
-  update();
+  // The address alone says which setting is shown, so a link and the Back button both keep it.
+  const followAddress = () => {
+    const asked = new URLSearchParams(location.hash.slice(1));
+    choose(asked.get("dataset") ?? dataset.value, asked.get("model") ?? model.value);
+    if (asked.has("dataset")) document.getElementById("one-setting").scrollIntoView();
+  };
+  dataset.onchange = model.onchange = () => {
+    choose(dataset.value, model.value);
+    history.replaceState(null, "", `#${new URLSearchParams({ dataset: dataset.value, model: model.value })}`);
+  };
+  onpageshow = onhashchange = followAddress;
+  followAddress();
 }
+
+// A second column of names stays in view too, where the two leave room for the figures.
+const headSizes = new ResizeObserver((frames) => {
+  for (const { target } of frames) {
+    const [first, second] = target.querySelectorAll("thead th");
+    target.style.setProperty("--first", `${first.offsetWidth}px`);
+    target.classList.toggle("two-heads", second?.matches(".label") && first.offsetWidth + second.offsetWidth < 0.6 * target.clientWidth);
+  }
+});
+document.querySelectorAll("details > .scroll").forEach((frame) => headSizes.observe(frame));
 
 for (const button of document.querySelectorAll(".copy")) {
   button.onclick = () => navigator.clipboard.writeText(button.previousElementSibling.textContent).then(() => (button.textContent = "Copied"));
@@ -134,7 +199,7 @@ onbeforeprint = () => {
   for (const table of document.querySelectorAll("table")) {
     const asides = [...table.querySelectorAll("td small")];
     asides.forEach((aside) => (aside.style.display = "block"));
-    table.style.setProperty("--fit", Math.min(1, PRINTED_WIDTH / table.scrollWidth));
+    if (!table.closest("#configurations")) table.style.setProperty("--fit", Math.min(1, PRINTED_WIDTH / table.scrollWidth));
     asides.forEach((aside) => aside.removeAttribute("style"));
   }
 };

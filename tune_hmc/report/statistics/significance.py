@@ -71,7 +71,9 @@ class Comparison:
 
     @property
     def wins(self) -> pd.Series:
-        return self.table.eq(self.table.max(axis=1), axis=0).sum()
+        """The datasets on which a model alone is the best."""
+        is_best = self.table.eq(self.table.max(axis=1), axis=0)
+        return is_best[is_best.sum(axis=1) == 1].sum()
 
     @property
     def has_enough_datasets(self) -> bool:

@@ -8,13 +8,16 @@ import optuna
 
 from tune_hmc.formatting import counted
 from tune_hmc.report.titles import title
+from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.runs.optuna_view import as_optuna_trial, distributions
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.spaces.domain import Domain
+from tune_hmc.spaces.hyperparameters import LIMITS
 from tune_hmc.spaces.space import OBJECTIVE_TITLES
 
 EDGE_SHARE = 0.05
-MIN_TRIALS = 8  # to say anything of importance, or of further trials
+MIN_TRIALS = 8  # to estimate importances at all
+ENOUGH_TRIALS = 30  # to rely on those, or to say that a search has levelled off
 SMALL_GAIN = 0.1
 
 
@@ -35,6 +38,9 @@ def study_data(setting: SettingRecord, importances: dict[str, float]) -> dict[st
             | {"log": parameters[name].is_log, "edge": edges(setting).get(name), "importance": importances.get(name)}
             for name in varying
         ],
+        "max_epochs": setting.entry.protocol.max_epochs,
+        "rungs": setting.entry.protocol.rungs,
+        "curves": {number: [t.scores, t.losses] for number, t in setting.trials.items() if len(t.scores) > 1},
         "trials": [
             [
                 t.trial,
@@ -58,34 +64,53 @@ def _advice(setting: SettingRecord) -> list[str]:
         return [f"No trial has succeeded: {setting.failure}" if setting.failure else "No trial has finished."]
     scores = [trial.score or 0.0 for _, trial in sorted(setting.trials.items())]
     advice = [f"Trial {winner.trial} of {len(scores)} won, with {winner.score:.2f} at epoch {winner.best_epoch}."]
-    if len(scores) < MIN_TRIALS:
-        advice.append(f"With {counted(len(scores), 'trial')}, it is too early to say whether more would help.")
+    gain = max(scores) - max(scores[: max(1, len(scores) // 2)])
+    if len(scores) >= MIN_TRIALS and gain > SMALL_GAIN:
+        advice.append(f"The second half of the trials added {gain:.2f}, so more in this space may well help.")
+    elif len(scores) >= ENOUGH_TRIALS:
+        advice.append(f"The second half of the trials added only {gain:.2f}: the search seems to have levelled off.")
     else:
-        gain = max(scores) - max(scores[: len(scores) // 2])
-        verdict = "may well help" if gain > SMALL_GAIN else "are unlikely to help"
-        advice.append(f"The second half of the trials added {gain:.2f}, so more in this space {verdict}.")
-    if at_edge := [f"{name} ({edge})" for name, edge in edges(setting).items()]:
-        advice.append(f"The winner lies at the edge of {', '.join(at_edge)}: a wider range may do better.")
-    return advice
+        advice.append(f"With {counted(len(scores), 'trial')}, it is too early to say whether more would help.")
+    if MIN_TRIALS <= len(scores) < ENOUGH_TRIALS:
+        advice.append("Importances from so few trials are little more than a guess.")
+    at_edge = edges(setting)
+    if at_edge.pop("epochs", None):
+        advice.append("The winner was best at its last epoch: a higher `max_epochs` may do better.")
+    if at_edge:
+        names = ", ".join(f"{name} ({edge})" for name, edge in at_edge.items())
+        proviso = ", if the model allows one" if setting.entry.model_code else ""
+        advice.append(f"The winner lies at the edge of {names}: a wider range may do better{proviso}.")
+    return advice + _on_pruning(setting, winner)
+
+
+def _on_pruning(setting: SettingRecord, winner: TrialEntry) -> list[str]:
+    """A trial that was stopped while ahead of the eventual winner shows that the rung came too early to tell."""
+    pruned = (trial for trial in setting.trials.values() if trial.state == "pruned" and trial.epochs in winner.rungs)
+    if ahead := [trial for trial in pruned if trial.rungs.get(trial.epochs, -np.inf) > winner.rungs[trial.epochs]]:
+        return [
+            f"Pruning stopped {counted(len(ahead), 'trial')} that led the winner then: later `rungs` may do better."
+        ]
+    return []
 
 
 def edges(setting: SettingRecord) -> dict[str, str]:
     if not (winner := setting.winner):
         return {}
-    found = {name: _edge(domain, winner.configuration[name]) for name, domain in setting.entry.parameters.items()}
-    found["epochs"] = "top" if winner.best_epoch == setting.entry.protocol.max_epochs else None
+    found = {name: _edge(name, domain, winner.configuration[name]) for name, domain in setting.entry.parameters.items()}
+    found["epochs"] = "top" if winner.best_epoch == setting.entry.protocol.max_epochs > 1 else None
     return {name: edge for name, edge in found.items() if edge}
 
 
-def _edge(domain: Domain, value: Any) -> str | None:
+def _edge(name: str, domain: Domain, value: Any) -> str | None:
     numbers = [float(extreme) for extreme in domain.extremes if not isinstance(extreme, str)]
     if len(numbers) < (3 if domain.choices else 2) or isinstance(value, str):
         return None
     low, high, found = (np.log if domain.is_log else np.asarray)([min(numbers), max(numbers), value])
     margin = 0 if domain.choices else EDGE_SHARE * (high - low)
+    limits = (0, *LIMITS.get(name, ()))
     if found >= high - margin:
-        return "top"
-    return "bottom" if found <= low + margin and min(numbers) != 0 else None  # nothing lies below a rate of 0
+        return None if max(numbers) in limits else "top"
+    return "bottom" if found <= low + margin and min(numbers) not in limits else None
 
 
 def importances(setting: SettingRecord) -> dict[str, float]:

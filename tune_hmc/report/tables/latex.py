@@ -10,23 +10,30 @@ from tune_hmc.report.tables.table import NO_VALUE, Cell, ReportTable
 # In points, at \footnotesize in the article class, whose lines are 345 wide: a part shrinks by a tenth at most.
 CHARACTER, CAPITAL, GAP, MAX_WIDTH, MAX_LINES = 4.0, 6.3, 5, 383, 40
 WRAPPED_CHARACTERS = 28
+SMALLEST_PRINT = 1.25  # a table that is kept in one piece may be this much wider still
+NEEDS = "% Needs \\usepackage{booktabs,graphicx}\n"
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", "–": "--"}
     | {"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "′": r"$'$", "ρ": r"$\rho$", "×": r"$\times$"}
-    | {"−": "$-$", "†": r"\dag{}"}
+    | {"−": "$-$", "“": "``", "”": "''", "†": r"\dag{}"}
 )
 
 
 def latex(table: ReportTable) -> str:
     """Where the small figures beside the large ones would not fit, they follow in a table of their own."""
-    if _width(table, range(len(table.header))) <= MAX_WIDTH or not any(
-        cell.aside for row in table.rows for cell in row
-    ):
-        return "% Needs \\usepackage{booktabs,graphicx}\n" + "\\clearpage\n".join(_parts(table))
-    n = table.n_label_columns
+    columns = list(range(len(table.header)))
+    fits, has_asides = _width(table, columns) <= MAX_WIDTH, any(cell.aside for row in table.rows for cell in row)
     large = replace(table, rows=[[replace(cell, aside="") for cell in row] for row in table.rows])
+    if table.caption_without_asides and not (fits and has_asides):
+        table, has_asides = replace(large, caption=table.caption_without_asides), False
+        under_upright_heads = _width(replace(table, header=[""] * len(columns)), columns)
+        if under_upright_heads <= SMALLEST_PRINT * MAX_WIDTH and len(table.rows) <= MAX_LINES:
+            return NEEDS + _float(table, columns, 0, upright_heads=_width(table, columns) > MAX_WIDTH)
+    if fits or not has_asides:
+        return NEEDS + "\\clearpage\n".join(_parts(table))
+    n = table.n_label_columns
     small = [
         [*row[:n], *(Cell(cell.aside or NO_VALUE) for cell in row[n:])]
         for row in table.rows
@@ -73,17 +80,22 @@ def _width(table: ReportTable, columns: range | list[int]) -> float:
     return sum(GAP + max(map(width, _texts(table, column))) for column in columns)
 
 
-def _float(table: ReportTable, columns: list[int], number: int) -> str:
+def _float(table: ReportTable, columns: list[int], number: int, *, upright_heads: bool = False) -> str:
     def cell(cell: Cell) -> str:
         text = rf"\textbf{{{_wrapped(cell.text)}}}" if cell.is_best else _wrapped(cell.text)
-        return text + _escaped(cell.mark) + (rf"\,{{\scriptsize {_escaped(cell.aside)}}}" if cell.aside else "")
+        return text + escaped(cell.mark) + (rf"\,{{\scriptsize {escaped(cell.aside)}}}" if cell.aside else "")
 
     def kind(column: int) -> str:
-        if max(map(len, _texts(table, column))) > WRAPPED_CHARACTERS:
+        if max(map(len, _texts(table, column)[upright_heads:])) > WRAPPED_CHARACTERS:
             return f"p{{{CHARACTER * WRAPPED_CHARACTERS:g}pt}}"
         return "l" if column < table.n_label_columns else "r"
 
-    lines = [" & ".join(_wrapped(table.header[column]) for column in columns) + r" \\", r"\midrule"]
+    def head(column: int) -> str:
+        if upright_heads and column >= table.n_label_columns:
+            return rf"\rotatebox{{90}}{{{escaped(table.header[column])}}}"
+        return _wrapped(table.header[column])
+
+    lines = [" & ".join(map(head, columns)) + r" \\", r"\midrule"]
     for position, row in enumerate(table.rows):
         lines += [r"\addlinespace"] if position and table.is_grouped and row[0].text else []
         lines.append(" & ".join(cell(row[column]) for column in columns) + r" \\")
@@ -92,7 +104,7 @@ def _float(table: ReportTable, columns: list[int], number: int) -> str:
         [
             r"\begin{table}[!htbp]",
             rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP / 2}pt}}",
-            rf"\caption{{{_escaped(caption)}}}",
+            rf"\caption{{{escaped(caption)}}}",
             rf"\label{{tab:{table.name}{f':{number + 1}' if number else ''}}}",
             rf"\sbox0{{\begin{{tabular}}{{@{{}}{''.join(map(kind, columns))}@{{}}}}",
             r"\toprule",
@@ -108,12 +120,12 @@ def _float(table: ReportTable, columns: list[int], number: int) -> str:
     )
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
 def _wrapped(text: str) -> str:
     """Ragged, and with places to break a long name that has no space."""
     if len(text) <= WRAPPED_CHARACTERS:
-        return _escaped(text)
-    return r"\rightskip0pt plus 1fil\relax " + r"\allowbreak{}".join(map(_escaped, re.findall(r"\S{1,14}\s*", text)))
+        return escaped(text)
+    return r"\rightskip0pt plus 1fil\relax " + r"\allowbreak{}".join(map(escaped, re.findall(r"\S{1,14}\s*", text)))

@@ -33,14 +33,29 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
             Cell(str(row["wins"])),
             Cell(duration(row["seconds"]) if row["seconds"] > 0 else NO_VALUE),
             Cell(NO_VALUE if model == leader else "established" if model in behind else "not established"),
-            Cell(MODEL_WORDS.get(model, NO_VALUE)),
+            Cell(MODEL_WORDS.get(model) or _variant_words(results, model)),
         ]
         for model, row in data.iterrows()
     ]
+    if (ensemble := _ensemble_mean(results, comparison)) is not None:
+        mean, what = Cell(f"{ensemble:.{metric.digits}f}"), Cell("The mean of several tuned models; it enters no rank")
+        rows.append([Cell("Ensemble"), mean, Cell(), Cell(), Cell(), Cell(), what])
     caption = (
         f"On the test split of {counted(comparison.n_datasets, 'dataset')}. {METRIC_WORDS.get(metric.key, '')} "
-        "A win is a dataset on which no model is better. Cost is the time of all its trials and final runs. A gap is "
+        "A win is a dataset on which the model alone is best. Cost is the time of all its trials and final runs. A gap is "
         "established by Wilcoxon's test, with Holm's correction."
     )
     header = ["Model", f"Mean {metric.heading}", "Average rank ↓", "Wins", "Cost", "Behind the first", "What it is"]
     return ReportTable("leaderboard", "Leaderboard", caption, header, rows, data.rename_axis("model").reset_index())
+
+
+def _ensemble_mean(results: Results, comparison: Comparison) -> float | None:
+    """None unless every dataset of the comparison has one."""
+    ensembles, key = results.record.ensembles, comparison.metric.key
+    scores = [ensembles[name].metrics.get(key) if name in ensembles else None for name in comparison.table.index]
+    return None if None in scores else float(pd.Series(scores).mean())
+
+
+def _variant_words(results: Results, model: str) -> str:
+    base = next((setting.entry.base for setting in results.settings if setting.entry.model == model), None)
+    return f"A variant of {title(base.rpartition(':')[2])}" if base else NO_VALUE

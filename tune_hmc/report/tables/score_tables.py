@@ -76,7 +76,8 @@ def chosen_table(results: Results) -> ReportTable | None:
     data = [(*key, valid.loc[key], test.loc[key]) for key in valid.idxmax(axis=1).items()]
     caption = (
         "Each dataset's best model on the validation split, and its mean over seeds on the test split. The bold "
-        "figures above are picked on the test split, which flatters them; these are not."
+        "figures above are picked on the test split, which flatters them; these are not. For what to use, which may be an "
+        "ensemble, see “What to ship”."
     )
     figures = pd.DataFrame(data, columns=["dataset", "model", f"valid_{results.objective.key}", results.objective.key])
     rows = [
@@ -84,7 +85,9 @@ def chosen_table(results: Results) -> ReportTable | None:
         for dataset, model, *scores in data
     ]
     header = ["Dataset", "Model", f"Validation {results.record.objective}", f"Test {results.objective.title}"]
-    return ReportTable("chosen", "The model to choose", caption, header, rows, figures, n_label_columns=2)
+    return ReportTable(
+        "chosen", "The best single model on validation", caption, header, rows, figures, n_label_columns=2
+    )
 
 
 def published_table(results: Results) -> ReportTable | None:

@@ -1,13 +1,14 @@
 """The tables about the search itself, and about its data."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from tune_hmc.report.results import Results
-from tune_hmc.report.statistics.studies import MIN_TRIALS, edges
-from tune_hmc.report.tables.table import ReportTable
+from tune_hmc.report.statistics.studies import ENOUGH_TRIALS, MIN_TRIALS, edges
+from tune_hmc.report.tables.table import NO_VALUE, Cell, ReportTable
 from tune_hmc.report.titles import title
 from tune_hmc.runs.record import SettingRecord
 
@@ -30,7 +31,17 @@ def dataset_table(results: Results) -> ReportTable | None:
 def configuration_table(results: Results) -> ReportTable | None:
     rows = results.best.drop(columns="valid_map").to_dict("records")
     caption = "Each setting's winner on the validation split; best.yaml reruns them."
-    return _table("configurations", "Best configurations", caption, rows, 2)
+    if not (table := _table("configurations", "Best configurations", caption, rows, 2)):
+        return None
+    names = table.header[2:]
+
+    def in_words(cells: list[Cell]) -> Cell:
+        pairs = zip(names, (cell.text for cell in cells), strict=True)
+        return Cell(", ".join(f"{name}\xa0=\xa0{value}" for name, value in pairs if value != NO_VALUE))
+
+    listed = [[*row[:2], in_words(row[2:])] for row in table.rows]
+    header = ["Dataset", "Model", "Configuration"]
+    return replace(table, on_page=replace(table, header=header, rows=listed, n_label_columns=3))
 
 
 def effort_table(results: Results) -> ReportTable | None:
@@ -62,7 +73,8 @@ def edge_table(results: Results) -> ReportTable | None:
         for key, datasets in found.items()
     ]
     caption = (
-        "A wider range may do better. An edge is a range's outer 5%, or the first or last of three or more numbers."
+        "A wider range may do better. An edge is a range's outer 5%, or the first or last of three or more numbers. "
+        "One that is a limit of the hyperparameter itself is not listed."
     )
     return _table("edges", "Winners on the edge of their range", caption, rows, 4)
 
@@ -75,6 +87,7 @@ def importance_table(importances: dict[SettingRecord, dict[str, float]]) -> Repo
     frame = means.T.rename(columns=title).rename_axis(index="Parameter", columns=None).reset_index()
     caption = (
         "Optuna's PED-ANOVA on the validation score, in percent, averaged over the datasets with at least "
-        f"{MIN_TRIALS} scored trials. A pruned trial counts with its best score. It is only a hint."
+        f"{MIN_TRIALS} scored trials. A pruned trial counts with its best score. It is only a hint, and from fewer than "
+        f"{ENOUGH_TRIALS} trials a weak one."
     )
     return ReportTable.of_frame("importance", "Parameter importance", caption, frame)

@@ -36,6 +36,10 @@ class ReportTable:
     n_label_columns: int = 1
     is_shown: bool = True
     """Otherwise it is only a file."""
+    caption_without_asides: str | None = None
+    """If it has one, LaTeX keeps it in one piece for a paper, and leaves the small figures out to make room."""
+    on_page: "ReportTable | None" = None
+    """Another layout of it, where this one is too wide to read or to print."""
 
     @classmethod
     def of_frame(

@@ -40,6 +40,7 @@ def define_setting(
         model_source=model.source,
         model_code=recorded.entry.model_code if recorded and is_same_code else model.code_digest,
         parent=parent,
+        base=model.class_source if model.base else None,
         protocol=space.protocol,
         parameters=parameters,
         n_asked=n_trials,

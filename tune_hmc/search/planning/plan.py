@@ -71,7 +71,9 @@ def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = 
     if not request.datasets and not request.space_name:
         _check_recorded_files(given, request)
     specs = [_split_as_recorded(spec, record) for spec in given]
-    models = resolve_models(request.models or space.models or ["paper"])
+    recorded_bases = {setting.entry.model: setting.entry.base for setting in record.settings.values()}
+    bases = {name: base for name, base in recorded_bases.items() if base} | space.bases
+    models = resolve_models(request.models or space.models or [*space.bases.values(), *space.bases] or ["paper"], bases)
     check_space(space, models, space_name)
     _check_setting_names(space, specs, space_name)
     sources = {"datasets": [spec.source for spec in specs], "models": [model.source for model in models]}
@@ -154,9 +156,8 @@ def _is_suited(plan: Plan, dataset: str, model: ModelSpec) -> bool:
     if not (suits := plan.space.suits.get(model.name) or plan.space.suits.get(model.parent or "")):
         return True
     size, columns = plan.sizes[dataset], plan.datasets[dataset].schema.columns if dataset in plan.datasets else ()
-    return suits(
-        size.train, size.labels, is_sparse=any(column.kind.startswith(("text", "sparse")) for column in columns)
-    )
+    is_sparse = any(column.kind.startswith(("text", "sparse")) for column in columns)
+    return suits(size.train, size.labels, size.characters, is_sparse=is_sparse)
 
 
 def _why_not(plan: Plan, dataset: str, model: ModelSpec) -> str | None:

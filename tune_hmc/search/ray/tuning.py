@@ -116,6 +116,8 @@ class _Scheduler(FIFOScheduler):
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         underway, outcome = self._bridge.jobs[trial.trial_id], result["outcome"].take()
+        if underway.node is None:
+            self._bridge.campaign.place(underway.job, result["hostname"])
         if result["beats"] != underway.beats:
             underway.node, underway.beats = result["node"], result["beats"]
             underway.silent_seconds, underway.probe = 0.0, None

@@ -1,10 +1,12 @@
 """All the settings of a search together: whose job runs next, and when to give up."""
 
+import time
 from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tune_hmc.errors import RunError
-from tune_hmc.runs.entries import EnsembleEntry, FinalEntry, JobEntry, TrialEntry
+from tune_hmc.runs.entries import EnsembleEntry, FinalEntry, JobEntry, Key, TrialEntry
 from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.capacity import Capacity, describe
 from tune_hmc.search.planning.plan import Plan
@@ -17,6 +19,12 @@ from tune_hmc.search.scheduling.time_budget import TimeBudget
 from tune_hmc.training.jobs import Job, Outcome, TrialJob
 
 HOPELESS_FAILURES = 6
+
+
+class Underway(NamedTuple):
+    job: Job
+    node: str | None
+    since: float
 
 
 class Campaign:
@@ -48,6 +56,7 @@ class Campaign:
         self._rank: dict[JobQueue, int] = {queue: rank for rank, queue in enumerate(queues)}
         self._ready: set[JobQueue] = {queue for queue in queues if queue.has_work}
         self._running_shares: Counter[float] = Counter()
+        self.underway: dict[tuple[str, Key], Underway] = {}
         self._forecast = Forecast()
         self._warned_of: set[str] = set()
         self._failures: list[JobEntry] | None = []  # None once anything has succeeded
@@ -76,9 +85,16 @@ class Campaign:
     def seconds_left(self) -> float | None:
         if not self._forecast.has_measured:
             return None
-        open_queues = (queue for queue in self.settings if not queue.is_done)
-        total = sum(self._forecast.seconds_to_finish(queue) / self.slots(queue.gpu_share) for queue in open_queues)
+        open_queues = [queue for queue in self.settings if not queue.is_done]
+        shared = sum(self._forecast.seconds_to_finish(queue) / self.slots(queue.gpu_share) for queue in open_queues)
+        # However many slots there are, a setting's final runs wait for its last trial.
+        in_a_row = max(map(self._forecast.seconds_in_a_row, open_queues), default=0.0)
+        total = max(shared * self._forecast.waste, in_a_row)
         return min(total, self._budget.seconds_left) if self._budget else total
+
+    def place(self, job: Job, node: str) -> None:
+        """Note the node on which a job has started."""
+        self.underway[job.identity] = Underway(job, node, time.monotonic())
 
     def next_job(self) -> Job | None:
         """None while the cluster is full, or while all the remaining work waits for running jobs."""
@@ -95,6 +111,7 @@ class Campaign:
             self._update(queue)
             if job:
                 self._running_shares[job.gpu_share] += 1
+                self.underway[job.identity] = Underway(job, None, time.monotonic())
                 return job
         return None
 
@@ -115,6 +132,7 @@ class Campaign:
         """Gives what was recorded: nothing, if the job runs again."""
         queue = self._settings.get((job.dataset, job.model.name)) or self._ensembles[job.dataset]
         self._running_shares[job.gpu_share] -= 1
+        del self.underway[job.identity]
         entry = queue.finish(job, outcome)
         self._update(queue)
         self._tell(queue, entry, outcome)
@@ -123,7 +141,7 @@ class Campaign:
                 self._give_up_if_hopeless(entry)
             else:
                 self._failures = None
-                self._forecast.learn(queue, entry)
+                self._forecast.learn(queue, entry, self.slots(job.gpu_share))
         return entry
 
     def _within_budget(self) -> set[JobQueue]:

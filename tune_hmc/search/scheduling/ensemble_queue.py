@@ -2,6 +2,7 @@
 
 import shutil
 
+from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.runs import shipping
 from tune_hmc.runs.entries import ENSEMBLE, JobEntry, Key
 from tune_hmc.runs.record import SettingRecord
@@ -42,7 +43,7 @@ class EnsembleQueue(JobQueue):
                 map(self._writer.read, seeds),
             )
             if validation and (readable := list(filter(None, predictors))):
-                candidates.append(Candidate(validation, readable))
+                candidates.append(Candidate(validation, readable, self._spec(setting)))
         return EnsembleJob(
             dataset=self._dataset,
             protocol=next(iter(self._candidates())).entry.protocol,
@@ -71,7 +72,15 @@ class EnsembleQueue(JobQueue):
         found = {}
         for setting in settings:
             seeds = [final.key for final in setting.results[:ENSEMBLE_SEEDS] if final.key in record.artefacts]
-            is_built_in = not setting.entry.model_code  # an ensemble could not carry a user's code
-            if seeds and is_built_in and setting.key(setting.winner_number) in record.artefacts:
+            if seeds and self._may_join(setting) and setting.key(setting.winner_number) in record.artefacts:
                 found[setting] = seeds
         return found
+
+    def _may_join(self, setting: SettingRecord) -> bool:
+        """A user's model must ask to, and be part of this search, which alone has its code."""
+        spec = self._spec(setting)
+        return not setting.entry.model_code or bool(spec.path and spec.learner().joins_ensemble)
+
+    def _spec(self, setting: SettingRecord) -> ModelSpec:
+        planned = (queue.planned.model for queue in self.awaited if queue.record is setting)
+        return next(planned, ModelSpec(setting.entry.model, base=setting.entry.base))

@@ -1,0 +1,72 @@
+"""Following a search from outside: `status` in another terminal, and a real MLflow server."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.driving import drive, drive_request
+from tests.helpers import finish, is_listening, run, start, wait_until, write_space
+from tune_hmc import load_results
+from tune_hmc.runs.activity import read_activity
+
+pytestmark = pytest.mark.slow
+
+
+def test_status_shows_what_runs_where_and_the_time_left(tmp_path):
+    space = write_space(tmp_path, trials=10_000, seeds=0, max_epochs=30, rungs=[])
+    process = start("search", "--space", space, "--out", tmp_path / "run", "--cpus", 1)
+    try:
+        wait_until(lambda: (now := read_activity(tmp_path / "run")) and now.seconds_left)
+        status = wait_until(
+            lambda: (
+                (s := json.loads(run("status", tmp_path / "run", "--json")[0]))["running"]
+                and s["running"][0]["node"]
+                and s
+            )
+        )
+        assert (status["running"][0]["node"], status["seconds_left"] > 60) == (socket.gethostname(), True)
+        assert status["best"]["synthetic_tree / mlp"] > 0
+        assert "left, at the pace so far" in run("status", tmp_path / "run")[0]
+    finally:
+        process.terminate()
+    finish(process, 143)
+    assert json.loads(run("status", tmp_path / "run", "--json")[0])["running"] == []
+
+
+def test_mlflow_gets_each_job_once_although_it_was_down(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    from mlflow import MlflowClient
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    uri = f"http://127.0.0.1:{port}"
+    drive(tmp_path / "run", trials=2, seeds=0, flags={"mlflow": uri})
+    assert "lacks some results" in capsys.readouterr().err
+    options = ["--backend-store-uri", f"sqlite:///{tmp_path}/mlflow.db", "--port", str(port), "--workers", "1"]
+    server = subprocess.Popen(
+        [sys.executable, "-m", "mlflow", "server", *options],
+        cwd=tmp_path,
+        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+        start_new_session=True,
+    )
+    try:
+        wait_until(lambda: is_listening(port) or server.poll() is not None)
+        drive_request(out=tmp_path / "run", trials=3, seeds=2, mlflow=uri)
+        client = MlflowClient(uri)
+        experiment = client.get_experiment_by_name("run").experiment_id
+        client.set_terminated(client.search_runs([experiment])[0].info.run_id, "RUNNING")  # as a kill leaves it
+        drive_request(out=tmp_path / "run", mlflow=uri)
+        runs = {each.info.run_name.partition(", ")[2]: each for each in client.search_runs([experiment])}
+        assert len(runs) == len(client.search_runs([experiment], "attributes.status = 'FINISHED'")) == 5
+        (setting,) = load_results(tmp_path / "run").settings
+        curve = client.get_metric_history(runs["trial 0"].info.run_id, "validation_score")
+        assert [point.value for point in curve] == setting.trials[0].scores
+        assert float(runs["trial 0"].data.params["lr"]) == setting.trials[0].configuration["lr"]
+        assert runs["final run, seed 1"].data.metrics["test_map"] == setting.results[1].metrics["map"]
+    finally:
+        os.killpg(server.pid, 9)
+        server.wait()

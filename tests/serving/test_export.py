@@ -1,0 +1,83 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.catalogue import PARAMETERS, catalogue, tune
+from tests.helpers import ROOT
+from tune_hmc import InputError, RunError, export_predictor, load_predictor
+from tune_hmc.learners.registry import LEARNERS
+from tune_hmc.serving.exported import Graph
+
+pytestmark = pytest.mark.slow
+OWN = f"{ROOT}/examples/my_model.py:Prototypes"
+NEW = catalogue(300, seed=1)
+WITHOUT_TRAINING_LIBRARIES = """
+import sys
+sys.modules.update(dict.fromkeys(["torch", "ray", "numba", "sklearn", "optuna", "matplotlib", "pooch", "openpyxl"]))
+del sys.modules["torch"]  # SciPy looks at that entry
+class Refuse:
+    def find_spec(name, *_):
+        assert name != "torch"
+sys.meta_path.insert(0, Refuse)
+from tune_hmc.cli import main
+main()
+"""
+
+
+@pytest.fixture(scope="module")
+def run_folder(tmp_path_factory):
+    return tune(tmp_path_factory.mktemp("exporting"), catalogue(600), [*LEARNERS, OWN])
+
+
+def assert_alike(source, export, rows=NEW, **options):
+    original, exported = load_predictor(source, **options), load_predictor(export)
+    for part in rows, rows[:1], rows[:0]:
+        np.testing.assert_allclose(exported.scores(part), original.scores(part), atol=1e-4, rtol=0)
+    assert (exported.predict(rows) == original.predict(rows)).mean() > 0.99
+
+
+@pytest.mark.parametrize("model", [*LEARNERS, OWN], ids=lambda source: source.rpartition(":")[2])
+def test_every_model_scores_as_before(run_folder, tmp_path, model):
+    export_predictor(run_folder, model=model, out=tmp_path)
+    assert_alike(run_folder, tmp_path, model=model)
+
+
+def test_an_ensemble_runs_without_the_training_libraries(tmp_path):
+    run_folder = tune(tmp_path, catalogue(4000), ["linear", "mlp"])
+    export_predictor(run_folder, model="ensemble", out=tmp_path / "export")
+    assert_alike(run_folder, tmp_path / "export", model="ensemble")
+    NEW.to_csv(tmp_path / "new.csv", index=False)
+    command = [sys.executable, "-c", WITHOUT_TRAINING_LIBRARIES, "predict", "export", "new.csv", "--out", "out.csv"]
+    subprocess.run([*command, "--confidence"], cwd=tmp_path, check=True)
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 1 + len(NEW)
+    assert load_predictor(tmp_path / "export").evaluate(tmp_path / "new.csv").metrics["map"] > 60
+
+
+def test_a_network_on_many_words_keeps_them_sparse(tmp_path):
+    export_predictor(tune(tmp_path, catalogue(1000, n_words=900), ["mbm"]), out=tmp_path / "export")
+    assert (tmp_path / "export/member-1.safetensors").exists()
+    assert_alike(tmp_path / "run", tmp_path / "export", catalogue(200, 1, n_words=900))
+
+
+def test_a_fine_tuned_transformer(tmp_path):
+    pytest.importorskip("transformers", reason="needs the `text` extra, and downloads MiniLM")
+    parameters = PARAMETERS | {"pretrained": "sentence-transformers/all-MiniLM-L6-v2", "max_tokens": 24}
+    export_predictor(tune(tmp_path, catalogue(100), ["mlp"], parameters, max_epochs=1), out=tmp_path / "export")
+    assert_alike(tmp_path / "run", tmp_path / "export", NEW[:70])
+
+
+def test_an_export_that_scores_otherwise_is_not_written(run_folder, tmp_path, monkeypatch):
+    faithful = Graph.scores
+    monkeypatch.setattr(Graph, "scores", lambda graph, features: faithful(graph, features) + 0.01)
+    with pytest.raises(RunError, match="scores differ"):
+        export_predictor(run_folder, model="mlp", out=tmp_path / "export")
+    assert not list(tmp_path.iterdir())
+
+
+def test_damage_is_named(run_folder, tmp_path):
+    export_predictor(run_folder, model="linear", out=tmp_path)
+    (tmp_path / "member-1.safetensors").write_bytes(b"")
+    with pytest.raises(InputError, match=r"member-1\.safetensors is damaged"):
+        load_predictor(tmp_path)

@@ -1,0 +1,165 @@
+"""The fitted models of the classic learners: plain arrays, and how they score rows.
+
+They need neither torch nor Numba, so an export runs this same code.
+"""
+
+from abc import ABC, abstractmethod
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from tune_hmc import pulse
+from tune_hmc.features.blocks import Block, Features
+from tune_hmc.models.links import Link
+
+Arrays = dict[str, NDArray[Any]]
+ROWS_AT_ONCE, CELLS_AT_ONCE = 2000, 2**22
+PRIOR_SHARE = 0.02  # of a forest's scores, so that labels which no leaf has are still ranked
+ROOT = -1  # the parent of a label tree's top nodes
+LOWEST_SCORE = -80.0  # about the logarithm of float32's smallest number
+
+
+class Stored(ABC):
+    link: Link = "logit"
+
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays = arrays
+
+    def scores(self, features: Features) -> NDArray[np.float32]:
+        return np.asarray(self._scores(features), np.float32)
+
+    @abstractmethod
+    def _scores(self, features: Features) -> NDArray[Any]: ...
+
+    def _block(self, name: str) -> Block:
+        if name in self.arrays:
+            return self.arrays[name]
+        *parts, shape = (self.arrays[f"{name}.{part}"] for part in ("data", "indices", "indptr", "shape"))
+        return sparse.csr_array(tuple(parts), shape=tuple(shape))
+
+
+def stored(name: str, block: Block) -> Arrays:
+    if isinstance(block, np.ndarray):
+        return {name: block}
+    return {f"{name}.{part}": np.asarray(getattr(block, part)) for part in ("data", "indices", "indptr", "shape")}
+
+
+def for_scikit_learn(block: Block) -> Block:
+    """Its solvers take only 32-bit indices."""
+    if isinstance(block, np.ndarray):
+        return block
+    parts = block.data, block.indices.astype(np.int32, copy=False), block.indptr.astype(np.int32, copy=False)
+    return sparse.csr_array(parts, shape=block.shape).sorted_indices()
+
+
+class Weights(Stored):
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self._weights = self._block("weights")
+
+    def _scores(self, features: Features) -> NDArray[Any]:
+        product = for_scikit_learn(features.matrix()) @ self._weights  # or else SciPy widens all the weights' indices
+        return np.asarray((product if isinstance(product, np.ndarray) else product.toarray()) + self.arrays["bias"])
+
+
+def squares(block: Block) -> NDArray[Any]:
+    return np.asarray((block * block).sum(axis=1))
+
+
+class Gaussian:
+    def __init__(self, landmarks: Block, gamma: float) -> None:
+        self._landmarks = landmarks.T if isinstance(landmarks, np.ndarray) else landmarks.T.tocsr()
+        self._squares, self._gamma = squares(landmarks), np.float32(gamma)
+
+    def __call__(self, rows: Block) -> NDArray[Any]:
+        """[rows, landmarks]."""
+        pulse.beat()
+        products = rows @ self._landmarks
+        distances = (
+            squares(rows)[:, None]
+            + self._squares
+            - 2 * (products if isinstance(products, np.ndarray) else products.toarray())
+        )
+        return np.asarray(np.exp(-self._gamma * distances.clip(min=0)))
+
+
+def in_parts(block: Block) -> list[Any]:
+    return [block[start : start + ROWS_AT_ONCE] for start in range(0, max(1, block.shape[0]), ROWS_AT_ONCE)]
+
+
+class Expansion(Stored):
+    link = "none"
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self._kernel = Gaussian(self._block("landmarks"), arrays["gamma"].item())
+
+    def _scores(self, features: Features) -> NDArray[Any]:
+        weights, mean = self.arrays["weights"], self.arrays["mean"]
+        return np.concatenate([self._kernel(part) @ weights + mean for part in in_parts(features.matrix())])
+
+
+class Trees(Stored):
+    link = "log"
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self._labels, members = self._block("labels").astype(np.float32), self._marked(arrays["leaves"]).T.tocsr()
+        self._shares = sparse.diags_array(1 / (len(arrays["roots"]) * np.diff(members.indptr).clip(min=1))) @ members
+        self._prior = (self._labels.sum(axis=0) + 0.5) / (self._labels.shape[0] + 1)
+
+    def _scores(self, features: Features) -> NDArray[Any]:
+        step, parts = max(1, CELLS_AT_ONCE // max(features.width, self._labels.shape[0])), []
+        for start in range(0, max(1, len(features)), step):
+            neighbours = self._marked(self._leaves(features[start : start + step].dense())) @ self._shares
+            parts.append(neighbours.toarray().astype(np.float32) @ self._labels)
+        return np.asarray(np.log((1 - PRIOR_SHARE) * np.concatenate(parts) + PRIOR_SHARE * self._prior))
+
+    def _marked(self, leaves: NDArray[Any]) -> sparse.csr_array:
+        """[rows, nodes]."""
+        parts = np.ones(leaves.size, np.float32), leaves.ravel(), np.arange(len(leaves) + 1) * leaves.shape[1]
+        return sparse.csr_array(parts, shape=(len(leaves), len(self.arrays["splits"])))
+
+    def _leaves(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """[rows, trees]. All go down together. `splits` has each node's feature and its two children."""
+        roots, splits, thresholds = (self.arrays[name] for name in ("roots", "splits", "thresholds"))
+        nodes = np.tile(roots, len(rows))
+        walking = np.arange(len(nodes))
+        while len(walking := walking[splits[nodes[walking], 0] >= 0]):
+            at = nodes[walking]
+            goes_right = rows[walking // len(roots), splits[at, 0]] > thresholds[at]
+            nodes[walking] = splits[at, 1 + goes_right]
+        return nodes.reshape(len(rows), len(roots))
+
+
+class Paths(Stored):
+    """Label trees. `parents` are those of all their nodes, and `nodes` has each label's node in each tree."""
+
+    link = "log"
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self._weights, parents = self._block("weights"), arrays["parents"]
+        self._levels, level = [], np.flatnonzero(parents == ROOT)
+        while len(level := np.flatnonzero(np.isin(parents, level))):
+            self._levels.append((level, parents[level]))
+
+    def _scores(self, features: Features) -> NDArray[Any]:
+        rows, nodes = unit_rows(features, self.arrays["scale"].item()), self.arrays["nodes"]
+        scores = np.empty((rows.shape[0], nodes.shape[1]), np.float32)
+        for row, (start, end) in enumerate(pairwise(rows.indptr)):  # one row's nodes stay in the processor's cache
+            margins = self._weights[rows.indices[start:end]].T @ rows.data[start:end] + self.arrays["bias"]
+            paths = -np.square(np.maximum(0, 1 - margins))  # a node's log-probability is minus its squared hinge loss
+            for level, parents in self._levels:
+                paths[level] += paths[parents]
+            scores[row] = np.log(np.exp(paths.take(nodes).clip(min=LOWEST_SCORE)).mean(axis=0))
+        return scores
+
+
+def unit_rows(features: Features, scale: float) -> sparse.csr_array:
+    """Scaled so that the training rows have length 1 on average, and one `c` suits any features."""
+    matrix = sparse.csr_array(features.matrix())
+    return sparse.csr_array((matrix.data * np.float32(scale), matrix.indices, matrix.indptr), matrix.shape)

@@ -1,0 +1,122 @@
+"""A predictor on disk: JSON and safetensors, and no pickle. Loading gives the tested model, or says why not."""
+
+import hashlib
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.errors import InputError
+from tune_hmc.features.blocks import Features
+from tune_hmc.files import read_bytes
+from tune_hmc.learners.base import Fitted
+from tune_hmc.learners.device import CPU
+from tune_hmc.learners.examples import Inputs
+from tune_hmc.learners.parameters import hyperparameters
+from tune_hmc.learners.registry import LEARNERS, ModelSpec
+from tune_hmc.models.base import Task
+from tune_hmc.prediction.manifest import MANIFEST, Manifest, Member
+from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.runs.artefacts import Files
+
+REMEDY = "Copy it again. In a run, `tune-hmc search --out RUN` mends it."
+
+
+def files_of(predictor: Predictor) -> Files:
+    weights = [saved_tensors(member.state()) for member in fitted_members(predictor)]
+    members = [
+        member.model_copy(update={"weights_sha256": hashlib.sha256(content).hexdigest()})
+        for member, content in zip(predictor.manifest.members, weights, strict=True)
+    ]
+    manifest = predictor.manifest.model_copy(update={"members": members})
+    return {MANIFEST: manifest.as_json(), **dict(zip(manifest.weights_files, weights, strict=True))}
+
+
+def from_files(
+    files: Files, own_models: Sequence[ModelSpec] = (), place: object = "", device: torch.device = CPU
+) -> Predictor:
+    manifest = Manifest.parse(files[MANIFEST], place)
+    members = [
+        _restore(member, files[name], manifest.taxonomy, own_models, device, place)
+        for member, name in zip(manifest.members, manifest.weights_files, strict=True)
+    ]
+    return Predictor(manifest, members)
+
+
+def load(folder: Path, own_models: Sequence[ModelSpec] = ()) -> Predictor:
+    names = [MANIFEST, *Manifest.read(folder).weights_files]
+    return from_files({name: read_bytes(folder / name) for name in names}, own_models, folder)
+
+
+def fitted_members(predictor: Predictor) -> list[Fitted]:
+    """Of any predictor but an export."""
+    return cast(list[Fitted], predictor.members)
+
+
+def saved_tensors(tensors: dict[str, Tensor]) -> bytes:
+    """Copies, since safetensors refuses tensors that share memory."""
+    return safetensors.torch.save({name: tensor.to(CPU, copy=True).contiguous() for name, tensor in tensors.items()})
+
+
+def _restore(
+    member: Member,
+    weights: bytes,
+    taxonomy: Taxonomy,
+    own_models: Sequence[ModelSpec],
+    device: torch.device,
+    place: object,
+) -> Fitted:
+    learner = spec_of(member, own_models, place).learner()
+    hyper = hyperparameters(learner, member.hyperparameters, place)
+    if member.weights_sha256 not in (None, hashlib.sha256(weights).hexdigest()):
+        raise InputError(f"{place}: the weights are damaged: their checksum is not the one that was saved. {REMEDY}")
+
+    transformer = member.preparation.tokens.transformer if member.preparation.tokens else None
+
+    def with_frequencies(frequencies: list[float]) -> Fitted:
+        task = Task(member.n_features, taxonomy, torch.tensor(frequencies), transformer=transformer)
+        try:
+            return learner.restore(safetensors.torch.load(weights), task, hyper, member.seed, device)
+        except (RuntimeError, safetensors.SafetensorError) as error:
+            raise InputError(f"{place}: the weights are damaged or do not fit the model: {error}") from error
+
+    fitted = with_frequencies(member.label_frequencies or [0.5] * len(taxonomy))
+    if member.model_code and not member.label_frequencies:
+        probe = Inputs(Features.of([np.ones((1, member.n_features), np.float32)]), device)
+        other = with_frequencies(np.linspace(0.1, 0.3, len(taxonomy)).tolist())
+        if not fitted.score(probe).allclose(other.score(probe)):
+            warnings.warn(
+                f"{place}: {member.model} needs the label frequencies, which format 1 did not keep, so its scores are "
+                "not those that were tested. Delete its folders under the run's models/ and artefacts/, and make it "
+                "anew with `tune-hmc search --out RUN`.",
+                stacklevel=2,
+            )
+    return fitted
+
+
+def spec_of(member: Member, own_models: Sequence[ModelSpec], place: object) -> ModelSpec:
+    """A saved predictor contains no code, so the caller must pass the file of their own model again."""
+    name = member.base or member.model
+    if not member.model_code:
+        if name not in LEARNERS:
+            raise InputError(f"{place}: {MANIFEST} names the model {name!r}, which this tune_hmc lacks; upgrade")
+        return ModelSpec(member.model, base=member.base)
+    own = next((spec for spec in own_models if spec.path and spec.class_name == name), None)
+    if not own:
+        raise InputError(
+            f"{place}: {name} is your own model; name its code with --model FILE.py:{name}, or with "
+            f"--code FILE.py:{name} where it is part of an ensemble or a variant"
+        )
+    if not own.has_code(member.model_code):
+        raise InputError(
+            f"{place}: {own.path} has changed since this model was trained. Name the file as it was. If the "
+            f"change alters no score, set `model_code` in {MANIFEST} to {own.code_digest}."
+        )
+    return replace(own, name=member.model, base=member.base)

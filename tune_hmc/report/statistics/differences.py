@@ -1,0 +1,61 @@
+"""How far each model is from the control on one dataset, with an interval that covers the test rows and the seeds."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import stats
+
+from tune_hmc.report.results import Results
+from tune_hmc.report.statistics.significance import ALPHA
+from tune_hmc.runs.record import SettingRecord
+from tune_hmc.runs.row_scores import unpacked
+
+COLUMNS = ["dataset", "model", "control", "metric", "difference", "low", "high"]
+Scores = NDArray[np.float64]  # [seeds, rows]
+
+
+def differences(results: Results, control: str, metrics: Iterable[str]) -> pd.DataFrame:
+    """Of the settings whose final runs have kept their scores by row."""
+    settings, found = results.record.settings, []
+    for dataset in results.datasets:
+        for metric in metrics if (dataset, control) in settings else ():
+            theirs = _by_row(settings[dataset, control], metric)
+            for model in (model for model in results.models if model != control and (dataset, model) in settings):
+                ours = _by_row(settings[dataset, model], metric)
+                if ours is not None and theirs is not None and ours.shape[1] == theirs.shape[1] > 1:
+                    gap = _mean(settings[dataset, model], metric) - _mean(settings[dataset, control], metric)
+                    margin = half_width(ours, theirs)
+                    found.append((dataset, model, control, metric, gap, gap - margin, gap + margin))
+    return pd.DataFrame(found, columns=COLUMNS)
+
+
+def half_width(ours: Scores, theirs: Scores) -> float:
+    """Of a 95% interval of the difference between two means. Rows are paired, and each model has seeds of its own.
+
+    A score is taken as a row's effect, plus a seed's, plus noise. The noise is already part of the variance over the
+    rows, so it is taken out of the variance over the seeds. The degrees of freedom are Satterthwaite's.
+    """
+    n_rows = ours.shape[1]
+    variance = (ours.mean(0) - theirs.mean(0)).var(ddof=1) / n_rows
+    doubt = variance**2 / (n_rows - 1)
+    for scores in (scores for scores in (ours, theirs) if len(scores) > 1):
+        by_seed = scores.mean(1).var(ddof=1) / len(scores)
+        noise = (scores - scores.mean(1, keepdims=True)).var(axis=0, ddof=1).mean() / scores.size
+        variance += max(0.0, by_seed - noise)
+        doubt += by_seed**2 / (len(scores) - 1)
+    return float(stats.t.ppf(1 - ALPHA / 2, max(1.0, variance**2 / doubt)) * np.sqrt(variance)) if variance else 0.0
+
+
+def _by_row(setting: SettingRecord, metric: str) -> Scores | None:
+    kept = [final.by_row.get("h_f1" if metric == "micro_f1" else metric) for final in setting.results]
+    if not kept or not all(kept):
+        return None
+    scores = np.stack([unpacked(text or "") for text in kept])
+    return scores[:, ~np.isnan(scores[0])]  # a ranking metric leaves out the rows without a leaf
+
+
+def _mean(setting: SettingRecord, metric: str) -> float:
+    """From the exact metrics, since the rows' figures are rounded."""
+    return float(np.mean([final.metrics[metric] for final in setting.results]))

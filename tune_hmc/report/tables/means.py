@@ -1,0 +1,62 @@
+"""Each model's means over the datasets, and what they say of boxes, of vectors and of the paper."""
+
+import pandas as pd
+
+from tune_hmc.formatting import counted
+from tune_hmc.report.statistics.significance import ALPHA, Comparison
+from tune_hmc.report.tables.table import Cell, ReportTable, p_value
+from tune_hmc.report.titles import title
+
+BOXES_AND_VECTORS = [("mbm", "mvm"), ("mbm-t", "mvm-t")]
+
+
+def mean_table(comparisons: dict[str, Comparison], published: ReportTable | None) -> ReportTable | None:
+    main = next(iter(comparisons.values()), None)
+    if not main or main.n_datasets < 2:
+        return None
+    alike = [each for each in comparisons.values() if each.table.index.equals(main.table.index)]
+    columns = {each.metric.key: each.means for each in alike}
+    header = ["Model", *(each.metric.heading for each in alike)]
+    caption = f"On the test split, over the same {counted(main.n_datasets, 'dataset')}."
+    figures = _against_the_paper(published)
+    if not figures.empty and set(figures["dataset"]) == set(main.table.index):
+        columns["map_less_published"] = figures.groupby("model")["difference"].mean()
+        header.append("MAP less the paper's")
+    data = pd.DataFrame(columns).reindex(main.table.columns)
+    rows = [
+        [Cell(title(model)), *(Cell() if pd.isna(mean) else Cell(f"{mean:.2f}") for mean in means)]
+        for model, means in data.iterrows()
+    ]
+    return ReportTable("means", "Means", caption, header, rows, data.rename_axis("model").reset_index())
+
+
+def findings(comparisons: dict[str, Comparison], published: ReportTable | None) -> list[str]:
+    sentences = []
+    for box, vector in BOXES_AND_VECTORS:
+        both = [each for key, each in comparisons.items() if key in ("map", "cv") and {box, vector} <= {*each.table}]
+        if both:
+            gaps = " ".join(_gap(each, box, vector) for each in both)
+            sentences.append(f"Boxes against vectors, {title(box)} against {title(vector)}. {gaps}")
+    if not (figures := _against_the_paper(published)).empty:
+        gaps = figures["difference"]
+        sentences.append(
+            f"Against the paper, MAP is higher in {(gaps > 0).sum()} of the {counted(len(gaps), 'setting')} that it "
+            f"has too, and {abs(gaps.mean()):.2f} {'higher' if gaps.mean() > 0 else 'lower'} on average."
+        )
+    return sentences
+
+
+def _gap(comparison: Comparison, box: str, vector: str) -> str:
+    means, n_better = comparison.means, (comparison.table[box] > comparison.table[vector]).sum()
+    sentence = (
+        f"In {comparison.metric.title} the boxes are better on {n_better} of "
+        f"{counted(comparison.n_datasets, 'dataset')}, with a mean of {means[box]:.2f} against {means[vector]:.2f}"
+    )
+    if not comparison.has_enough_datasets:
+        return f"{sentence}."
+    p = comparison.wilcoxon_p(box, vector)
+    return f"{sentence} ({'' if p < ALPHA else 'not significant: '}Wilcoxon's p = {p_value(p)}, uncorrected)."
+
+
+def _against_the_paper(published: ReportTable | None) -> pd.DataFrame:
+    return published.data.query("metric == 'map'") if published else pd.DataFrame()

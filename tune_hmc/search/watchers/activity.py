@@ -1,0 +1,29 @@
+"""Keeping the run folder's account of the running jobs up to date."""
+
+import math
+import time
+from pathlib import Path
+
+from tune_hmc.runs import activity
+from tune_hmc.runs.activity import Activity, RunningJob
+from tune_hmc.search.scheduling.campaign import Campaign
+
+REFRESH_SECONDS = 2
+
+
+class ActivityFile:
+    def __init__(self, campaign: Campaign, folder: Path) -> None:
+        self._campaign, self._folder, self._written = campaign, folder, -math.inf
+
+    def update(self) -> None:
+        if (now := time.monotonic()) > self._written + REFRESH_SECONDS:
+            self._written = now
+            running = [
+                RunningJob(setting=f"{job.dataset} / {job.model.name}", job=job.title, node=node, seconds=now - since)
+                for job, node, since in self._campaign.underway.values()
+            ]
+            left = self._campaign.seconds_left()
+            Activity(written_at=time.time(), running=running, seconds_left=left).write(self._folder)
+
+    def close(self) -> None:
+        (self._folder / activity.FILE_NAME).unlink(missing_ok=True)

@@ -1,0 +1,135 @@
+"""`--mlflow`: a run in MLflow for each finished trial and final run. What is missing there follows from the record."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tune_hmc.errors import first_line, needing_extra
+from tune_hmc.runs.entries import FinalEntry, TrialEntry
+from tune_hmc.runs.record import Record, SettingRecord
+from tune_hmc.runs.record_file import read_record
+from tune_hmc.runs.writer import RecordWriter
+
+SEND_SECONDS, PATIENCE_SECONDS = 10.0, 15.0
+RUN_TAG, JOB_TAG = "tune_hmc.run", "tune_hmc.job"
+# Unless the user has set them. The client's own retries last minutes, and could create a run twice.
+CLIENT_SETTINGS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+
+
+class Tracker:
+    def __init__(self, uri: str, say: Callable[[str], None]) -> None:
+        with _client_settings(), needing_extra("mlflow", "--mlflow"):
+            import mlflow  # noqa: F401  # so that its absence shows before the search
+        self._uri, self._say = uri, say
+        self._sent: set[str] | None = None  # None where only the server can tell
+        self._n_sent_writes, self._is_down, self._last_success = -1, False, 0.0
+        self._is_ending = threading.Event()
+
+    @contextmanager
+    def following(self, writer: RecordWriter) -> Iterator[None]:
+        """At the end, it waits for the last jobs to be sent, but only as long as the server answers."""
+        sender = threading.Thread(target=self._keep_sending, args=[writer], daemon=True)
+        with _client_settings():
+            sender.start()
+            try:
+                yield
+            finally:
+                self._last_success = time.monotonic()
+                self._is_ending.set()
+            while sender.is_alive() and time.monotonic() < self._last_success + PATIENCE_SECONDS:
+                sender.join(0.1)
+        if self._n_sent_writes != writer.n_writes:
+            self._say(f"Warning: {self._uri} lacks some results. The same command sends them.")
+
+    def _keep_sending(self, writer: RecordWriter) -> None:
+        while True:
+            is_last, n_writes = self._is_ending.is_set(), writer.n_writes
+            try:
+                if n_writes != self._n_sent_writes:
+                    self._catch_up(read_record(writer.folder), writer.folder.resolve().name)
+                self._n_sent_writes, self._is_down = n_writes, False
+            except Exception as error:  # whatever the tracker does, the search goes on
+                if not self._is_down:
+                    self._say(f"Warning: MLflow at {self._uri} fails, and will be tried again: {first_line(error)}")
+                self._sent, self._is_down = None, True
+            if is_last:
+                return
+            self._is_ending.wait(SEND_SECONDS)
+
+    def _catch_up(self, record: Record, experiment_name: str) -> None:
+        from mlflow import MlflowClient
+
+        client, run_id = MlflowClient(self._uri), record.meta["id"]
+        found = client.get_experiment_by_name(experiment_name)
+        experiment = found.experiment_id if found else client.create_experiment(experiment_name)
+        if self._sent is None:
+            self._sent = set(_jobs_there(client, experiment, run_id))
+        for setting, job in ((each, job) for each in record.settings.values() for job in each.jobs):
+            if isinstance(job, TrialEntry | FinalEntry) and (identity := _identity(job)) not in self._sent:
+                _send(client, experiment, {RUN_TAG: run_id, JOB_TAG: identity}, setting, job)
+                self._sent.add(identity)
+                self._last_success = time.monotonic()
+
+
+def _identity(job: TrialEntry | FinalEntry) -> str:
+    """With its time, since a job that failed may be run again."""
+    return "/".join(map(str, [*job.key, job.finished_at]))
+
+
+def _jobs_there(client: Any, experiment: str, run_id: str) -> Iterator[str]:
+    """A run that was sent only in part is deleted, so that it can be sent whole."""
+    runs, token = [], None
+    while True:
+        page = client.search_runs([experiment], f"tags.`{RUN_TAG}` = '{run_id}'", page_token=token)
+        runs += page
+        if not (token := page.token):
+            break
+    for run in runs:
+        if run.info.status == "RUNNING":
+            client.delete_run(run.info.run_id)
+        else:
+            yield run.data.tags[JOB_TAG]
+
+
+def _send(
+    client: Any, experiment: str, tags: dict[str, str], setting: SettingRecord, job: TrialEntry | FinalEntry
+) -> None:
+    from mlflow.entities import Metric, Param
+
+    ended, curves = int(1000 * job.finished_at), {}
+    if isinstance(job, TrialEntry):
+        name, kind, parameters = f"trial {job.trial}", "trial", job.configuration
+        figures = job.model_dump(include={"score", "valid_map", "valid_cv", "best_epoch", "epochs"}, exclude_none=True)
+        curves = {"validation_score": job.scores, "training_loss": job.losses}
+        tags = tags | {"state": job.state}
+    else:
+        name, kind = f"final run, seed {job.seed}", "final"
+        parameters = setting.final_configuration(setting.trials.get(job.trial)) | {"seed": job.seed}
+        figures = {f"test_{key}": value for key, value in job.metrics.items()}
+    tags = (
+        tags | {"dataset": job.dataset, "model": job.model, "kind": kind} | ({"error": job.error} if job.error else {})
+    )
+    run = client.create_run(experiment, ended - int(1000 * job.seconds), tags, f"{setting.name}, {name}").info.run_id
+    metrics = [Metric(key, value, ended, 0) for key, value in figures.items()]
+    metrics += [Metric(key, y, ended, epoch) for key, curve in curves.items() for epoch, y in enumerate(curve, start=1)]
+    client.log_batch(run, metrics, [Param(key, str(value)) for key, value in parameters.items()])
+    client.set_terminated(run, "FAILED" if job.error else "FINISHED", ended)
+
+
+@contextmanager
+def _client_settings() -> Iterator[None]:
+    added = {name: value for name, value in CLIENT_SETTINGS.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)

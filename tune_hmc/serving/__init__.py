@@ -1,0 +1,1 @@
+"""A predictor in production: its export, which needs no torch, and the HTTP server."""

@@ -1,0 +1,119 @@
+"""Writing a predictor so that it runs without torch, Ray or Numba, and checking that it scores as before."""
+
+import copy
+import hashlib
+import logging
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import torch
+from torch import nn
+
+from tune_hmc.errors import InputError, RunError, first_line, needing_extra
+from tune_hmc.files import check_is_new, write_new_folder
+from tune_hmc.learners.base import Fitted
+from tune_hmc.learners.classic.base import Solved
+from tune_hmc.learners.neural.fine_tuned import ROWS_AT_ONCE
+from tune_hmc.learners.neural.learner import Network
+from tune_hmc.models.encoder import SparseLinear
+from tune_hmc.prediction.manifest import MANIFEST, Manifest, Member
+from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.prediction.saving import fitted_members
+from tune_hmc.runs.artefacts import Files
+from tune_hmc.serving import exported
+from tune_hmc.serving.exported import CLASSIC, EXPORT, Contents, ExportedMember
+from tune_hmc.serving.made_up_rows import made_up_features
+
+TOLERANCE = 1e-4
+VALUES_AT_ONCE = 2**22  # in the largest tensor of a graph, such as a box model's rows × labels × width
+RUNTIME = ["numpy", "pandas", "pyarrow", "pydantic", "pyyaml", "safetensors", "scipy", "tqdm", "typer"]
+
+
+def export(predictor: Predictor, out: Path) -> float:
+    """Gives the largest difference that was found between the two predictors' scores."""
+    check_is_new(out)
+    manifest = predictor.manifest
+    if any("sentence" in column.kind for column in manifest.columns.columns):
+        raise InputError(
+            f"{manifest.name} embeds sentences, which takes torch, so it cannot be exported. Serve it as it is, or "
+            "tune a model with the hyperparameter `pretrained`, which can be"
+        )
+    files: Files = {}
+    pairs = enumerate(zip(manifest.members, fitted_members(predictor), strict=True), start=1)
+    members = [
+        _member(member, fitted, f"member-{number}", len(manifest.labels), files) for number, (member, fitted) in pairs
+    ]
+    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    files[MANIFEST] = manifest.as_json()
+    difference = _largest_difference(predictor, exported.from_files(files, members, out))
+    if not difference <= TOLERANCE:
+        raise RunError(f"the export of {manifest.name} is not written: its scores differ by up to {difference:.1e}")
+    files[EXPORT] = Contents(members=members, sha256=checksums).model_dump_json(indent=2).encode()
+    files["requirements.txt"] = _requirements(manifest, members).encode()
+    write_new_folder(out, files)
+    return difference
+
+
+def _member(member: Member, fitted: Fitted, stem: str, n_labels: int, files: Files) -> ExportedMember:
+    """Adds its files to `files`."""
+    arrays_file, graph_file = f"{stem}.safetensors", f"{stem}.onnx"
+    if isinstance(fitted, Solved) and (name := member.base or member.model) in CLASSIC:
+        files[arrays_file] = safetensors.numpy.save(fitted.model.arrays)
+        return ExportedMember(kind=name, link=fitted.link, arrays=arrays_file)
+    if not isinstance(fitted, Network):
+        raise InputError(f"{member.model} cannot be exported, since it is no torch model. Serve it as it is")
+    model, n_inputs = copy.deepcopy(fitted.whole).cpu(), member.n_features
+    if fitted.is_sparse:
+        first: SparseLinear = model.get_submodule("encoder.0")  # type: ignore[assignment]
+        arrays = {"weights": first.feature_weights.detach().numpy(), "bias": first.bias.detach().numpy()}
+        files[arrays_file], n_inputs = safetensors.numpy.save(arrays), len(first.bias)
+        model.set_submodule("encoder.0", nn.Identity())
+    files[graph_file], takes_many_rows = _graph(model, n_inputs, member.model)
+    width = member.hyperparameters["hidden_dim"] if fitted.model.scoring_cost > 1 else 1
+    n_rows = ROWS_AT_ONCE if member.preparation.tokens else VALUES_AT_ONCE // max(n_inputs, n_labels * width)
+    return ExportedMember(
+        kind="onnx",
+        link=fitted.link,
+        arrays=arrays_file if fitted.is_sparse else None,
+        graph=graph_file,
+        rows_at_once=max(1, n_rows) if takes_many_rows else 1,
+    )
+
+
+def _graph(model: nn.Module, n_inputs: int, name: str) -> tuple[bytes, bool]:
+    """Also whether it takes any number of rows. One that calls `len` on its input is traced for a single row."""
+    with needing_extra("export", "exporting a network"):
+        import onnxscript  # noqa: F401  # torch would ask for it only later
+    for n_rows, shapes in (2, ({0: torch.export.Dim("rows")},)), (1, None):
+        try:
+            with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+                logging.disable(logging.ERROR)  # torch logs pages about each graph
+                traced = torch.export.export(model, (torch.ones(n_rows, n_inputs),), dynamic_shapes=shapes)
+                program = torch.onnx.export(traced, input_names=["features"], verbose=False)
+        except Exception as error:  # a user's model may do anything
+            failure = error
+        else:
+            assert program is not None
+            return program.model_proto.SerializeToString(), shapes is not None
+        finally:
+            logging.disable(logging.NOTSET)
+    raise InputError(f"{name} cannot be traced for ONNX ({first_line(failure)}). Serve it as it is") from failure
+
+
+def _largest_difference(original: Predictor, export: Predictor) -> float:
+    features = made_up_features(original.manifest)
+    ours, theirs = (predictor.score_table(features, coherent=False).to_numpy() for predictor in (original, export))
+    return float(np.abs(ours - theirs).max())
+
+
+def _requirements(manifest: Manifest, members: list[ExportedMember]) -> str:
+    names = list(RUNTIME)
+    if any(member.graph for member in members):
+        names.append("onnxruntime")
+    if any(member.preparation.tokens for member in manifest.members):
+        names.append("tokenizers")
+    heading = "# Install these, and then tune_hmc with --no-deps. `serve` also needs fastapi and uvicorn.\n"
+    return heading + "".join(f"{name}=={version(name)}\n" for name in sorted(names))
