@@ -26,7 +26,6 @@ def test_it_covers_the_true_difference_about_95_times_in_100(n_seeds, by_row, by
             for _ in range(2)
         )
         covered.append(abs(ours.mean() - theirs.mean()) <= half_width(ours, theirs))
-    print(n_seeds, by_row, by_seed, np.mean(covered))
     assert 0.925 < np.mean(covered) < 0.995
 
 

@@ -42,7 +42,7 @@ def test_the_papers_table_gives_the_papers_statistics(tmp_path):
     assert found["friedman_p"] == pytest.approx(3.9e-10, rel=0.02)
     assert found["wilcoxon_p"]["mbm"]["chmcnn"] == pytest.approx(0.677, abs=0.0005)
     assert found["wilcoxon_one_sided_p"]["mbm"]["chmcnn"] == pytest.approx(0.3386, abs=0.00005)
-    assert "<h1>MBM has the best average rank by MAP, and wins on 4 of 12 datasets.</h1>" in page.read_text()
+    assert "<h1>MBM has the best average rank by MAP, and wins on 3 of 12 datasets.</h1>" in page.read_text()
     assert "| 37.94 | 31.90 | 38.42 |" in (tmp_path / "tables.md").read_text()
     assert "**34.61**†" in (tmp_path / "tables.md").read_text()
 

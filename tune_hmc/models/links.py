@@ -18,4 +18,5 @@ class Linked:
 
     def decision_scores(self, scores: Scores) -> Scores:
         """What a threshold applies to. Scores that only rank drift from row to row, so their mean is taken off."""
-        return scores - scores.mean(1)[:, None] if self.link == "none" else scores
+        decided: Scores = scores - scores.mean(1)[:, None] if self.link == "none" else scores
+        return decided

@@ -1,7 +1,7 @@
 """Trained models with all that they need to label new rows. Nothing here needs torch, so an export uses it too."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from tune_hmc.tables.table import Table
 from tune_hmc.tables.typed import typed_features
 
 PREPARED_ROWS = 8192
-Rows = pd.DataFrame | Sequence[Mapping[str, Any]]
+Rows: TypeAlias = pd.DataFrame | Sequence[Mapping[str, Any]]
 
 
 class Scorer(Protocol):

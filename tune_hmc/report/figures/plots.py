@@ -111,8 +111,8 @@ def acceptance(results: Results) -> Picture | None:
         axes.plot(curve["accepted"], curve["accuracy"], color=BLUE, marker="o", markersize=3)
         axes.plot(curve["accepted"], curve["promised"], color=ORANGE, marker="_", linestyle="none")
     caption = (
-        "If only the rows with the highest confidence are accepted: the share of them whose label set is exactly right, "
-        "on the test split. The orange dashes are what validation promised. Of the predictor that is shipped."
+        "If only the rows with the highest confidence are accepted: the share of them whose label set is exactly "
+        "right, on the test split. The orange dashes are what validation promised. Of the predictor that is shipped."
     )
     return Picture("acceptance", "Accuracy against the share of rows accepted", caption, figure)
 

@@ -42,8 +42,8 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
         rows.append([Cell("Ensemble"), mean, Cell(), Cell(), Cell(), Cell(), what])
     caption = (
         f"On the test split of {counted(comparison.n_datasets, 'dataset')}. {METRIC_WORDS.get(metric.key, '')} "
-        "A win is a dataset on which the model alone is best. Cost is the time of all its trials and final runs. A gap is "
-        "established by Wilcoxon's test, with Holm's correction."
+        "A win is a dataset on which the model alone is best. Cost is the time of all its trials and final runs. "
+        "A gap is established by Wilcoxon's test, with Holm's correction."
     )
     header = ["Model", f"Mean {metric.heading}", "Average rank ↓", "Wins", "Cost", "Behind the first", "What it is"]
     return ReportTable("leaderboard", "Leaderboard", caption, header, rows, data.rename_axis("model").reset_index())

@@ -76,8 +76,8 @@ def chosen_table(results: Results) -> ReportTable | None:
     data = [(*key, valid.loc[key], test.loc[key]) for key in valid.idxmax(axis=1).items()]
     caption = (
         "Each dataset's best model on the validation split, and its mean over seeds on the test split. The bold "
-        "figures above are picked on the test split, which flatters them; these are not. For what to use, which may be an "
-        "ensemble, see “What to ship”."
+        "figures above are picked on the test split, which flatters them; these are not. For what to use, which "
+        "may be an ensemble, see “What to ship”."
     )
     figures = pd.DataFrame(data, columns=["dataset", "model", f"valid_{results.objective.key}", results.objective.key])
     rows = [

@@ -87,7 +87,7 @@ def importance_table(importances: dict[SettingRecord, dict[str, float]]) -> Repo
     frame = means.T.rename(columns=title).rename_axis(index="Parameter", columns=None).reset_index()
     caption = (
         "Optuna's PED-ANOVA on the validation score, in percent, averaged over the datasets with at least "
-        f"{MIN_TRIALS} scored trials. A pruned trial counts with its best score. It is only a hint, and from fewer than "
-        f"{ENOUGH_TRIALS} trials a weak one."
+        f"{MIN_TRIALS} scored trials. A pruned trial counts with its best score. It is only a hint, and from fewer "
+        f"than {ENOUGH_TRIALS} trials a weak one."
     )
     return ReportTable.of_frame("importance", "Parameter importance", caption, frame)
