@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-quick test-cluster lint
+.PHONY: install demo test test-quick test-cluster lint docs
 
 install: .venv/.installed
 
@@ -29,3 +29,6 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python docs/write_commands.py > docs/commands.md

@@ -1,4 +1,4 @@
-"""Writes a made-up table of books, `books.csv`, and one without labels, `new_books.csv`."""
+"""Writes made-up tables of books: `books.csv`, `later_books.csv`, and `new_books.csv`, which has no labels."""
 
 import csv
 import random
@@ -8,7 +8,7 @@ GENRES = {
     "Fiction/Fantasy": "dragon wizard quest kingdom",
     "Science/Biology": "cell species evolution gene",
     "Science/Physics": "quantum energy particle gravity",
-    "Record": "empire war century revolution",
+    "History": "empire war century revolution",
 }
 FILLER = ["a", "the", "story", "new", "great", "short", "guide", "of"]
 
@@ -27,3 +27,5 @@ with open("books.csv", "w", newline="") as file:
     csv.writer(file).writerows(rows[:601])
 with open("new_books.csv", "w", newline="") as file:
     csv.writer(file).writerows(row[:-1] for row in [rows[0], *rows[601:]])
+with open("later_books.csv", "w", newline="") as file:
+    csv.writer(file).writerows([rows[0], *map(book, range(605, 805))])
