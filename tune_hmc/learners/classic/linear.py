@@ -15,6 +15,8 @@ from tune_hmc.learners.classic.solvers import pruned, solve_dense, solve_sparse
 from tune_hmc.learners.examples import Examples
 
 NEGLIGIBLE = 0.002  # of a label's largest weight. Most words' weights are below, and the rest are stored sparsely.
+# A large model drops more: on TIB's classes, two thirds of what is left, for 0.04 of validation MAP.
+MANY_WEIGHTS, NEGLIGIBLE_AMONG_MANY = 2e8, 0.01
 PASSES = 15
 LOGITS_PER_MARGIN = 4.0  # roughly; a search calibrates it
 
@@ -46,8 +48,9 @@ class Linear(ClassicLearner):
             weights = solve_dense(examples.features.dense(), examples.labels, c, is_logistic=is_logistic)
             blocks = iter([(np.arange(features.shape[1]), weights)])
         columns, biases = [], []
+        negligible = NEGLIGIBLE_AMONG_MANY if features.shape[1] * examples.n_labels > MANY_WEIGHTS else NEGLIGIBLE
         for used, weights in blocks:
-            least = NEGLIGIBLE * np.abs(weights[:-1]).max(axis=0, initial=0)
+            least = negligible * np.abs(weights[:-1]).max(axis=0, initial=0)
             columns.append(pruned(used, scale * weights[:-1], scale * least, features.shape[1]))
             biases.append(scale * weights[-1])
         # A label that is on no row, or on all, has nothing to learn.
