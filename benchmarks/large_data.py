@@ -2,7 +2,7 @@
 
     large_data.py best DATASET BUDGET [SEARCH FLAG...]
     large_data.py omikuji DATASET    (pip install omikuji)
-    large_data.py table FILE.csv     makes 200,000 rows of 50 numbers and 500 labels
+    large_data.py table FILE.csv     makes 200,000 rows of 50 numbers, and 500 labels in the column `labels`
 
 Memory is the peak of all the command's processes together, with shared pages counted once.
 """

@@ -1,9 +1,9 @@
 import subprocess
-import sys
 
 import numpy as np
 import pytest
 
+from tests.bare_environment import bare_python
 from tests.catalogue import PARAMETERS, catalogue, tune
 from tests.helpers import ROOT
 from tune_hmc import InputError, RunError, export_predictor, load_predictor
@@ -13,17 +13,6 @@ from tune_hmc.serving.exported import Graph
 pytestmark = pytest.mark.slow
 OWN = f"{ROOT}/examples/my_model.py:Prototypes"
 NEW = catalogue(300, seed=1)
-WITHOUT_TRAINING_LIBRARIES = """
-import sys
-sys.modules.update(dict.fromkeys(["torch", "ray", "numba", "sklearn", "optuna", "matplotlib", "pooch", "openpyxl"]))
-del sys.modules["torch"]  # SciPy looks at that entry
-class Refuse:
-    def find_spec(name, *_):
-        assert name != "torch"
-sys.meta_path.insert(0, Refuse)
-from tune_hmc.cli import main
-main()
-"""
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +38,7 @@ def test_an_ensemble_runs_without_the_training_libraries(tmp_path):
     export_predictor(run_folder, model="ensemble", out=tmp_path / "export")
     assert_alike(run_folder, tmp_path / "export", model="ensemble")
     NEW.to_csv(tmp_path / "new.csv", index=False)
-    command = [sys.executable, "-c", WITHOUT_TRAINING_LIBRARIES, "predict", "export", "new.csv", "--out", "out.csv"]
+    command = [bare_python(tmp_path / "export"), "-m", "tune_hmc", "predict", "export", "new.csv", "--out", "out.csv"]
     subprocess.run([*command, "--confidence"], cwd=tmp_path, check=True)
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 1 + len(NEW)
     assert load_predictor(tmp_path / "export").evaluate(tmp_path / "new.csv").metrics["map"] > 60

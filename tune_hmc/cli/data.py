@@ -17,7 +17,9 @@ MAX_EDGES_SHOWN = 10
 
 @options.with_table_options
 def inspect(
-    datasets: Annotated[list[str], typer.Argument(help="Names, suites or paths.", metavar="DATASET...")],
+    datasets: Annotated[
+        list[str], typer.Argument(help="Your files, benchmarks' names, or suites.", metavar="DATASET...")
+    ],
     data_dir: options.DataDir = None,
     as_json: options.AsJson = False,
     out: Annotated[Path | None, option("Draw each dataset into this folder.")] = None,
@@ -77,7 +79,7 @@ def _print_audit(audit: dict[str, Any]) -> None:
 
 def download(
     datasets: Annotated[
-        list[str] | None, typer.Argument(help="Names or suites. Default: paper.", metavar="[DATASET]...")
+        list[str] | None, typer.Argument(help="Benchmarks' names, or suites. Default: paper.", metavar="[DATASET]...")
     ] = None,
     data_dir: options.DataDir = None,
 ) -> None:

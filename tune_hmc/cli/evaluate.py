@@ -27,7 +27,9 @@ def evaluate(
     dataset: DatasetName = None,
     model: ModelName = None,
     code: OwnCode = None,
-    label_column: Annotated[str | None, option("Default: as in the training data.")] = None,
+    label_column: Annotated[
+        str | None, option("The column that holds the labels. Default: as in the training data.")
+    ] = None,
     against: Annotated[Path | None, option("Another run or model to compare with.", metavar="OTHER")] = None,
     out: Annotated[Path | None, option("Write the errors by row, label and level into this folder.")] = None,
     as_json: AsJson = False,

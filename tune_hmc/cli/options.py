@@ -19,7 +19,9 @@ DataDir = Annotated[Path | None, option("Where the benchmarks' files are. Defaul
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SpaceFile = Annotated[Path | None, option("A space file, instead of a preset.")]
 DatasetName = Annotated[str | None, option("Which of the run's datasets, if it has several.")]
-ModelName = Annotated[str | None, option("A name, ensemble, or FILE.py:Class. Default: the best on validation.")]
+ModelName = Annotated[
+    str | None, option("A model's name, ensemble, or your own as FILE.py:Class. Default: the best on validation.")
+]
 OwnCode = Annotated[
     list[str] | None, option("A model of your own that is part of the predictor.", metavar="FILE.py:Class")
 ]

@@ -25,15 +25,15 @@ def predict(
     code: OwnCode = None,
     scores: Annotated[bool, typer.Option("--scores", help="Write a column per label instead of label sets.")] = False,
     threshold: Annotated[
-        float | None, option("In the units of --scores. Default: the one chosen on validation.")
+        float | None, option("Give the labels whose score reaches this. Default: the one chosen on validation.")
     ] = None,
     precision: Annotated[float | None, option("Take a threshold that reached this precision on validation.")] = None,
-    top_k: Annotated[int | None, option("Each row's likeliest labels, best first.", min=1)] = None,
-    paths: Annotated[int | None, option("Each row's likeliest leaves, each with its ancestors.", min=1)] = None,
+    top_k: Annotated[int | None, option("Give this many labels for each row, the likeliest first.", min=1)] = None,
+    paths: Annotated[int | None, option("Give this many leaves for each row, each with its ancestors.", min=1)] = None,
     confidence: Annotated[
         bool, typer.Option("--confidence", help="Add the chance that a row's labels are exactly right.")
     ] = False,
-    leaves: Annotated[bool, typer.Option("--leaves", help="Only a row's deepest labels.")] = False,
+    leaves: Annotated[bool, typer.Option("--leaves", help="Give only a row's deepest labels.")] = False,
     coherent: Annotated[bool, typer.Option("--coherent/--raw", help="Never put a label above its ancestors.")] = True,
 ) -> None:
     """Label new rows."""
@@ -57,9 +57,9 @@ def predict(
 def relations(
     source: Source,
     dataset: DatasetName = None,
-    model: Annotated[str, option("mbm or mbm-t.")] = "mbm",
+    model: Annotated[str, option("Which box model to read: mbm or mbm-t.")] = "mbm",
     min_probability: Annotated[float, option("Leave out weaker relations.", min=0, max=1)] = 0.01,
-    per_label: Annotated[int, option("Parents per label, at most.", min=1)] = 5,
+    per_label: Annotated[int, option("The most parents to print for a label.", min=1)] = 5,
 ) -> None:
     """Print, as CSV, the P(parent | child) that a saved MBM has learnt, and whether the taxonomy has each."""
     from tune_hmc.prediction.relations import learnt_relations

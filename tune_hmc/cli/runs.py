@@ -65,9 +65,9 @@ def report(
     runs: Annotated[
         list[str] | None, typer.Argument(help="Run folders, or backups' URIs.", metavar="RUN_OR_URI...")
     ] = None,
-    out: Annotated[Path | None, option("Default: RUN/report, or ./report for a URI.")] = None,
+    out: Annotated[Path | None, option("The folder to write. Default: RUN/report, or ./report for a URI.")] = None,
     scores: Annotated[
-        list[Path] | None, option("A table of results: dataset, model, an optional seed, metrics.")
+        list[Path] | None, option("Results from elsewhere: a table with dataset, model, metrics and optionally seed.")
     ] = None,
     control: Annotated[
         str | None, option("The model that the others are compared with. Default: the variants' base, else the best.")

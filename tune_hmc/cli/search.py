@@ -20,12 +20,17 @@ def search(
     preset: Annotated[
         str | None,
         option(
-            "best, demo, laptop, laptop-best, full, paper-grid or paper-best. Default: full with GPUs, else laptop."
+            "A ready-made search: best for your own data, or demo, laptop, laptop-best, full, paper-grid or "
+            "paper-best. Default: full with GPUs, else laptop."
         ),
     ] = None,
     space: options.SpaceFile = None,
-    datasets: Annotated[str | None, option("Names, suites (paper, fun, go) or paths.", metavar="A,B")] = None,
-    models: Annotated[str | None, option("Names, suites (paper, all) or FILE.py:Class.", metavar="A,B")] = None,
+    datasets: Annotated[
+        str | None, option("Your files, benchmarks' names, or the suites paper, fun and go.", metavar="A,B")
+    ] = None,
+    models: Annotated[
+        str | None, option("Models' names, the suites paper and all, or your own as FILE.py:Class.", metavar="A,B")
+    ] = None,
     out: Annotated[Path | None, option("The run folder; an existing run is resumed. Default: runs/PRESET.")] = None,
     data_dir: options.DataDir = None,
     objective: Annotated[
@@ -50,7 +55,9 @@ def search(
         int | None, option("Final runs per setting. With 0, the test split is never scored.", BUDGET)
     ] = None,
     max_epochs: Annotated[int | None, option("Epochs per run, at most.", BUDGET)] = None,
-    time_budget: Annotated[str | None, option("For the whole command, final runs included.", BUDGET, "2h")] = None,
+    time_budget: Annotated[
+        str | None, option("How long the whole command may take, final runs included.", BUDGET, "2h")
+    ] = None,
     stall_timeout: Annotated[
         str | None, option("End a job that makes no progress for this long. Default: 10m.", BUDGET, "TIME")
     ] = None,
@@ -58,7 +65,8 @@ def search(
     address: Annotated[
         str | None,
         option(
-            "slurm, inside an allocation; or a Ray cluster: auto or HOST:PORT. Default: $RAY_ADDRESS, else local.",
+            "Where to run: slurm inside a Slurm allocation, or auto or HOST:PORT for a Ray cluster. "
+            "Default: $RAY_ADDRESS, else this machine.",
             CLUSTER,
         ),
     ] = None,
@@ -66,7 +74,7 @@ def search(
         str | None, option("Keep a copy of the run in s3://, gs:// or a folder, and resume from it.", CLUSTER, "URI")
     ] = None,
     gpus_per_trial: Annotated[
-        float | None, option("A share of one GPU. Default: from the memory that a trial needs.", CLUSTER)
+        float | None, option("The share of a GPU for each trial. Default: from the memory that a trial needs.", CLUSTER)
     ] = None,
     cpus_per_trial: Annotated[int, option("Cores per trial.", CLUSTER)] = 1,
     max_workers: Annotated[int | None, option("How many workers an autoscaler can start.", CLUSTER)] = None,
@@ -74,7 +82,7 @@ def search(
     worker_gpus: Annotated[
         int | None, option("GPUs per such worker. Default: 1 with --gpu-memory, else 0.", CLUSTER)
     ] = None,
-    gpu_memory: Annotated[float | None, option("GiB on the smallest card.", CLUSTER)] = None,
+    gpu_memory: Annotated[float | None, option("The memory of the workers' smallest GPU, in GiB.", CLUSTER)] = None,
     **table_options: Any,
 ) -> None:
     """Tune each model on each dataset, train the winners with several seeds, and write the report."""
@@ -100,21 +108,21 @@ def search(
 
 @options.with_table_options
 def train(
-    dataset: Annotated[str, option("A name or a path.")],
-    model: Annotated[str, option("A name, or FILE.py:Class.")],
+    dataset: Annotated[str, option("Your file, or a benchmark's name.")],
+    model: Annotated[str, option("A model's name, or your own as FILE.py:Class.")],
     preset: Annotated[
-        str | None, option("Default: paper-best if it has this setting, else where laptop starts.")
+        str | None, option("Where the hyperparameters come from. Default: paper-best if it has them, else laptop.")
     ] = None,
     space: options.SpaceFile = None,
     overrides: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a hyperparameter.")
     ] = None,
-    seed: Annotated[int, option("Of the weights and the batches.", min=0)] = 0,
+    seed: Annotated[int, option("The seed of the initial weights and of the rows' order.", min=0)] = 0,
     data_dir: options.DataDir = None,
     as_json: options.AsJson = False,
     **table_options: Any,
 ) -> None:
-    """One final run, without Ray: train on train + valid, and score the test split."""
+    """Train one model without a search, on the training and validation rows, and score the test rows."""
     values = options.assignments(overrides or [])
     data = functions.load_dataset(dataset, data_dir=data_dir, **table_options)
     for note in data.notes:

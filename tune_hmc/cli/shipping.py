@@ -60,7 +60,7 @@ def serve(
     host: Annotated[
         str, option("The address to listen on. With 0.0.0.0, anyone who reaches it may ask.")
     ] = "127.0.0.1",
-    port: Annotated[int, option("0 takes a free one.", min=0, max=65535)] = 8000,
+    port: Annotated[int, option("The port to listen on. With 0, a free one is taken.", min=0, max=65535)] = 8000,
     dataset: DatasetName = None,
     model: ModelName = None,
     code: OwnCode = None,

@@ -23,9 +23,15 @@ class TableOptions(BaseModel):
         default=None, description="Rows without a label: keep them as having none (the default), or drop them."
     )
     ignore_columns: Names = Field(default=[], description="Columns that are no features: A,B.")
-    label_separator: str | None = Field(default=None, min_length=1, description="Between a cell's labels. Default: |")
-    path_separator: str | None = Field(default=None, description="Between a label's levels. Default: / or >")
-    taxonomy: Path | None = Field(default=None, description="A parent,child table, a list of paths, OBO, SKOS or XML.")
+    label_separator: str | None = Field(
+        default=None, min_length=1, description="The mark between a cell's labels. Default: |"
+    )
+    path_separator: str | None = Field(
+        default=None, description="The mark between a label's levels. Default: >, :: or /"
+    )
+    taxonomy: Path | None = Field(
+        default=None, description="The taxonomy's file: a parent,child table, a list of paths, OBO, SKOS or XML."
+    )
     label_names: Path | None = Field(
         default=None, description="A label,name table. The names help rare labels of texts."
     )

@@ -29,7 +29,19 @@ from tune_hmc.serving.made_up_rows import made_up_features
 
 TOLERANCE = 1e-4
 VALUES_AT_ONCE = 2**22  # in the largest tensor of a graph, such as a box model's rows × labels × width
-RUNTIME = ["numpy", "pandas", "pyarrow", "pydantic", "pyyaml", "safetensors", "scipy", "tqdm", "typer"]
+RUNTIME = [
+    "filelock",
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "pydantic",
+    "pyyaml",
+    "rich",
+    "safetensors",
+    "scipy",
+    "tqdm",
+    "typer",
+]
 
 
 def export(predictor: Predictor, out: Path) -> float:
