@@ -72,9 +72,8 @@ def test_a_seed_mean_scores_the_mean_probability():
     members = [final_run(DATASET, ModelSpec("mvm"), HYPER, seed=seed, device=CPU).predictor for seed in range(3)]
     mean = sum(member.scores(DATASET.test.features, coherent=False) for member in members).to_numpy() / 3
     expected = 100 * average_precision_score(DATASET.test.labels.toarray().ravel(), mean.ravel())
-    assert score_seed_mean(DATASET, ModelSpec("mvm"), HYPER, [m.files() for m in members], CPU)[
-        "auprc"
-    ] == pytest.approx(expected, rel=1e-4)
+    metrics = score_seed_mean(DATASET, ModelSpec("mvm"), HYPER, list(map(files_of, members)), CPU)
+    assert metrics["auprc"] == pytest.approx(expected, rel=1e-4)
 
 
 def test_an_ensemble_raises_each_label_of_the_mean_to_its_likeliest_descendant():

@@ -22,6 +22,9 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
     columns = {"mean": comparison.means, "average_rank": comparison.average_ranks, "wins": comparison.wins}
     data = pd.DataFrame(columns | {"seconds": seconds.where(seconds > 0)}).loc[models]
     data["significantly_behind"] = data.index.isin(behind)
+    open_gap, how = "not established", "A gap is established by Wilcoxon's test, with Holm's correction."
+    if comparison.n_datasets == 1:
+        open_gap, how = NO_VALUE, "This table's test of the gaps needs several datasets."
     rows = [
         [
             Cell(title(model)),
@@ -32,7 +35,7 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
             Cell(f"{row['average_rank']:.2f}", is_best=len(models) > 1 and model in comparison.leaders),
             Cell(str(row["wins"])),
             Cell(duration(row["seconds"]) if row["seconds"] > 0 else NO_VALUE),
-            Cell(NO_VALUE if model == leader else "established" if model in behind else "not established"),
+            Cell(NO_VALUE if model == leader else "established" if model in behind else open_gap),
             Cell(MODEL_WORDS.get(model) or _variant_words(results, model)),
         ]
         for model, row in data.iterrows()
@@ -42,8 +45,7 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
         rows.append([Cell("Ensemble"), mean, Cell(), Cell(), Cell(), Cell(), what])
     caption = (
         f"On the test split of {counted(comparison.n_datasets, 'dataset')}. {METRIC_WORDS.get(metric.key, '')} "
-        "A win is a dataset on which the model alone is best. Cost is the time of all its trials and final runs. "
-        "A gap is established by Wilcoxon's test, with Holm's correction."
+        "A win is a dataset on which the model alone is best. Cost is the time of all its trials and final runs. " + how
     )
     header = ["Model", f"Mean {metric.heading}", "Average rank ↓", "Wins", "Cost", "Behind the first", "What it is"]
     return ReportTable("leaderboard", "Leaderboard", caption, header, rows, data.rename_axis("model").reset_index())
