@@ -49,7 +49,9 @@ def test_a_run_outlives_its_head_and_an_outage(tmp_path, moto):
     finish(driver, -signal.SIGKILL)
     shutil.rmtree(out)
     copy = read_run(URI)
-    assert json.loads(run("status", URI, "--json")[0]) == copy.status()
+    best = {setting.name: setting.best.score for setting in copy.settings.values()}
+    at_rest = {"best": best, "running": [], "seconds_left": None}
+    assert json.loads(run("status", URI, "--json")[0]) == copy.status() | at_rest
 
     n_wanted = max(len(setting.trials) for setting in copy.settings.values()) + 2
     assert "Restored" in run(*drive, "--out", out, "--trials", n_wanted)[1]
