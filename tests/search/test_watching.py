@@ -5,13 +5,16 @@ import os
 import socket
 import subprocess
 import sys
+import time
+from dataclasses import replace
 
 import pytest
 
-from tests.driving import drive, drive_request
+from tests.driving import drive, drive_request, really
 from tests.helpers import finish, is_listening, run, start, wait_until, write_space
 from tune_hmc import load_results
 from tune_hmc.runs.activity import read_activity
+from tune_hmc.search.scheduling.campaign import Underway
 
 pytestmark = pytest.mark.slow
 
@@ -70,3 +73,19 @@ def test_mlflow_gets_each_job_once_although_it_was_down(tmp_path, monkeypatch, c
     finally:
         os.killpg(server.pid, 9)
         server.wait()
+
+
+def test_the_time_left_falls_while_one_long_job_runs(tmp_path):
+    left = []
+
+    def slowly(campaign, job, dataset):
+        for seconds_ago in (0, 100, 10**6) if campaign.seconds_left() else ():
+            campaign.underway[job.identity] = Underway(job, "a node", time.monotonic() - seconds_ago)
+            left.append(campaign.seconds_left())
+        outcome = really(campaign, job, dataset)
+        return replace(outcome, entry=outcome.entry.model_copy(update={"seconds": 1000}))
+
+    drive(tmp_path, do=slowly, trials=1, seeds=1)
+    at_the_start, later, overdue = left[:3]
+    assert at_the_start - later == pytest.approx(100, abs=10)
+    assert 0 < overdue < later

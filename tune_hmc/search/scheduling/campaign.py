@@ -16,7 +16,7 @@ from tune_hmc.search.scheduling.forecast import Forecast
 from tune_hmc.search.scheduling.queue import JobQueue
 from tune_hmc.search.scheduling.setting_queue import SettingQueue
 from tune_hmc.search.scheduling.time_budget import TimeBudget
-from tune_hmc.training.jobs import Job, Outcome, TrialJob
+from tune_hmc.training.jobs import FinalJob, Job, Outcome, TrialJob
 
 HOPELESS_FAILURES = 6
 
@@ -85,12 +85,23 @@ class Campaign:
     def seconds_left(self) -> float | None:
         if not self._forecast.has_measured:
             return None
-        open_queues = [queue for queue in self.settings if not queue.is_done]
-        shared = sum(self._forecast.seconds_to_finish(queue) / self.slots(queue.gpu_share) for queue in open_queues)
-        # However many slots there are, a setting's final runs wait for its last trial.
-        in_a_row = max(map(self._forecast.seconds_in_a_row, open_queues), default=0.0)
-        total = max(shared * self._forecast.waste, in_a_row)
+        forecast, shared, in_a_row = self._forecast, 0.0, 0.0
+        for queue in self.settings:
+            if not queue.is_done:
+                done = self._seconds_done(queue)
+                shared += (forecast.seconds_to_finish(queue) - sum(done)) / self.slots(queue.gpu_share)
+                # However many slots there are, a setting's final runs wait for its last trial.
+                in_a_row = max(in_a_row, forecast.seconds_in_a_row(queue) - min(done, default=0))
+        total = max(shared * forecast.waste, in_a_row)
         return min(total, self._budget.seconds_left) if self._budget else total
+
+    def _seconds_done(self, queue: SettingQueue) -> list[float]:
+        """Of each of its trials and final runs that has started on a node."""
+        return [
+            self._forecast.seconds_done(queue, is_trial=isinstance(job, TrialJob), so_far=time.monotonic() - since)
+            for job, node, since in self.underway.values()
+            if node and isinstance(job, TrialJob | FinalJob) and self._settings[job.dataset, job.model.name] is queue
+        ]
 
     def place(self, job: Job, node: str) -> None:
         """Note the node on which a job has started."""

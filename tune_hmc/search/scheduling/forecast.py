@@ -12,6 +12,7 @@ from tune_hmc.search.scheduling.setting_queue import SettingQueue
 
 RECENT_TRIALS = 20
 MAX_TRUSTED_PACE, MAX_WASTE = 2, 4
+NEARLY_DONE = 0.9
 
 
 class Forecast:
@@ -19,7 +20,7 @@ class Forecast:
         self._measured = self._estimated = 0.0
         self._by_model: defaultdict[str, NDArray[np.float64]] = defaultdict(lambda: np.zeros(2))
         self._first_ended: float | None = None
-        self._busy_since = 0.0
+        self._last_ended = self._busy_since = 0.0
 
     @property
     def has_measured(self) -> bool:
@@ -32,8 +33,9 @@ class Forecast:
         self._measured += entry.seconds
         self._estimated += estimate
         self._by_model[queue.record.entry.tuned_as] += entry.seconds, estimate
+        self._last_ended = time.monotonic()
         if self._first_ended is None:  # until then, the time goes into starting workers
-            self._first_ended = time.monotonic()
+            self._first_ended = self._last_ended
         else:
             self._busy_since += entry.seconds / slots
 
@@ -42,7 +44,7 @@ class Forecast:
         """The time on the clock for each second in which all slots run trials and final runs."""
         if self._first_ended is None or not self._busy_since:
             return 1.0
-        return float(np.clip((time.monotonic() - self._first_ended) / self._busy_since, 1, MAX_WASTE))
+        return float(np.clip((self._last_ended - self._first_ended) / self._busy_since, 1, MAX_WASTE))
 
     @property
     def _pace(self) -> float:
@@ -71,6 +73,11 @@ class Forecast:
         if finals := record.successful_finals(record.best_number):
             final = fmean(past.seconds for past in finals)
         return trial, final
+
+    def seconds_done(self, queue: SettingQueue, *, is_trial: bool, so_far: float) -> float:
+        """Of a running job. One that is overdue still has a little to go."""
+        trial, final = self.job_seconds(queue)
+        return min(so_far, NEARLY_DONE * (trial if is_trial else final))
 
     def seconds_in_a_row(self, queue: SettingQueue) -> float:
         trial, final = self.job_seconds(queue)
