@@ -1,6 +1,7 @@
 """Paths, confidence, comparisons, refits and reviews, on a catalogue whose rows each lie on one path."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -173,4 +174,7 @@ def test_the_command_line(shop, tmp_path):
     other = shop / "run/models/items/mlp"
     out, _ = run("evaluate", shop / "run", shop / "new.csv", "--against", other, "--out", tmp_path, "--json")
     assert json.loads(out)["against"]["metrics"][0]["metric"] == "map"
+    out, _ = run("evaluate", shop / "run", shop / "new.csv", "--against", other)
+    assert "The labels whose F1" in out
+    assert not re.search(r"\.\d{6}", out)
     assert list(pd.read_csv(tmp_path / "rows.csv")) == ["sku", "truth", "prediction", "confidence", "right"]

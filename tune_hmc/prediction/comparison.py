@@ -67,7 +67,7 @@ class _ByRow:
         return {name: 100 * values for name, values in found.items()}
 
     def label_f1(self) -> Array:
-        return np.asarray(200 * self.hits.sum(0) / (self.predicted.sum(0) + self.truth.sum(0)).clip(min=1))
+        return np.asarray(200 * self.hits.sum(0) / (self.predicted.sum(0) + self.truth.sum(0)).clip(min=1), float)
 
 
 def compare(this: Predictor, other: Predictor, splits: tuple[Split, Split]) -> Comparison:
