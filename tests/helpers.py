@@ -71,6 +71,11 @@ def n_trials(folder):
     return read_record(folder).status()["trials_finished"] if has_record(folder) else 0
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

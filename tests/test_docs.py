@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -17,7 +16,7 @@ import yaml
 
 from docs import write_commands
 from tests.bare_environment import bare_python
-from tests.helpers import ROOT, needs_benchmarks
+from tests.helpers import ROOT, free_port, needs_benchmarks
 from tune_hmc import load_results
 from tune_hmc.cli import app
 from tune_hmc.learners.registry import LEARNERS
@@ -33,8 +32,7 @@ def blocks(page, language):
 
 def run_script(command, script, folder, python=sys.executable):
     environment = os.environ | {"PATH": f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"}
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        script = script.replace("8000", str(free.getsockname()[1]))
+    script = script.replace("8000", str(free_port()))
     done = subprocess.run([*command, script], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 
 from tests.driving import drive, drive_request, really
-from tests.helpers import finish, is_listening, run, start, wait_until, write_space
+from tests.helpers import finish, free_port, is_listening, run, start, wait_until, write_space
 from tune_hmc import load_results
 from tune_hmc.runs.activity import read_activity
 from tune_hmc.search.scheduling.campaign import Underway
@@ -44,8 +44,7 @@ def test_mlflow_gets_each_job_once_although_it_was_down(tmp_path, monkeypatch, c
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     from mlflow import MlflowClient
 
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     uri = f"http://127.0.0.1:{port}"
     drive(tmp_path / "run", trials=2, seeds=0, flags={"mlflow": uri})
     assert "lacks some results" in capsys.readouterr().err
