@@ -57,6 +57,7 @@ def test_train_does_not_run_to_a_presets_limit_for_trials():
         (["search", "--address", "slurm"], "only inside an allocation"),
         (["search", "--preset", "demo", "--backup", "ftp://host/x"], "a backup goes to s3://"),
         (["status", "."], "not a run folder"),
+        (["status", "mistyped"], "mistyped: no such folder"),
         (["report"], "name a run folder"),
         (["predict", RELEASED / "finished/models/mixed/mlp", RELEASED / "new.csv", "--out", "."], "is a folder"),
     ],

@@ -21,7 +21,7 @@ def hold_out(
     that is too large is taken if the others make up less than half of `n_rows`.
     """
     if not 0 < n_rows < len(split):
-        raise InputError(f"{len(split)} rows are too few to split into training and held-out rows")
+        raise InputError("there are too few rows to train on some and score on the others")
     if split.n_groups < 2:
         raise InputError("its rows are all of one group, which cannot be split")
     if split.times is not None:

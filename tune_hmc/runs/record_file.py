@@ -61,6 +61,8 @@ def record_so_far(folder: Path | None) -> Record:
 @contextmanager
 def snapshot(folder: Path) -> Iterator[sqlite3.Connection]:
     """A copy of the file in memory, as it was between two transactions."""
+    if not folder.exists():
+        raise InputError(f"{folder}: no such folder")
     if not has_record(folder):
         raise InputError(f"{folder}: not a run folder, since it has no {FILE_NAME}")
     with explaining_damage(folder), closing(sqlite3.connect(":memory:")) as copy:
