@@ -1,7 +1,7 @@
 description: For your own data. The few models that suit it, then their ensemble, in ten minutes.
 models: [linear, label-tree, kernel, forest, mlp, chmcnn, mbm]
 suits:
-  linear: {text: true, max_work: 3e8}
+  linear: {text: true, max_work: 1e8}
   label-tree: {min_work: 3e7}
   kernel: {max_rows: 12000}
   forest: {text: false, max_rows: 50000}
@@ -35,6 +35,7 @@ for_text:
   word_ngrams: {values: [1, 2], start: 2}
   char_ngrams: {values: [0, 4, 5], start: 5}
   max_terms: {values: [5000, 20000], start: 20000}
+  neighbour_share: {values: [0.1, 0.25], start: 0.25}
   layers: {values: [1, 2], start: 1}
   activation: relu
   layer_norm: false
@@ -47,7 +48,8 @@ for_text:
 
 for_much_text:
   word_ngrams: 1
-  char_ngrams: 0
+  char_ngrams: 4
+  pool_texts: true
 
 per_model:
   mbm:

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from tune_hmc import load_dataset
-from tune_hmc.features.terms import Terms
+from tune_hmc.features.preparation import Preparation
+from tune_hmc.features.terms import Sequences, Terms
 from tune_hmc.features.text import Counted, Text
 from tune_hmc.learners.device import CPU
 from tune_hmc.spaces.hyperparameters import PLAIN, CommonHyperparameters
@@ -44,3 +45,38 @@ def test_label_names_are_trained_on_and_never_scored(tmp_path):
         assert (len(after.training), len(after.held_out)) == (len(before.training) + 1, len(before.held_out))
         assert after.training.features.width == before.training.features.width + 2
         assert after.training.labels[[-1]].indices.tolist() == [named.taxonomy.index["owl"]]
+
+
+def titled(folder):
+    rows = [
+        {"title": f"On the {word}", "body": f"One {other} was seen near a {word} on day {day}", "labels": word}
+        for day in range(20)
+        for word, other in [("owl", "vole"), ("cod", "crab")]
+    ]
+    pd.DataFrame(rows).to_csv(folder / "rows.csv", index=False)
+    return load_dataset(folder / "rows.csv", label_column="labels", text_columns=["title", "body"])
+
+
+@pytest.mark.parametrize(("much_text", "by_themselves"), [(10**6, ["title", "body"]), (500, ["title"]), (0, [])])
+def test_pooled_texts_share_their_words(tmp_path, monkeypatch, much_text, by_themselves):
+    monkeypatch.setattr("tune_hmc.features.preparation.MUCH_TEXT", much_text)
+    dataset = titled(tmp_path)
+    data = phase_data(dataset, "search", PLAIN._replace(pool_texts=True, char_ngrams=3), CPU)
+    train, valid = (split.features["title"] + " " + split.features["body"] for split in (dataset.train, dataset.valid))
+    pooled = TfidfVectorizer(sublinear_tf=True).fit(train).transform(valid).toarray()
+    own, last = np.hsplit(data.held_out.features.dense(), [data.preparation.width - pooled.shape[1]])
+    assert list(data.preparation.steps) == by_themselves
+    assert last == pytest.approx(pooled, abs=1e-6)
+    assert np.square(own).sum(axis=1) == pytest.approx(2 * 0.5**2 * len(by_themselves))  # words, and pieces
+    saved = Preparation.model_validate_json(data.preparation.model_dump_json())
+    assert saved(dataset.valid.features).dense() == pytest.approx(data.held_out.features.dense(), abs=1e-6)
+
+
+def test_a_final_run_uses_the_counts_of_the_trials(tmp_path, monkeypatch):
+    dataset, n_counted = titled(tmp_path), []
+    without_test = dataset.without_test()
+    phase_data(without_test, "search", PLAIN, CPU)
+    count = Sequences.of_tokens
+    monkeypatch.setattr(Sequences, "of_tokens", lambda texts: n_counted.append(len(texts)) or count(texts))
+    phase_data(dataset, "final", PLAIN, CPU)
+    assert n_counted == [len(dataset.test)] * 2

@@ -50,6 +50,12 @@ def test_a_network_on_many_words_keeps_them_sparse(tmp_path):
     assert_alike(tmp_path / "run", tmp_path / "export", catalogue(200, 1, n_words=900))
 
 
+def test_pooled_texts_and_neighbours(tmp_path):
+    parameters = {"pool_texts": True, "neighbour_share": 0.25}
+    export_predictor(tune(tmp_path, catalogue(600), ["label-tree"], parameters), out=tmp_path / "export")
+    assert_alike(tmp_path / "run", tmp_path / "export")
+
+
 def test_a_fine_tuned_transformer(tmp_path):
     pytest.importorskip("transformers", reason="needs the `text` extra, and downloads MiniLM")
     parameters = PARAMETERS | {"pretrained": "sentence-transformers/all-MiniLM-L6-v2", "max_tokens": 24}

@@ -1,6 +1,7 @@
 import pytest
 
-from tune_hmc import InputError
+from tests.driving import InProcess, drive_request
+from tune_hmc import InputError, load_predictor
 from tune_hmc.runs.record import Record
 from tune_hmc.search.planning.plan import make_plan
 from tune_hmc.search.request import Request
@@ -39,6 +40,20 @@ def test_best_takes_the_models_that_suit_the_data_unless_they_are_named(tmp_path
     }
     assert "lr" not in of_text["linear"].parameters
     assert list(settings(datasets="digits", models="linear")) == ["linear"]
+
+
+@pytest.mark.parametrize(("slots", "flags", "cpus"), [(4, {}, 2), (1, {}, 1), (4, {"cpus_per_trial": 1}, 1)])
+def test_much_text_is_pooled_and_gets_two_cores_for_a_trial(tmp_path, monkeypatch, slots, flags, cpus):
+    for module in "learners.parameters", "search.planning.plan":
+        monkeypatch.setattr(f"tune_hmc.{module}.MUCH_TEXT", 100)
+    rows = "".join(f"on topic {n % 2}{n % 2},item number {n} of many,a/{n % 2}\n" for n in range(40))
+    (tmp_path / "t.csv").write_text("title,words,tags\n" + rows)
+    flags = flags | {
+        "datasets": {"train": tmp_path / "t.csv", "label_column": "tags", "text_columns": ["title", "words"]}
+    }
+    jobs = drive_request(InProcess(slots), preset="best", models="label-tree", trials=1, out=tmp_path / "run", **flags)
+    assert {(job.cpus, job.configuration["pool_texts"]) for job in jobs} == {(cpus, True)}
+    assert load_predictor(tmp_path / "run").evaluate(tmp_path / "t.csv").metrics["map"] == 100
 
 
 def test_narrower_sections_win(tmp_path):

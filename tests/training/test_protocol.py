@@ -112,7 +112,7 @@ def test_the_cache_of_features_forgets_those_used_longest_ago(monkeypatch):
         return phase_data(dataset, "search", PLAIN._replace(scaling=scaling), CPU).training.features
 
     dataset = make_dataset(n_rows=300)
-    monkeypatch.setattr("tune_hmc.training.phases.MAX_CACHED_BYTES", 2.5 * 240 * 24 * 4)
+    monkeypatch.setattr("tune_hmc.training.phases.MAX_CACHED_BYTES", 1.5 * 240 * 24 * 4)  # besides the last one
     standard, robust = features("standard"), features("robust")
     assert features("standard") is standard
     features("quantile")

@@ -76,7 +76,7 @@ def search(
     gpus_per_trial: Annotated[
         float | None, option("The share of a GPU for each trial. Default: from the memory that a trial needs.", CLUSTER)
     ] = None,
-    cpus_per_trial: Annotated[int, option("Cores per trial.", CLUSTER)] = 1,
+    cpus_per_trial: Annotated[int | None, option("Cores per trial. Default: 1, or 2 for much text.", CLUSTER)] = None,
     max_workers: Annotated[int | None, option("How many workers an autoscaler can start.", CLUSTER)] = None,
     worker_cpus: Annotated[int | None, option("Cores per such worker. Default: 4 per GPU, or 4.", CLUSTER)] = None,
     worker_gpus: Annotated[

@@ -73,8 +73,12 @@ class Schema(BaseModel, frozen=True):
         return any(column.kind in ("number", "vector", "sentence") for column in self.columns)
 
     @property
+    def text_columns(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns if column.kind.startswith("text"))
+
+    @property
     def has_text(self) -> bool:
-        return any(column.kind.startswith("text") for column in self.columns)
+        return bool(self.text_columns)
 
 
 @dataclass(frozen=True, eq=False)

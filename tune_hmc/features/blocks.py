@@ -12,12 +12,20 @@ from scipy import sparse
 Matrix = NDArray[np.float32]
 Block: TypeAlias = Matrix | sparse.csr_array
 MAX_DENSE_CELLS, MAX_DENSE_WIDTH = 2**25, 2000
-CHUNK_CELLS, MAX_CHUNK_ROWS = 2**23, 8192
+CHUNK_CELLS, MAX_CHUNK_ROWS = 2**22, 8192
 
 
 def chunk_rows(n_labels: int) -> int:
     """How many rows are scored at once."""
     return min(MAX_CHUNK_ROWS, max(1, CHUNK_CELLS // n_labels))
+
+
+def compact(block: Block) -> Block:
+    """With 32-bit indices if it can. Wider ones would spread to all that it is joined with."""
+    if isinstance(block, np.ndarray) or block.nnz >= 2**31:
+        return block
+    parts = block.data, block.indices.astype(np.int32, copy=False), block.indptr.astype(np.int32, copy=False)
+    return sparse.csr_array(parts, shape=block.shape)
 
 
 def _side_by_side(blocks: list[Block]) -> Block:
@@ -35,7 +43,7 @@ class Features:
     @classmethod
     def of(cls, blocks: Iterable[Block]) -> "Features":
         """Neighbours of one kind become one block."""
-        runs = groupby((block.astype(np.float32, copy=False) for block in blocks), sparse.issparse)
+        runs = groupby((compact(block.astype(np.float32, copy=False)) for block in blocks), sparse.issparse)
         return cls(tuple(_side_by_side([*run]) for _, run in runs))
 
     @property

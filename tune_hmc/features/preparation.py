@@ -1,6 +1,6 @@
 """How all the columns of a dataset become features: a transform for each, fitted on training rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import groupby
 
@@ -11,65 +11,93 @@ from scipy import sparse
 
 from tune_hmc.data.dataset import Dataset, Schema, Size
 from tune_hmc.errors import InputError
-from tune_hmc.features.blocks import Features
+from tune_hmc.features.blocks import Block, Features
 from tune_hmc.features.terms import Terms
-from tune_hmc.features.text import Counted, Text
+from tune_hmc.features.text import Counted, Pooled, Text, joined
 from tune_hmc.features.tokens import Tokens
 from tune_hmc.features.transforms import Category, Number, Numbers, Sparse
-from tune_hmc.spaces.hyperparameters import PLAIN, Recipe
+from tune_hmc.spaces.hyperparameters import MUCH_TEXT, PLAIN, Recipe
 
 MEASURED_ROWS, MEASURED_TEXTS = 200, 5000
+LENGTH_BESIDE_POOLED = 0.5
 
 Step = Number | Category | Text | Sparse
+Columns = tuple[str, ...]
+"""Those whose texts are counted as one."""
+
+
+def texts_to_count(features: pd.DataFrame, schema: Schema, recipe: Recipe) -> list[Columns]:
+    """Each column of text by itself. Where they are pooled, one with much text is counted only among all of them."""
+    names = () if recipe.pretrained else schema.text_columns
+    if not (names and recipe.pool_texts):
+        return [(name,) for name in names]
+    return [*((name,) for name in names if len(names) > 1 and features[name].str.len().sum() <= MUCH_TEXT), names]
+
+
+def count(features: pd.DataFrame, texts: Iterable[Columns]) -> dict[Columns, Terms]:
+    return {columns: Terms(joined(features, columns)) for columns in texts}
 
 
 class Preparation(BaseModel):
     steps: dict[str, Step]
     tokens: Tokens | None = None
     """For a pretrained transformer. They come first, and their columns have no step."""
+    pooled: Pooled | None = None
+    """It comes last. A column that has no step is read here alone."""
 
     @classmethod
     def fit(
-        cls, features: pd.DataFrame, schema: Schema, recipe: Recipe = PLAIN, counted: Mapping[str, Counted] = {}
+        cls, features: pd.DataFrame, schema: Schema, recipe: Recipe = PLAIN, counted: Mapping[Columns, Counted] = {}
     ) -> "Preparation":
-        """`counted` has these rows' terms, by column, where they have been counted before."""
-        declared = {column.name: column for column in schema.columns}
-        steps: dict[str, Step] = {}
-        texts = [column.name for column in schema.columns if recipe.pretrained and column.kind.startswith("text")]
+        """`counted` has these rows' terms, for the `texts_to_count`, if they have been counted before."""
+        texts = schema.text_columns
         if recipe.pretrained and not texts:
             raise InputError("`pretrained` needs a column of text, and the dataset has none")
-        for name, values in features.drop(columns=texts).items():
+        if not counted:
+            by_columns = count(features, texts_to_count(features, schema, recipe))
+            counted = {columns: Counted(terms) for columns, terms in by_columns.items()}
+        pooled = None
+        if recipe.pool_texts and texts in counted:
+            counted = dict(counted)
+            pooled = Pooled(columns=list(texts), text=Text.fit(counted.pop(texts), recipe._replace(char_ngrams=0)))
+
+        declared = {column.name: column for column in schema.columns}
+        steps: dict[str, Step] = {}
+        for name, values in features.items():
             if name not in declared and declared[name.rpartition("[")[0]].kind == "text and sentence":
                 steps[name] = Number(mean=0)  # so that the vector keeps its unit length, like the words beside it
+            elif (name,) in counted:
+                steps[name] = Text.fit(counted[name,], recipe, LENGTH_BESIDE_POOLED if pooled else 1)
             elif values.dtype in (np.float32, np.float64):
                 steps[name] = Number.fit(values, recipe.scaling)
-            elif declared[name].kind == "sentence":
-                continue  # its embedding stands for it
-            elif declared[name].kind in ("text", "text and sentence"):
-                steps[name] = Text.fit(counted.get(name) or Counted(Terms(values)), recipe)
+            elif name in texts or declared[name].kind == "sentence":
+                continue  # its tokens, the pooled words or its embedding stand for it
             elif declared[name].kind == "sparse":
                 steps[name] = Sparse.fit(values)
             elif (categories := declared[name].categories) is not None:
                 steps[name] = Category(categories=list(categories))
             else:
                 steps[name] = Category.fit(values)
-        return cls(steps=steps, tokens=Tokens.fit(texts, recipe) if texts else None)
+        return cls(steps=steps, tokens=Tokens.fit(list(texts), recipe) if recipe.pretrained else None, pooled=pooled)
 
     @property
     def width(self) -> int:
-        return sum(step.width for step in (self.tokens, *self.steps.values()) if step)
+        return sum(step.width for step in (self.tokens, *self.steps.values(), self.pooled) if step)
 
     @property
-    def columns(self) -> list[str]:
-        return [*(self.tokens.columns if self.tokens else ()), *self.steps]
+    def columns(self) -> set[str]:
+        return {*self.steps, *(name for step in (self.tokens, self.pooled) if step for name in step.columns)}
 
-    def __call__(self, features: pd.DataFrame, counted: Mapping[str, Counted] = {}) -> Features:
+    def __call__(self, features: pd.DataFrame, counted: Mapping[Columns, Counted] = {}) -> Features:
         """`counted` must be of the terms that it was fitted with."""
-        blocks = (
-            step.select(counted[str(names)]) if isinstance(step, Text) and counted else step(features[names])
+        blocks: list[Block] = [self.tokens(features)] if self.tokens else []
+        blocks += (
+            step.select(counted[str(names),]) if isinstance(step, Text) and counted else step(features[names])
             for names, step in self._runs
         )
-        return Features.of([self.tokens(features), *blocks] if self.tokens else blocks)
+        if pooled := self.pooled:
+            blocks.append(pooled.text.select(counted[tuple(pooled.columns)]) if counted else pooled(features))
+        return Features.of(blocks)
 
     @cached_property
     def _runs(self) -> list[tuple[str | pd.Index, Numbers | Category | Text | Sparse]]:
@@ -85,11 +113,10 @@ class Preparation(BaseModel):
 
 def measure(dataset: Dataset) -> Size:
     """The dataset's size once its columns are features, by the plain recipe."""
-    rows, taxonomy = dataset.train.features, dataset.taxonomy
-    texts = [column.name for column in dataset.schema.columns if column.kind.startswith("text")]
+    rows, taxonomy, texts = dataset.train.features, dataset.taxonomy, dataset.schema.text_columns
     # A part of the texts mostly has as many terms as the plain recipe keeps, and so tells its width.
     fitted_on = rows.iloc[:: max(1, len(rows) // MEASURED_TEXTS)] if texts else rows
-    counted = {name: Counted(Terms(fitted_on[name])) for name in texts}
+    counted: dict[Columns, Counted] = {(name,): Counted(Terms(fitted_on[name])) for name in texts}
     preparation = Preparation.fit(rows, dataset.schema, counted=counted)
     if any(preparation.steps[name].width < PLAIN.max_terms for name in texts) and len(fitted_on) < len(rows):
         preparation = Preparation.fit(rows, dataset.schema)

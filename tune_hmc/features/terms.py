@@ -53,7 +53,8 @@ def pieces(token: str, longest: int) -> Iterator[str]:
 class Sequences:
     """Lists of strings, as the strings' numbers."""
 
-    names: list[str]
+    names: pa.Array
+    """In Arrow, where a million take a fraction of the memory."""
     numbers: NDArray[np.int32]
     starts: Indices
     """Where each list begins among `numbers`, and then where the last ends."""
@@ -69,7 +70,7 @@ class Sequences:
             starts.append(len(numbers))
         names = sorted(seen)
         ranks = np.argsort(np.fromiter(map(seen.__getitem__, names), np.int32, len(names))).astype(np.int32)
-        return cls(names, ranks[np.asarray(numbers, np.int32)], np.asarray(starts))
+        return cls(pa.array(names, pa.large_string()), ranks[np.asarray(numbers, np.int32)], np.asarray(starts))
 
     @classmethod
     def of_tokens(cls, texts: pd.Series) -> "Sequences":
@@ -79,12 +80,15 @@ class Sequences:
         lists = pc.utf8_split_whitespace(lists)
         tokens = pc.list_flatten(lists).dictionary_encode().combine_chunks()
         starts = np.r_[0, pc.list_value_length(lists).to_numpy().cumsum()].astype(np.int64)
-        return cls(tokens.dictionary.to_pylist(), tokens.indices.to_numpy(), starts)
+        return cls(tokens.dictionary, tokens.indices.to_numpy(), starts)
 
     def expanded(self, parts: "Sequences") -> "Sequences":
         """With each string replaced by its own list in `parts`."""
         chosen = parts.matrix()[self.numbers]  # which keeps each list's order
         return Sequences(parts.names, chosen.indices.astype(np.int32, copy=False), chosen.indptr[self.starts])
+
+    def lowered_names(self) -> Iterator[str]:
+        return map(str.lower, self.names.to_pylist())
 
     def matrix(self) -> sparse.csr_array:
         """[lists, names], with an entry for each use."""
@@ -127,19 +131,19 @@ class Terms:
         if word_ngrams not in self._phrases:
             self._phrases[word_ngrams] = self._count_phrases(word_ngrams)
         if char_ngrams and char_ngrams not in self._pieces:
-            parts = Sequences.of(pieces(token.lower(), char_ngrams) if token else () for token in self._tokens.names)
-            by_piece = self._tokens.matrix() @ parts.matrix()
-            self._pieces[char_ngrams] = Counts(by_piece, lambda terms: map(parts.names.__getitem__, terms.tolist()))
+            parts = Sequences.of(pieces(token, char_ngrams) if token else () for token in self._tokens.lowered_names())
+            by_piece, names = self._tokens.matrix() @ parts.matrix(), parts.names
+            self._pieces[char_ngrams] = Counts(by_piece, lambda terms: names.take(terms).to_pylist())
         return [self._phrases[word_ngrams], *([self._pieces[char_ngrams]] if char_ngrams else [])]
 
     @cached_property
-    def _words(self) -> Sequences:
-        return self._tokens.expanded(Sequences.of(map(self._words_of, map(str.lower, self._tokens.names))))
+    def _words_by_token(self) -> Sequences:
+        return Sequences.of(map(self._words_of, self._tokens.lowered_names()))
 
     def _count_phrases(self, longest: int) -> Counts:
         """A phrase is a shorter phrase and one more word, so one integer can stand for it."""
-        words, base = self._words, len(self._words.names) + 1
-        matrix = words.matrix()
+        words = self._tokens.expanded(self._words_by_token)
+        matrix, names, base = words.matrix(), words.names, len(words.names) + 1
         matrix.sum_duplicates()
         phrases = np.arange(base - 1, dtype=np.int32)[:, None]  # [phrases, words], padded with -1
         at_each_word = words.numbers  # the longest phrase so far that begins there, or -1
@@ -160,9 +164,10 @@ class Terms:
             matrix = added + sparse.csr_array((matrix.data, shorter[matrix.indices], matrix.indptr), shape=added.shape)
 
         def spell(terms: Indices) -> Iterator[str]:
-            return (" ".join(words.names[word] for word in phrase if word >= 0) for phrase in phrases[terms].tolist())
+            listed = names.to_pylist()
+            return (" ".join(listed[word] for word in phrase if word >= 0) for phrase in phrases[terms].tolist())
 
-        return Counts(matrix, spell)
+        return Counts(matrix.copy(), spell)  # a copy leaves behind the room that repeated words took
 
 
 def _numbered(keys: Indices) -> tuple[Indices, NDArray[np.int32]]:

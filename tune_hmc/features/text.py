@@ -1,6 +1,7 @@
 """Text as TF-IDF of its words and of their pieces."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -21,16 +22,17 @@ class Counted(NamedTuple):
 
 
 class Text(BaseModel):
-    """Counts are logarithmic. A row's words have unit length, and so have its pieces."""
+    """Counts are logarithmic. A row's words make a vector of the given `length`, and so do its pieces."""
 
     idf: dict[str, float]
     word_ngrams: int = 1
     char_ngrams: int = 0
     any_script: bool = False
     """Format 1 knew only words of letters between spaces."""
+    length: float = 1.0
 
     @classmethod
-    def fit(cls, counted: Counted, recipe: Recipe) -> "Text":
+    def fit(cls, counted: Counted, recipe: Recipe, length: float = 1.0) -> "Text":
         idf: dict[str, float] = {}
         for counts in counted.terms.of_kinds(recipe.word_ngrams, recipe.char_ngrams):
             matrix = counts.matrix[counted.rows]
@@ -39,7 +41,8 @@ class Text(BaseModel):
             kept = np.sort(used[np.argsort(-uses[used], kind="stable")[: recipe.max_terms]])
             n_rows = np.bincount(matrix.indices, minlength=matrix.shape[1])[kept]
             idf |= zip(counts.spell(kept), (1 + np.log((1 + matrix.shape[0]) / (1 + n_rows))).tolist(), strict=True)
-        return cls(idf=idf, word_ngrams=recipe.word_ngrams, char_ngrams=recipe.char_ngrams, any_script=True)
+        kinds = {"word_ngrams": recipe.word_ngrams, "char_ngrams": recipe.char_ngrams}
+        return cls(idf=idf, any_script=True, length=length, **kinds)
 
     @property
     def width(self) -> int:
@@ -69,7 +72,7 @@ class Text(BaseModel):
         weighted = sparse.csr_array((values, indices[is_known], starts), shape=(matrix.shape[0], self.width))
         weighted.sort_indices()
         squares = sparse.csr_array((weighted.data**2, weighted.indices, weighted.indptr), shape=weighted.shape)
-        weighted.data /= np.repeat(np.sqrt(squares.sum(axis=1)), np.diff(starts))
+        weighted.data /= np.repeat(np.sqrt(squares.sum(axis=1)) / self.length, np.diff(starts))
         return weighted
 
     @cached_property
@@ -79,3 +82,21 @@ class Text(BaseModel):
     @cached_property
     def _weights(self) -> np.ndarray:
         return np.fromiter(self.idf.values(), np.float32)
+
+
+class Pooled(BaseModel):
+    """The words of several columns together, so that what is learnt of a word in one also holds in the others."""
+
+    columns: list[str]
+    text: Text
+
+    @property
+    def width(self) -> int:
+        return self.text.width
+
+    def __call__(self, features: pd.DataFrame) -> sparse.csr_array:
+        return self.text(joined(features, self.columns))
+
+
+def joined(features: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
+    return reduce(lambda texts, name: texts + " " + features[name], columns[1:], features[columns[0]])

@@ -9,10 +9,15 @@ from tune_hmc.errors import InputError, explain
 from tune_hmc.learners.base import Learner
 from tune_hmc.learners.registry import LEARNERS, ModelSpec, resolve_models
 from tune_hmc.spaces.domain import Domain
-from tune_hmc.spaces.hyperparameters import NETWORK_ONLY, OF_TEXT, CommonHyperparameters, Configuration, Hyperparameters
+from tune_hmc.spaces.hyperparameters import (
+    MUCH_TEXT,
+    NETWORK_ONLY,
+    OF_TEXT,
+    CommonHyperparameters,
+    Configuration,
+    Hyperparameters,
+)
 from tune_hmc.spaces.space import Parameters, Space, split_names
-
-MUCH_TEXT = 20_000_000  # characters. Their pieces would take gigabytes, and their pairs of words add little
 
 
 def check_space(space: Space, models: Iterable[ModelSpec], place: str) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -61,8 +62,14 @@ def fitted_members(predictor: Predictor) -> list[Fitted]:
 
 
 def saved_tensors(tensors: dict[str, Tensor]) -> bytes:
-    """Copies, since safetensors refuses tensors that share memory."""
-    return safetensors.torch.save({name: tensor.to(CPU, copy=True).contiguous() for name, tensor in tensors.items()})
+    """Those that share their memory are copied, since safetensors refuses them."""
+    sharers = Counter(tensor.untyped_storage().data_ptr() for tensor in tensors.values())
+    return safetensors.torch.save(
+        {
+            name: tensor.to(CPU, copy=sharers[tensor.untyped_storage().data_ptr()] > 1).contiguous()
+            for name, tensor in tensors.items()
+        }
+    )
 
 
 def _restore(

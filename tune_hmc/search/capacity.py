@@ -55,7 +55,7 @@ class Capacity:
         if request.gpus_per_trial is not None or not self.has_gpus:
             return request.gpus_per_trial or 0.0
         # A share smaller than the cores can fill would only leave memory unused.
-        fillable = max(node.slots(request.cpus_per_trial, 0) / node.gpus for node in self.nodes if node.gpus)
+        fillable = max(node.slots(request.trial_cpus, 0) / node.gpus for node in self.nodes if node.gpus)
         needed = peak_bytes / ((self.gpu_memory or ASSUMED_GPU_MEMORY) * GIB)
         return next((share for share in SHARES if share >= needed and 2 * share * fillable > 1), 1.0)
 

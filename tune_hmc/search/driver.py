@@ -9,6 +9,7 @@ from typing import Protocol
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import RunError
 from tune_hmc.formatting import counted, duration
+from tune_hmc.memory import release_memory
 from tune_hmc.runs import shipping
 from tune_hmc.runs.backup.copying import read_run
 from tune_hmc.runs.entries import ENSEMBLE
@@ -66,6 +67,7 @@ def search(
         space_name = space_name or record.meta.get("space_name") or _default_preset(request, cluster, progress)
 
         plan = make_plan(request, space_name, record)
+        release_memory()  # what reading the datasets took
         writer = stack.enter_context(closing(RecordWriter(folder)))
         enter(plan, writer, retry_failed=request.retry_failed)
         progress.say("\n".join([f"{plan.summary()}, in {folder}", *plan.notes()]))
@@ -99,11 +101,13 @@ def _do_jobs(plan: Plan, writer: RecordWriter, request: Request, cluster: Cluste
     if Campaign(plan, writer, request, cluster.capacity, progress.say).is_done:
         return  # without starting Ray
     cluster.connect()
+    if not request.cpus_per_trial and plan.has_much_text and cluster.capacity.slots(2, 0):
+        request = request.model_copy(update={"cpus_per_trial": 2})  # each trial takes gigabytes, so fewer run at once
     budget = TimeBudget(progress.deadline, request.time_budget) if progress.deadline and request.time_budget else None
     campaign = Campaign(plan, writer, request, cluster.capacity, progress.say, budget)
     for share in sorted({queue.gpu_share for queue in campaign.settings}):
-        cluster.capacity.check(request.cpus_per_trial, share)
-        progress.say(f"{counted(campaign.slots(share), 'slot')} of {describe(request.cpus_per_trial, share)}")
+        cluster.capacity.check(request.trial_cpus, share)
+        progress.say(f"{counted(campaign.slots(share), 'slot')} of {describe(request.trial_cpus, share)}")
     if budget and (needed := campaign.least_seconds()) > budget.seconds_left:
         progress.say(
             f"Warning: the time budget is too short. {duration(budget.seconds_left)} of it are left, and the cheapest "

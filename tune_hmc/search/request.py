@@ -47,7 +47,7 @@ class Request(BaseModel):
 
     address: str | None = None
     gpus_per_trial: float | None = Field(default=None, ge=0, le=1)
-    cpus_per_trial: int = Field(default=1, ge=1)
+    cpus_per_trial: int | None = Field(default=None, ge=1)
     max_workers: int | None = Field(default=None, ge=1)
     worker_cpus: int | None = Field(default=None, ge=1)
     worker_gpus: int | None = Field(default=None, ge=0)
@@ -87,9 +87,13 @@ class Request(BaseModel):
 
     @model_validator(mode="after")
     def _has_cores_for_a_trial(self) -> Self:
-        if self.cpus and self.cpus < self.cpus_per_trial:
+        if self.cpus and self.cpus < self.trial_cpus:
             raise ValueError(f"--cpus {self.cpus} leaves no room for a trial of --cpus-per-trial {self.cpus_per_trial}")
         return self
+
+    @property
+    def trial_cpus(self) -> int:
+        return self.cpus_per_trial or 1
 
     @property
     def stall_seconds(self) -> float:

@@ -21,6 +21,8 @@ def made_up_features(manifest: Manifest) -> pd.DataFrame:
     for preparation in (member.preparation for member in manifest.members):
         for name in preparation.tokens.columns if preparation.tokens else ():
             columns.setdefault(name, _texts(list(string.ascii_lowercase), random))
+        if pooled := preparation.pooled:
+            columns |= {name: _values(pooled.text, random) for name in pooled.columns}
         columns |= {name: _values(step, random) for name, step in preparation.steps.items()}
     return pd.DataFrame(columns)
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 # The volume temperatures at which the box kernels are tested, and so the ones that a space may use.
 MIN_TEMPERATURE, MAX_TEMPERATURE = 0.5, 100.0
+MUCH_TEXT = 20_000_000  # characters. Their pieces would take gigabytes, and their pairs of words add little
 
 Value = bool | int | float | str
 Configuration = dict[str, Value]
@@ -19,6 +20,7 @@ class Recipe(NamedTuple):
     word_ngrams: int = 1
     char_ngrams: int = 0
     max_terms: int = 4096
+    pool_texts: bool = False
     pretrained: str = ""
     max_tokens: int = 128
 
@@ -38,6 +40,8 @@ class CommonHyperparameters(BaseModel):
     word_ngrams: int = Field(default=PLAIN.word_ngrams, ge=1, le=5)
     char_ngrams: int = Field(default=PLAIN.char_ngrams, ge=0, le=8)
     max_terms: int = Field(default=PLAIN.max_terms, ge=1)
+    pool_texts: bool = PLAIN.pool_texts
+    """Count a row's words over all its columns of text together. Each column's own terms then weigh less."""
 
     @property
     def recipe(self) -> Recipe:

@@ -1,6 +1,7 @@
 """The rows of one phase of the protocol, as features."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,12 +12,13 @@ from scipy import sparse
 from tune_hmc.data.dataset import Dataset, Split
 from tune_hmc.data.splitting import fold_numbers
 from tune_hmc.data.taxonomy import Indices
-from tune_hmc.features.preparation import Preparation
+from tune_hmc.features.preparation import Columns, Preparation, count, texts_to_count
 from tune_hmc.features.terms import Terms
 from tune_hmc.features.text import Counted
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Examples
 from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.memory import release_memory
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.prediction.manifest import Member
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Recipe
@@ -69,30 +71,21 @@ class _Prepared(NamedTuple):
         return self.training.features.n_bytes + self.held_out.features.n_bytes
 
 
-@dataclass
-class _Workbench:
-    """What a worker keeps of a dataset between jobs. It waits off the GPU, where a job has only its share."""
-
-    terms: dict[str, Terms] = field(default_factory=dict)
-    """By column, of all the rows. Each phase selects its own from them, by its training rows alone."""
-    prepared: dict[tuple[Phase, Recipe], _Prepared] = field(default_factory=dict)
-
-
-_workbenches: WeakKeyDictionary[Dataset, _Workbench] = WeakKeyDictionary()
-MAX_CACHED, MAX_CACHED_BYTES = 16, 2**28  # for each dataset
+# What a worker keeps between jobs. It waits off the GPU, where a job has only its share.
+_prepared: WeakKeyDictionary[Dataset, dict[tuple[Phase, Recipe], _Prepared]] = WeakKeyDictionary()
+MAX_CACHED, MAX_CACHED_BYTES = 16, 2**27  # for each dataset, besides what was prepared last
 
 
 def phase_data(dataset: Dataset, phase: Phase, recipe: Recipe, device: torch.device) -> PhaseData:
-    if dataset.schema.has_text:  # its counts are large, so only one dataset's are kept
-        for other, bench in _workbenches.items():
-            if other is not dataset and bench.terms:
-                bench.terms, bench.prepared = {}, {}
-    bench = _workbenches.setdefault(dataset, _Workbench())
-    kept = bench.prepared
-    prepared = kept.pop((phase, recipe), None) or _prepare(dataset, phase, recipe, bench.terms)
-    while kept and (len(kept) >= MAX_CACHED or sum(p.n_bytes for p in (*kept.values(), prepared)) > MAX_CACHED_BYTES):
+    if dataset.schema.has_text:  # its features are large, so only one such dataset's are kept
+        for other in [other for other in _prepared if other is not dataset and other.schema.has_text]:
+            del _prepared[other]
+    kept = _prepared.setdefault(dataset, {})
+    prepared = kept.pop((phase, recipe), None)
+    while len(kept) >= MAX_CACHED or sum(other.n_bytes for other in kept.values()) > MAX_CACHED_BYTES:
         del kept[next(iter(kept))]  # the one that was used longest ago
-    kept[phase, recipe] = prepared
+    kept[phase, recipe] = prepared = prepared or _prepare(dataset, phase, recipe)
+    release_memory()
     training, held_out = (replace(rows, device=device) for rows in (prepared.training, prepared.held_out))
     return PhaseData(prepared.preparation, training, held_out, Hierarchy(dataset.taxonomy).to(device))
 
@@ -115,32 +108,38 @@ def held_out_rows(dataset: Dataset, phases: list[Phase]) -> Indices:
     return np.concatenate([_rows(dataset, phase)[1] for phase in phases])
 
 
-def _prepare(dataset: Dataset, phase: Phase, recipe: Recipe, terms: dict[str, Terms]) -> _Prepared:
-    whole = _all_rows(dataset)
-    texts = [
-        column.name for column in dataset.schema.columns if column.kind.startswith("text") and not recipe.pretrained
-    ]
-    terms |= {name: Terms(whole.features[name]) for name in texts if name not in terms}
-    whole = replace(whole, features=whole.features.assign(**dict.fromkeys(texts, "")))  # the counts stand for them
-    parts = [(whole.take(rows), {name: Counted(terms[name], rows) for name in texts}) for rows in _rows(dataset, phase)]
-    preparation = Preparation.fit(parts[0][0].features, dataset.schema, recipe, parts[0][1])
-    examples = (Examples(preparation(split.features, counted), CPU, split.labels) for split, counted in parts)
-    return _Prepared(preparation, *examples)
+def _prepare(dataset: Dataset, phase: Phase, recipe: Recipe) -> _Prepared:
+    known = dataset.train + dataset.valid
+    known = known + dataset.label_names if dataset.label_names else known
+    texts = texts_to_count(dataset.train.features, dataset.schema, recipe)
+    terms = _terms_so_far(dataset.train, dataset.valid, dataset.label_names) if texts else {}
+    terms |= count(known.features, [columns for columns in texts if columns not in terms])
+    if texts:  # the counts stand for them
+        known = replace(known, features=known.features.assign(**dict.fromkeys(dataset.schema.text_columns, "")))
+
+    def part(rows: Indices) -> tuple[Split, dict[Columns, Counted]]:
+        return known.take(rows), {columns: Counted(terms[columns], rows) for columns in texts}
+
+    training, held_out = map(part, _rows(dataset, phase))
+    preparation = Preparation.fit(training[0].features, dataset.schema, recipe, training[1])
+    parts = training, (dataset.test, {}) if phase == "final" else held_out
+    return _Prepared(preparation, *(Examples(preparation(s.features, counted), CPU, s.labels) for s, counted in parts))
 
 
-def _all_rows(dataset: Dataset) -> Split:
-    whole = dataset.train + dataset.valid + dataset.test
-    return whole + dataset.label_names if dataset.label_names else whole
+@lru_cache(maxsize=1)
+def _terms_so_far(*splits: Split | None) -> dict[Columns, Terms]:
+    """Of these rows, which trials and final runs share. Each phase selects its terms by its training rows alone."""
+    return {}
 
 
 def _rows(dataset: Dataset, phase: Phase) -> tuple[Indices, Indices]:
-    """To train on, and to score, as places among all the rows. Folds are the same for every trial."""
-    sizes = [*map(len, dataset.splits.values()), len(dataset.label_names or ())]
-    train, valid, test, names = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+    """To train on, and to score, as places among all but the test rows. Folds are the same for every trial."""
+    sizes = [len(dataset.train), len(dataset.valid), len(dataset.label_names or ())]
+    train, valid, names = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
     both = np.concatenate([train, valid])
     match phase:
         case "final":
-            training, held_out = both, test
+            training, held_out = both, both[:0]
         case Fold():
             is_held_out = fold_numbers(dataset.train + dataset.valid, phase.of) == phase.number
             training, held_out = both[~is_held_out], both[is_held_out]

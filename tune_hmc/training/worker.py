@@ -19,6 +19,7 @@ from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import first_line
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import CPU, CUDA_CONTEXT_BYTES, processor_name
+from tune_hmc.memory import release_memory
 from tune_hmc.metrics.kept_scores import KeptScores
 from tune_hmc.prediction.saving import files_of, saved_tensors
 from tune_hmc.runs.artefacts import VALIDATION, Files
@@ -44,6 +45,7 @@ def work(job: Job, dataset: Dataset) -> Iterator[Outcome]:
                 outcome = next(outcomes)
             except Exception as error:
                 outcome = Outcome(job.failure(_cause(error, job)), _state_after(error))
+        release_memory()
         device = torch.cuda.get_device_name() if job.gpu_share and torch.cuda.is_initialized() else "CPU"
         spent = {
             "seconds": time.perf_counter() - start,
@@ -108,6 +110,7 @@ def _final(job: FinalJob, dataset: Dataset, device: torch.device) -> Outcome:
     run = final_run(
         dataset, job.model, hyper, seed=job.seed, device=device, threshold=job.threshold, decisions=job.decisions
     )
+    release_memory()
     try:
         files = run.files() if job.returns_model else None
     except UnfaithfulError as error:  # its test scores still hold

@@ -1,8 +1,9 @@
 """What the learners without epochs share. Their models are plain arrays, so that nothing is pickled."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -14,10 +15,19 @@ from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.base import Fitted, Learner
 from tune_hmc.learners.classic.scoring import Arrays, Stored
 from tune_hmc.learners.examples import Examples, Inputs
+from tune_hmc.memory import release_memory
 from tune_hmc.models.base import Task
 from tune_hmc.spaces.hyperparameters import NETWORK_ONLY, CommonHyperparameters
 
 SCALINGS = {"values": ["standard", "robust", "quantile"], "start": "robust"}
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """On as many cores as the job has. The results keep their order."""
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        yield from threads.map(function, items)
 
 
 class Solved(Fitted):
@@ -49,6 +59,7 @@ class ClassicLearner(Learner):
     def fit(self, examples: Examples, taxonomy: Taxonomy, hyper: Any, seed: int) -> Iterator[Fitted]:
         with threadpool_limits(torch.get_num_threads()):
             arrays = self.solve(examples, taxonomy, hyper, seed)
+        release_memory()
         yield Solved(self.Model(arrays))
 
     def restore(self, state: dict[str, Tensor], task: Task, hyper: Any, seed: int, device: torch.device) -> Fitted:

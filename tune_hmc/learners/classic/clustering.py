@@ -28,7 +28,7 @@ def label_profiles(features: sparse.csr_array, truth: sparse.csr_array) -> spars
     rows, by_label, parts = features[:, np.sort(commonest[:CLUSTERED_FEATURES])], truth.T.tocsr().astype(np.float32), []
     for start in range(0, by_label.shape[0], LABELS_AT_ONCE):
         pulse.beat()
-        part = _unit_rows(by_label[start : start + LABELS_AT_ONCE] @ rows)
+        part = unit_rows(by_label[start : start + LABELS_AT_ONCE] @ rows)
         part.data[np.abs(part.data) < NEGLIGIBLE] = 0
         part.eliminate_zeros()
         parts.append(part.copy())
@@ -72,7 +72,7 @@ def _clusters(profiles: sparse.csr_array, n_clusters: int, random: np.random.Ran
     centres = profiles[random.permutation(n_labels)[:n_clusters]]
     for _ in range(ROUNDS):
         pulse.beat()
-        similarities = profiles @ _unit_rows(centres).T.toarray(order="C")
+        similarities = profiles @ unit_rows(centres).T.toarray(order="C")
         nearest = np.where(similarities.any(axis=1), similarities.argmax(axis=1), at_random)
         members = sparse.csr_array(
             (np.ones(n_labels, np.float32), (nearest, np.arange(n_labels))), (n_clusters, n_labels)
@@ -83,7 +83,7 @@ def _clusters(profiles: sparse.csr_array, n_clusters: int, random: np.random.Ran
     return [np.flatnonzero(nearest == cluster) for cluster in np.unique(nearest)]
 
 
-def _unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
+def unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
     lengths = np.sqrt((matrix * matrix).sum(axis=1)).clip(min=1e-12)
     return sparse.csr_array(
         (matrix.data / np.repeat(lengths, np.diff(matrix.indptr)), matrix.indices, matrix.indptr), matrix.shape

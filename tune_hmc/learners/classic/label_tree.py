@@ -2,10 +2,10 @@
 
 Each node has a linear classifier, which is trained only on the rows that belong below its parent. So the cost grows
 with the depth of the tree, and not with the number of labels. A label's probability is the product along its path,
-and several trees are averaged.
+and several trees are averaged. A row's nearest training rows may vote too: they know rare labels better.
 """
 
-from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,15 @@ from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
 from tune_hmc.learners.classic import clustering
-from tune_hmc.learners.classic.base import ClassicHyperparameters, ClassicLearner
-from tune_hmc.learners.classic.scoring import ROOT, Arrays, Paths, stored, unit_rows
-from tune_hmc.learners.classic.solvers import Floats, pruned, solve_sparse
+from tune_hmc.learners.classic.base import ClassicHyperparameters, ClassicLearner, in_threads
+from tune_hmc.learners.classic.scoring import ROOT, Arrays, Paths, stored
+from tune_hmc.learners.classic.solvers import Floats, blocks_of, pruned, side_by_side, solve_sparse
 from tune_hmc.learners.examples import Examples
 
 PASSES = 6
 NEGLIGIBLE = 0.05  # a weight, times the square root of `c`; dropping these makes the model several times smaller
+# Neighbours are not sought by a feature that is on more rows than both of these. It says little, and costs most.
+COMMON_SHARE, COMMON_ROWS = 0.02, 100
 
 
 class TreeHyperparameters(ClassicHyperparameters):
@@ -31,12 +33,13 @@ class TreeHyperparameters(ClassicHyperparameters):
     max_children: int = Field(default=128, ge=3)
     use_taxonomy: bool = True
     """Whether the first tree follows it. The others group the labels by their rows alone."""
+    neighbour_share: float = Field(default=0.0, ge=0, lt=1)
 
 
 class LabelTree(ClassicLearner):
     Hyper, Model, link = TreeHyperparameters, Paths, "log"
     space = {
-        "c": {"values": [0.125, 0.25, 0.5, 1, 2], "start": [0.5, 0.5, 1]},
+        "c": {"values": [0.25, 0.5, 1, 2, 4], "start": [1, 2, 0.5]},
         "label_trees": {"values": [1, 3], "start": [1, 3]},
         "scaling": "robust",
         "max_terms": 200_000,
@@ -48,30 +51,53 @@ class LabelTree(ClassicLearner):
         return float(SECONDS_PER_OPERATION * training)
 
     def solve(self, examples: Examples, taxonomy: Taxonomy, hyper: TreeHyperparameters, seed: int) -> Arrays:
-        whole = sparse.csr_array(examples.features.matrix())
-        scale = 1 / max(1e-6, float(np.sqrt(whole.data @ whole.data / whole.shape[0])))
-        rows, truth = unit_rows(examples.features, scale), examples.labels
-        profiles = clustering.label_profiles(rows, truth)
-        n_trees = hyper.label_trees if len(taxonomy) > hyper.max_children or taxonomy.edges.size else 1
-        weights, biases, all_parents, all_nodes, n_nodes = [], [], [], [], 0
-        for tree in range(n_trees):
-            rules = {"follows_taxonomy": hyper.use_taxonomy and tree == 0, "seed": 1000 * seed + tree}
-            parents, nodes = clustering.grow(taxonomy, profiles, hyper.max_children, **rules)  # type: ignore[arg-type]
-            for of_children, bias in _classifiers(rows, _reached(truth, parents, nodes), parents, hyper.c, seed):
-                weights.append(of_children)
-                biases.append(bias)
-            all_parents.append(np.where(parents == ROOT, ROOT, parents + n_nodes))
-            all_nodes.append(nodes + n_nodes)
-            n_nodes += len(parents)
-        shape = {"parents": np.concatenate(all_parents), "nodes": np.stack(all_nodes), "scale": np.array([scale])}
-        return (
-            stored("weights", sparse.hstack(weights, format="csc").tocsr()) | {"bias": np.concatenate(biases)} | shape
+        rows = sparse.csr_array(examples.features.matrix())
+        scale = 1 / max(1e-6, float(np.sqrt(rows.data @ rows.data / rows.shape[0])))
+        parents, nodes = _grow_trees(clustering.label_profiles(rows, examples.labels), taxonomy, hyper, seed)
+        reached = _reached(examples.labels, parents, nodes).tocsc()
+
+        def solved(siblings: slice) -> tuple[sparse.csc_array, Floats]:
+            parent = parents[siblings.start]
+            below = np.arange(rows.shape[0]) if parent == ROOT else reached[:, [parent]].indices.astype(np.int64)
+            truth = reached[:, siblings].tocsr()[below].toarray()
+            used, weights = solve_sparse(
+                rows, below, truth, hyper.c, is_logistic=False, passes=PASSES, seed=seed, scale=scale
+            )
+            return pruned(used, weights[:-1], NEGLIGIBLE * np.sqrt(hyper.c), rows.shape[1]), weights[-1].copy()
+
+        firsts = [0, *np.flatnonzero(np.diff(parents)) + 1, len(parents)]
+        blocks = [block for siblings in pairwise(firsts) for block in blocks_of(*siblings)]
+        weights, bias = side_by_side(in_threads(solved, blocks))
+        arrays: Arrays = {"bias": bias, "parents": parents, "nodes": nodes, "scale": np.array([scale])}
+        if hyper.neighbour_share:
+            arrays |= stored("training", _by_rare_feature(rows)) | stored("labels", examples.labels)
+            arrays["neighbour_share"] = np.array([hyper.neighbour_share])
+        return stored("weights", weights) | arrays
+
+
+def _grow_trees(
+    profiles: sparse.csr_array, taxonomy: Taxonomy, hyper: TreeHyperparameters, seed: int
+) -> tuple[Indices, Indices]:
+    """The parents of all the trees' nodes, and [trees, labels]: each label's node in each tree."""
+
+    def grown(tree: int) -> tuple[Indices, Indices]:
+        follows = hyper.use_taxonomy and tree == 0
+        return clustering.grow(
+            taxonomy, profiles, hyper.max_children, follows_taxonomy=follows, seed=1000 * seed + tree
         )
+
+    n_trees = hyper.label_trees if len(taxonomy) > hyper.max_children or taxonomy.edges.size else 1
+    all_parents, all_nodes, n_nodes = [], [], 0
+    for parents, nodes in in_threads(grown, range(n_trees)):
+        all_parents.append(np.where(parents == ROOT, ROOT, parents + n_nodes))
+        all_nodes.append(nodes + n_nodes)
+        n_nodes += len(parents)
+    return np.concatenate(all_parents), np.stack(all_nodes)
 
 
 def _reached(truth: sparse.csr_array, parents: Indices, nodes: Indices) -> sparse.csr_array:
     """[rows, nodes]: whether the row has a label at the node or below it."""
-    labels, steps = np.arange(len(nodes)), []
+    labels, nodes, steps = np.tile(np.arange(nodes.shape[1]), len(nodes)), nodes.ravel(), []
     while len(nodes):
         steps.append((labels, nodes))
         goes_on = parents[nodes] != ROOT
@@ -80,16 +106,7 @@ def _reached(truth: sparse.csr_array, parents: Indices, nodes: Indices) -> spars
     return truth @ sparse.csr_array((np.ones(len(places[0]), bool), places), (truth.shape[1], len(parents)))
 
 
-def _classifiers(
-    rows: sparse.csr_array, reached: sparse.csr_array, parents: Indices, c: float, seed: int
-) -> Iterator[tuple[sparse.csc_array, Floats]]:
-    """The weights and biases of all the nodes, in their order, some siblings at a time."""
-    by_node = reached.tocsc()
-    for children in np.split(np.arange(len(parents)), np.flatnonzero(np.diff(parents)) + 1):
-        parent, truth = parents[children[0]], by_node[:, children[0] : children[-1] + 1].tocsr()
-        features = rows
-        if parent != ROOT:
-            below = by_node.indices[by_node.indptr[parent] : by_node.indptr[parent + 1]]
-            features, truth = rows[below], truth[below]
-        for used, weights in solve_sparse(features, truth, c, is_logistic=False, passes=PASSES, seed=seed):
-            yield pruned(used, weights[:-1], NEGLIGIBLE * np.sqrt(c), rows.shape[1]), weights[-1].copy()
+def _by_rare_feature(rows: sparse.csr_array) -> sparse.csr_array:
+    """[features, rows], without the values of common features. What is left of each row has unit length."""
+    is_rare = np.bincount(rows.indices, minlength=rows.shape[1]) <= max(COMMON_SHARE * rows.shape[0], COMMON_ROWS)
+    return clustering.unit_rows(rows @ sparse.diags_array(is_rare, dtype=np.float32)).T.tocsr()

@@ -7,11 +7,11 @@ from pydantic import Field
 from scipy import sparse
 
 from tune_hmc.data.dataset import Size
-from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
-from tune_hmc.learners.classic.base import SCALINGS, ClassicHyperparameters, ClassicLearner
+from tune_hmc.learners.classic.base import SCALINGS, ClassicHyperparameters, ClassicLearner, in_threads
 from tune_hmc.learners.classic.scoring import Arrays, Weights, stored
-from tune_hmc.learners.classic.solvers import pruned, solve_dense, solve_sparse
+from tune_hmc.learners.classic.solvers import Floats, blocks_of, pruned, side_by_side, solve_dense, solve_sparse
 from tune_hmc.learners.examples import Examples
 
 NEGLIGIBLE = 0.002  # of a label's largest weight. Most words' weights are below, and the rest are stored sparsely.
@@ -42,20 +42,23 @@ class Linear(ClassicLearner):
         features, is_logistic = examples.features.matrix(), hyper.loss == "logistic"
         # Either loss is scaled so that one `c` suits both.
         c, scale = (25 * hyper.c, 1.0) if is_logistic else (hyper.c, LOGITS_PER_MARGIN)
-        if examples.features.is_wide_and_sparse:
-            blocks = solve_sparse(features, examples.labels, c, is_logistic=is_logistic, passes=PASSES, seed=seed)
-        else:
-            weights = solve_dense(examples.features.dense(), examples.labels, c, is_logistic=is_logistic)
-            blocks = iter([(np.arange(features.shape[1]), weights)])
-        columns, biases = [], []
-        negligible = NEGLIGIBLE_AMONG_MANY if features.shape[1] * examples.n_labels > MANY_WEIGHTS else NEGLIGIBLE
-        for used, weights in blocks:
+        (n_rows, width), counts = features.shape, examples.label_counts().numpy()
+        negligible = NEGLIGIBLE_AMONG_MANY if width * examples.n_labels > MANY_WEIGHTS else NEGLIGIBLE
+        varies = (counts > 0) & (counts < n_rows)  # a label that is on no row, or on all, has nothing to learn
+
+        def kept(labels: slice, used: Indices, weights: Floats) -> tuple[sparse.csc_array, Floats]:
+            weights *= scale * varies[labels]
             least = negligible * np.abs(weights[:-1]).max(axis=0, initial=0)
-            columns.append(pruned(used, scale * weights[:-1], scale * least, features.shape[1]))
-            biases.append(scale * weights[-1])
-        # A label that is on no row, or on all, has nothing to learn.
-        counts = examples.label_counts().numpy()
-        varies, prior = (counts > 0) & (counts < len(examples)), np.log((counts + 0.5) / (len(examples) - counts + 0.5))
-        matrix = sparse.hstack(columns, format="csc") @ sparse.diags_array(varies, dtype=np.float32)
-        bias = np.where(varies, np.concatenate(biases), prior)
-        return stored("weights", matrix.tocsr()) | {"bias": bias.astype(np.float32)}
+            return pruned(used, weights[:-1], least, width), weights[-1].copy()
+
+        def solved(labels: slice) -> tuple[sparse.csc_array, Floats]:
+            rows = features, np.arange(n_rows), examples.labels[:, labels].toarray()
+            return kept(labels, *solve_sparse(*rows, c, is_logistic=is_logistic, passes=PASSES, seed=seed))
+
+        if examples.features.is_wide_and_sparse:
+            weights, bias = side_by_side(in_threads(solved, blocks_of(0, examples.n_labels)))
+        else:
+            dense = solve_dense(examples.features.dense(), examples.labels, c, is_logistic=is_logistic)
+            weights, bias = side_by_side([kept(slice(None), np.arange(width), dense)])
+        prior = np.log((counts + 0.5) / (n_rows - counts + 0.5))
+        return stored("weights", weights) | {"bias": np.where(varies, bias, prior).astype(np.float32)}

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from tune_hmc import pulse
-from tune_hmc.features.blocks import Block, Features
+from tune_hmc.features.blocks import Block, Features, compact
 from tune_hmc.models.links import Link
 
 Arrays = dict[str, NDArray[Any]]
 ROWS_AT_ONCE, CELLS_AT_ONCE = 2000, 2**22
 PRIOR_SHARE = 0.02  # of a forest's scores, so that labels which no leaf has are still ranked
 ROOT = -1  # the parent of a label tree's top nodes
+N_NEIGHBOURS = 40
 LOWEST_SCORE = -80.0  # about the logarithm of float32's smallest number
 
 
@@ -49,10 +50,7 @@ def stored(name: str, block: Block) -> Arrays:
 
 def for_scikit_learn(block: Block) -> Block:
     """Its solvers take only 32-bit indices."""
-    if isinstance(block, np.ndarray):
-        return block
-    parts = block.data, block.indices.astype(np.int32, copy=False), block.indptr.astype(np.int32, copy=False)
-    return sparse.csr_array(parts, shape=block.shape).sorted_indices()
+    return block if isinstance(block, np.ndarray) else sparse.csr_array(compact(block)).sorted_indices()
 
 
 class Weights(Stored):
@@ -135,8 +133,36 @@ class Trees(Stored):
         return nodes.reshape(len(rows), len(roots))
 
 
+class Neighbours(Stored):
+    """The share of a row's nearest training rows that have each label. Each counts by its squared cosine.
+
+    `training` is [features, training rows], where each row has unit length.
+    """
+
+    link = "none"
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self._training, self._labels = self._block("training"), self._block("labels").astype(np.float32)
+
+    def _scores(self, features: Features) -> NDArray[Any]:
+        rows = sparse.csr_array(features.matrix())
+        scores = np.empty((rows.shape[0], self._labels.shape[1]), np.float32)
+        for row, (start, end) in enumerate(pairwise(rows.indptr)):
+            similarities = self._training[rows.indices[start:end]].T @ rows.data[start:end]
+            nearest = np.flatnonzero(similarities > 0)
+            if len(nearest) > N_NEIGHBOURS:
+                nearest = nearest[np.argpartition(similarities[nearest], -N_NEIGHBOURS)[-N_NEIGHBOURS:]]
+            votes = np.square(similarities[nearest], dtype=np.float64)
+            scores[row] = self._labels[nearest].T @ (votes / votes.sum()).astype(np.float32)
+        return scores
+
+
 class Paths(Stored):
-    """Label trees. `parents` are those of all their nodes, and `nodes` has each label's node in each tree."""
+    """Label trees. `parents` are those of all their nodes, and `nodes` has each label's node in each tree.
+
+    `scale` gives the training rows a length of 1 on average, so that one `c` suits any features.
+    """
 
     link = "log"
 
@@ -146,20 +172,19 @@ class Paths(Stored):
         self._levels, level = [], np.flatnonzero(parents == ROOT)
         while len(level := np.flatnonzero(np.isin(parents, level))):
             self._levels.append((level, parents[level]))
+        self._neighbours = Neighbours(arrays) if "neighbour_share" in arrays else None
 
     def _scores(self, features: Features) -> NDArray[Any]:
-        rows, nodes = unit_rows(features, self.arrays["scale"].item()), self.arrays["nodes"]
+        rows, nodes = sparse.csr_array(features.matrix()), self.arrays["nodes"]
+        values = rows.data * np.float32(self.arrays["scale"].item())
         scores = np.empty((rows.shape[0], nodes.shape[1]), np.float32)
         for row, (start, end) in enumerate(pairwise(rows.indptr)):  # one row's nodes stay in the processor's cache
-            margins = self._weights[rows.indices[start:end]].T @ rows.data[start:end] + self.arrays["bias"]
+            margins = self._weights[rows.indices[start:end]].T @ values[start:end] + self.arrays["bias"]
             paths = -np.square(np.maximum(0, 1 - margins))  # a node's log-probability is minus its squared hinge loss
             for level, parents in self._levels:
                 paths[level] += paths[parents]
-            scores[row] = np.log(np.exp(paths.take(nodes).clip(min=LOWEST_SCORE)).mean(axis=0))
-        return scores
-
-
-def unit_rows(features: Features, scale: float) -> sparse.csr_array:
-    """Scaled so that the training rows have length 1 on average, and one `c` suits any features."""
-    matrix = sparse.csr_array(features.matrix())
-    return sparse.csr_array((matrix.data * np.float32(scale), matrix.indices, matrix.indptr), matrix.shape)
+            scores[row] = np.exp(paths.take(nodes).clip(min=LOWEST_SCORE)).mean(axis=0)
+        if self._neighbours:
+            share = self.arrays["neighbour_share"].item()
+            scores = (1 - share) * scores + share * self._neighbours.scores(features)
+        return np.asarray(np.log(scores))

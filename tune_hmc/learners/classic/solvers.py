@@ -3,7 +3,7 @@
 Labels share each pass over the rows, which liblinear makes for every label by itself.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,39 +13,59 @@ from scipy import sparse, special
 from tune_hmc import pulse
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.jit import inline, kernel
+from tune_hmc.memory import release_memory
 
 Floats = NDArray[np.float32]
 LABELS_AT_ONCE = 64  # a feature's weights for these lie side by side, and are worked on as vectors
 DENSE_CELLS_AT_ONCE = 2**22
 
 
+def blocks_of(start: int, stop: int) -> list[slice]:
+    """These labels, as many at a time as `solve_sparse` should get."""
+    return [slice(first, min(stop, first + LABELS_AT_ONCE)) for first in range(start, stop, LABELS_AT_ONCE)]
+
+
 def solve_sparse(
-    features: sparse.csr_array, truth: sparse.csr_array, c: float, *, is_logistic: bool, passes: int, seed: int
-) -> Iterator[tuple[Indices, Floats]]:
-    """For each block of labels: the features that the rows use, and their weights with the biases as a last row."""
-    used, indices = _renumbered(features.indices, features.shape[1])
-    for start in range(0, truth.shape[1], LABELS_AT_ONCE):
-        pulse.beat()
-        block = truth if truth.shape[1] <= LABELS_AT_ONCE else truth[:, start : start + LABELS_AT_ONCE]
-        rows = features.indptr, indices, features.data
-        yield used, _descend(*rows, len(used), block.toarray(), np.float32(c), is_logistic, passes, seed)
+    features: sparse.csr_array,
+    rows: Indices,
+    truth: NDArray[np.bool_],
+    c: float,
+    *,
+    is_logistic: bool,
+    passes: int,
+    seed: int,
+    scale: float = 1.0,
+) -> tuple[Indices, Floats]:
+    """The features that these rows use, and their weights, with the biases as a last row.
+
+    `truth` is [these rows, labels]. The features count as multiplied by `scale`, and are never copied.
+    """
+    pulse.beat()
+    starts, ends = features.indptr[rows], features.indptr[rows + 1]
+    used, places = _used(starts, ends, features.indices, features.shape[1])
+    entries = starts, ends, features.indices, features.data, np.float32(scale)
+    return used, _descend(*entries, places, len(used), truth, np.float32(c), is_logistic, passes, seed)
 
 
 @kernel
-def _renumbered(indices: NDArray[np.int32], width: int) -> tuple[Indices, NDArray[np.int32]]:
-    """The distinct indices, and each index's place among them."""
+def _used(starts: NDArray[Any], ends: NDArray[Any], indices: NDArray[Any], width: int) -> tuple[Indices, NDArray[Any]]:
+    """The features that these rows have, and each feature's place among those."""
     places = np.zeros(width, np.int32)
-    places[indices] = 1
+    for row in range(len(starts)):
+        places[indices[starts[row] : ends[row]]] = 1
     used = np.flatnonzero(places)
     places[used] = np.arange(len(used))
-    return used, places[indices]
+    return used, places
 
 
 @kernel
 def _descend(
     starts: NDArray[Any],
-    indices: NDArray[np.int32],
+    ends: NDArray[Any],
+    indices: NDArray[Any],
     values: Floats,
+    scale: Any,
+    places: NDArray[np.int32],
     width: int,
     truth: NDArray[np.bool_],
     c: Any,
@@ -66,8 +86,8 @@ def _descend(
         for row in np.random.permutation(n_rows):
             margins[:] = weights[width]
             length = np.float32(1)
-            for entry in range(starts[row], starts[row + 1]):
-                of_feature, value = weights[indices[entry]], values[entry]
+            for entry in range(starts[row], ends[row]):
+                of_feature, value = weights[places[indices[entry]]], scale * values[entry]
                 length += value * value
                 for label in range(n_labels):
                     margins[label] += value * of_feature[label]
@@ -80,8 +100,8 @@ def _descend(
                 largest = max(largest, abs(steps[label]))
             if largest > 0:
                 weights[width] += steps
-                for entry in range(starts[row], starts[row + 1]):
-                    of_feature, value = weights[indices[entry]], values[entry]
+                for entry in range(starts[row], ends[row]):
+                    of_feature, value = weights[places[indices[entry]]], scale * values[entry]
                     for label in range(n_labels):
                         of_feature[label] += value * steps[label]
             moved = max(moved, largest * length)
@@ -174,6 +194,14 @@ def _conjugate_gradients(rows: Floats, curvature: Floats, target: Floats) -> Flo
 
 def pruned(used: Indices, weights: Floats, least: Any, n_features: int) -> sparse.csc_array:
     """[features, labels], without the weights that are smaller than `least`."""
-    places, labels = np.nonzero(np.abs(weights) > least)
+    places, labels = np.nonzero((weights > least) | (weights < -least))
     entries = weights[places, labels], (used[places].astype(np.int32), labels.astype(np.int32))
     return sparse.csc_array(entries, shape=(n_features, weights.shape[1]))
+
+
+def side_by_side(solved: Iterable[tuple[sparse.csc_array, Floats]]) -> tuple[sparse.csr_array, Floats]:
+    """The weights and biases of blocks of labels, as those of all."""
+    weights, biases = zip(*solved, strict=True)
+    weights = sparse.hstack(weights, format="csc")
+    release_memory()  # of the blocks, before the next copy is made
+    return weights.tocsr(), np.concatenate(biases)

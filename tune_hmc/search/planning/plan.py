@@ -21,6 +21,7 @@ from tune_hmc.runs.record import Record
 from tune_hmc.search.planning.definition import define_setting
 from tune_hmc.search.planning.planned_setting import PlannedSetting
 from tune_hmc.search.request import Request
+from tune_hmc.spaces.hyperparameters import MUCH_TEXT
 from tune_hmc.spaces.space import Space
 
 
@@ -51,6 +52,10 @@ class Plan:
     @property
     def n_finals(self) -> int:
         return sum(setting.entry.n_seeds for setting in self.settings)
+
+    @property
+    def has_much_text(self) -> bool:
+        return all(size.characters > MUCH_TEXT for size in self.sizes.values())
 
     def summary(self) -> str:
         settings, trials = counted(len(self.settings), "setting"), counted(self.n_trials, "search run")

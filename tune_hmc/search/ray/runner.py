@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -9,7 +10,7 @@ import ray
 from ray import tune
 
 from tune_hmc import pulse
-from tune_hmc.data.dataset import Dataset
+from tune_hmc.data.dataset import Dataset, Split
 from tune_hmc.training.jobs import Outcome
 from tune_hmc.training.worker import work
 
@@ -34,9 +35,9 @@ class Parcel:
 
 
 @lru_cache(maxsize=64)
-def _fetch(reference: "ray.ObjectRef[Dataset]") -> Dataset:
+def _fetch(dataset: "ray.ObjectRef[Dataset]", test: "ray.ObjectRef[Split] | None") -> Dataset:
     """The same object for every job, so that a worker also prepares it only once."""
-    return ray.get(reference)
+    return ray.get(dataset) if test is None else replace(_fetch(dataset, None), test=ray.get(test))
 
 
 class JobRunner(tune.Trainable):
@@ -47,8 +48,8 @@ class JobRunner(tune.Trainable):
         return tune.PlacementGroupFactory([bundle], bundle_label_selector=selector)
 
     def setup(self, config: dict[str, Any]) -> None:
-        job, reference = config["job"].take()
-        self._outcomes: Iterator[Outcome] = work(job, _fetch(reference))
+        job, dataset, test = config["job"].take()
+        self._outcomes: Iterator[Outcome] = work(job, _fetch(dataset, test))
         self._report_seconds: float = config["report_seconds"]
         self._next: Future[Outcome] | None = None
         self._has_reported = False

@@ -63,7 +63,8 @@ class _Bridge:
     campaign: Campaign
     roster: Roster
     survey: Survey
-    references: dict[tuple[str, bool], Any]
+    references: dict[str, tuple[Any, Any]]
+    """By name: a dataset without its test split, and that split."""
     tick: Callable[[int], None]
     jobs: dict[str, _Underway] = field(default_factory=dict)
     waiting: dict[str, Trial] = field(default_factory=dict)
@@ -84,7 +85,8 @@ class _Searcher(Searcher):
         if bridge.n_started >= JOBS_PER_TUNER or (job := bridge.campaign.next_job()) is None:
             return None if bridge.jobs else Searcher.FINISHED
         bridge.n_started += 1
-        parcel = Parcel((job, bridge.references[job.dataset, not isinstance(job, TrialJob)]))
+        dataset, test = bridge.references[job.dataset]
+        parcel = Parcel((job, dataset, None if isinstance(job, TrialJob) else test))  # a trial cannot look at it
         bridge.jobs[trial_id] = _Underway(job, parcel)
         return {
             "job": parcel,
@@ -209,12 +211,7 @@ def run_campaign(
 def _run(
     campaign: Campaign, roster: Roster, survey: Survey, datasets: dict[str, Dataset], tick: Callable[[int], None]
 ) -> None:
-    # A search trial gets a copy without the test split, so that it cannot look.
-    references = {
-        (name, with_test): ray.put(dataset if with_test else dataset.without_test())
-        for name, dataset in datasets.items()
-        for with_test in (False, True)
-    }
+    references = {name: (ray.put(dataset.without_test()), ray.put(dataset.test)) for name, dataset in datasets.items()}
     while not campaign.is_done:
         bridge = _Bridge(campaign, roster, survey, references, tick)
         with tempfile.TemporaryDirectory(prefix="tune_hmc-") as scratch, warnings.catch_warnings(action="ignore"):

@@ -38,7 +38,7 @@ class Campaign:
         budget: TimeBudget | None = None,
     ) -> None:
         self.capacity, self.stall_seconds = capacity, request.stall_seconds
-        self._cpus, self._say, self._budget, self._writer = request.cpus_per_trial, say, budget, writer
+        self._cpus, self._say, self._budget, self._writer = request.trial_cpus, say, budget, writer
         if budget:
             in_order = sorted(plan.settings, key=lambda planned: planned.least_seconds(on_gpu=False))
         else:
