@@ -93,7 +93,8 @@ def final_run(
     start = time.perf_counter()
     scored = Scored(fitted.score, data.held_out)
     speed = {"rows_per_second": len(data.held_out) / (time.perf_counter() - start)}
-    metrics = judge(scored, predictor.rules, data.hierarchy)
+    hierarchy = data.hierarchy  # so that the functions below do not hold on to the training rows
+    metrics = judge(scored, predictor.rules, hierarchy)
     metrics |= rare_label_metrics(scored, data.training.label_counts() / len(data.training))
     figures, curves = fitted.analyse(dataset.taxonomy)
     metrics |= figures | {"epochs": epochs, "train_seconds": seconds}
@@ -103,7 +104,7 @@ def final_run(
     return FinalRun(
         metrics,
         curves=lambda: curves | in_use(predictor, scored, answers()) | speed,
-        by_row=lambda: {key: row for key, row in by_row(scored, answers(), data.hierarchy).items() if key in metrics},
+        by_row=lambda: {key: row for key, row in by_row(scored, answers(), hierarchy).items() if key in metrics},
         predictor=predictor,
         spec=spec,
         sample=sample,

@@ -84,7 +84,9 @@ def phase_data(dataset: Dataset, phase: Phase, recipe: Recipe, device: torch.dev
     prepared = kept.pop((phase, recipe), None)
     while len(kept) >= MAX_CACHED or sum(other.n_bytes for other in kept.values()) > MAX_CACHED_BYTES:
         del kept[next(iter(kept))]  # the one that was used longest ago
-    kept[phase, recipe] = prepared = prepared or _prepare(dataset, phase, recipe)
+    prepared = prepared or _prepare(dataset, phase, recipe)
+    if phase != "final" or prepared.n_bytes <= MAX_CACHED_BYTES:  # saving a large model needs the room
+        kept[phase, recipe] = prepared
     release_memory()
     training, held_out = (replace(rows, device=device) for rows in (prepared.training, prepared.held_out))
     return PhaseData(prepared.preparation, training, held_out, Hierarchy(dataset.taxonomy).to(device))

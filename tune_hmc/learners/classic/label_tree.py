@@ -22,7 +22,7 @@ from tune_hmc.learners.classic.solvers import Floats, blocks_of, pruned, side_by
 from tune_hmc.learners.examples import Examples
 
 PASSES = 6
-NEGLIGIBLE = 0.05  # a weight, times the square root of `c`; dropping these makes the model several times smaller
+NEGLIGIBLE = 0.08  # a weight, times the square root of `c`; dropping these makes the model many times smaller
 # Neighbours are not sought by a feature that is on more rows than both of these. It says little, and costs most.
 COMMON_SHARE, COMMON_ROWS = 0.02, 100
 
