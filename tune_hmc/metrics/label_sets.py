@@ -1,6 +1,8 @@
 """From scores to label sets: choosing the threshold, and judging what it gives."""
 
 import math
+from functools import reduce
+from itertools import starmap
 
 import torch
 from torch import Tensor
@@ -83,14 +85,15 @@ def label_set_metrics(chunks: Chunks, hierarchy: Hierarchy, threshold: float) ->
 
 def _label_counts(chunks: Chunks, thresholds: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Hits and predictions, [thresholds, labels], and true rows, [labels]. The thresholds ascend."""
-    tallies = []
-    for scores, truth in chunks:
+
+    def tally(scores: Tensor, truth: Tensor) -> Tensor:
         n_labels, n_bins = scores.shape[1], len(thresholds) + 1
         reached = torch.bucketize(scores.contiguous(), thresholds.to(scores.device), right=True)
-        bins = reached * n_labels + torch.arange(n_labels, device=scores.device)
-        tally = [cells.flatten().bincount(minlength=n_bins * n_labels) for cells in (bins[truth], bins)]
-        tallies.append(torch.stack(tally).view(2, n_bins, n_labels))
-    hits, predicted = torch.stack(tallies).sum(0).flip(1).cumsum(1).flip(1)
+        bins = reached.mul_(n_labels).add_(torch.arange(n_labels, device=scores.device))
+        counts = [cells.flatten().bincount(minlength=n_bins * n_labels) for cells in (bins[truth], bins)]
+        return torch.stack(counts).view(2, n_bins, n_labels)
+
+    hits, predicted = reduce(torch.add, starmap(tally, chunks)).flip(1).cumsum(1).flip(1)
     return hits[1:], predicted[1:], hits[0]
 
 

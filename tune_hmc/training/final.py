@@ -20,6 +20,7 @@ from tune_hmc.learners.base import Fitted
 from tune_hmc.learners.examples import Inputs
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
+from tune_hmc.memory import release_memory
 from tune_hmc.metrics.by_label import label_errors, level_errors
 from tune_hmc.metrics.precision import Chunks
 from tune_hmc.metrics.rare_labels import rare_label_metrics
@@ -90,16 +91,17 @@ def final_run(
     threshold = even_odds(fitted) if threshold is None else threshold
     decisions = (decisions or Decisions()).model_copy(update={"single_path": dataset.is_single_path})
     predictor = Predictor(Manifest.of(dataset, data.member(spec, hyper, seed), threshold, decisions), [fitted])
+    held_out, hierarchy, frequencies = data.held_out, data.hierarchy, data.training.label_counts() / len(data.training)
+    del data  # the metrics need the room of the training rows
     start = time.perf_counter()
-    scored = Scored(fitted.score, data.held_out)
-    speed = {"rows_per_second": len(data.held_out) / (time.perf_counter() - start)}
-    hierarchy = data.hierarchy  # so that the functions below do not hold on to the training rows
-    metrics = judge(scored, predictor.rules, hierarchy)
-    metrics |= rare_label_metrics(scored, data.training.label_counts() / len(data.training))
+    scored = Scored(fitted.score, held_out)
+    speed = {"rows_per_second": len(held_out) / (time.perf_counter() - start)}
+    release_memory()
+    metrics = judge(scored, predictor.rules, hierarchy) | rare_label_metrics(scored, frequencies)
     figures, curves = fitted.analyse(dataset.taxonomy)
     metrics |= figures | {"epochs": epochs, "train_seconds": seconds}
 
-    sample, tested = dataset.test.features[:CHECKED_ROWS], fitted.scores(data.held_out.features[:CHECKED_ROWS])
+    sample, tested = dataset.test.features[:CHECKED_ROWS], fitted.scores(held_out.features[:CHECKED_ROWS])
     answers = cache(partial(Answers.of, predictor.rules, scored))
     return FinalRun(
         metrics,

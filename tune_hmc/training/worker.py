@@ -99,9 +99,11 @@ def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Ou
     if trial.best().score < job.to_beat:
         yield Outcome(entry(state))
         return
+    release_memory()
+    decisions = trial.decisions(favour_rare_labels=protocol.favour_rare_labels)
+    release_memory()
     kept = KeptScores.joined([fold.kept for fold in trial.at_best.scored])
     files = {VALIDATION: saved_tensors(kept.tensors)} if job.returns_scores else None
-    decisions = trial.decisions(favour_rare_labels=protocol.favour_rare_labels)
     yield Outcome(entry(state).model_copy(update={"decisions": decisions}), files=files)
 
 

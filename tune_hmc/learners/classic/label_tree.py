@@ -39,8 +39,8 @@ class TreeHyperparameters(ClassicHyperparameters):
 class LabelTree(ClassicLearner):
     Hyper, Model, link = TreeHyperparameters, Paths, "log"
     space = {
-        "c": {"values": [0.25, 0.5, 1, 2, 4], "start": [1, 2, 0.5]},
-        "label_trees": {"values": [1, 3], "start": [1, 3]},
+        "c": {"values": [0.25, 0.5, 1, 2, 4], "start": [1, 1, 2]},
+        "label_trees": {"values": [1, 3], "start": [1, 3, 3]},
         "scaling": "robust",
         "max_terms": 200_000,
     }
