@@ -18,11 +18,11 @@ from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.titles import title, titles
 
 DOCS = Path("docs")
-PAPER = pd.read_csv("tune_hmc/report/tables/published.csv")
+PAPER = pd.read_csv("tune_hmc/report/tables/published.csv").replace({"dataset": {"expr_go": "expr_go_rebuilt"}})
 # AU(PRC) of C-HMCNN and HMCN-F, as Table 9 of Patel et al. quotes them.
 QUOTED_AUPRC = {
-    "cellcycle_fun": (25.5, 25.2), "derisi_fun": (19.5, 19.3), "spo_fun": (21.5, 21.1),
-    "cellcycle_go": (41.3, 40.0), "derisi_go": (37.0, 36.9), "spo_go": (38.2, 37.6),
+    "expr_fun": (30.2, 30.1), "cellcycle_fun": (25.5, 25.2), "derisi_fun": (19.5, 19.3), "spo_fun": (21.5, 21.1),
+    "expr_go_rebuilt": (44.7, 45.2), "cellcycle_go": (41.3, 40.0), "derisi_go": (37.0, 36.9), "spo_go": (38.2, 37.6),
     "enron": (75.6, 72.4), "diatoms": (75.8, 53.0), "imclef07a": (95.6, 95.0), "imclef07d": (92.7, 92.0),
 }  # fmt: skip
 PAIRS = [("mbm", "mvm"), ("mbm-t", "mvm-t"), ("mbm", "chmcnn"), ("mbm", "boxe"), ("mbm", "mhm")]
