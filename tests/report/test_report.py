@@ -199,6 +199,12 @@ def test_the_limits_of_hyperparameters_are_those_of_the_models():
     assert {name: tuple(filter(None, found)) for name, found in bounds.items() if any(found)} == LIMITS
 
 
+def test_a_tie_for_second_is_called_one(tmp_path):
+    scores = {"one": {"a": 90, "b": 80, "c": 70}, "two": {"a": 90, "b": 70, "c": 80}}
+    rows = [(dataset, model, score) for dataset, by_model in scores.items() for model, score in by_model.items()]
+    assert "b and c tie for second" in report_of(tmp_path, rows)
+
+
 def test_no_wider_range_is_advised_past_a_limit(tmp_path):
     drive(
         tmp_path,
