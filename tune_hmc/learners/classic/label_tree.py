@@ -2,7 +2,7 @@
 
 Each node has a linear classifier, which is trained only on the rows that belong below its parent. So the cost grows
 with the depth of the tree, and not with the number of labels. A label's probability is the product along its path,
-and several trees are averaged. A row's nearest training rows may vote too: they know rare labels better.
+and several trees are averaged. A row's nearest training rows may vote too.
 """
 
 from itertools import pairwise

@@ -14,7 +14,7 @@ from tune_hmc.readers.taxonomies.files import read_pairs
 
 def read_names(path: Path, taxonomy: Taxonomy, schema: Schema, like: pd.DataFrame) -> Split:
     """A row for each line whose label the dataset has. Its texts are the name, and its other features are missing."""
-    texts = {column.name for column in schema.columns if column.kind.startswith("text")}
+    texts = schema.text_columns
     if not texts:
         raise InputError(f"{path}: label names help only where some column is read as TF-IDF text, and none is")
     aliases = schema.labelling.aliases if schema.labelling else {}
