@@ -15,6 +15,7 @@ from tests.helpers import finish, free_port, is_listening, run, start, wait_unti
 from tune_hmc import load_results
 from tune_hmc.runs.activity import read_activity
 from tune_hmc.search.scheduling.campaign import Underway
+from tune_hmc.training.jobs import Outcome
 
 pytestmark = pytest.mark.slow
 
@@ -88,3 +89,19 @@ def test_the_time_left_falls_while_one_long_job_runs(tmp_path):
     at_the_start, later, overdue = left[:3]
     assert at_the_start - later == pytest.approx(100, abs=10)
     assert 0 < overdue < later
+
+
+def test_one_slow_model_does_not_spoil_the_time_left_for_the_others(tmp_path):
+    def seconds_left_after(slow_seconds):
+        """Once three of the four models have had their trial."""
+        left = []
+
+        def timed(campaign, job, _):
+            left.append(campaign.seconds_left())
+            seconds = slow_seconds if len(left) == 1 else 1
+            return Outcome(job.entry(state="complete", epochs=1, score=1, seconds=seconds))
+
+        drive(tmp_path / str(slow_seconds), do=timed, models=["mlp", "mvm", "chmcnn", "mbm"], trials=1, seeds=0)
+        return left[-1]
+
+    assert seconds_left_after(10_000) == pytest.approx(seconds_left_after(100))

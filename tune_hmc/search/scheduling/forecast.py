@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from statistics import fmean
+from statistics import fmean, median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,21 +17,19 @@ NEARLY_DONE = 0.9
 
 class Forecast:
     def __init__(self) -> None:
-        self._measured = self._estimated = 0.0
         self._by_model: defaultdict[str, NDArray[np.float64]] = defaultdict(lambda: np.zeros(2))
+        """Measured and estimated seconds."""
         self._first_ended: float | None = None
         self._last_ended = self._busy_since = 0.0
 
     @property
     def has_measured(self) -> bool:
-        return self._estimated > 0
+        return bool(self._by_model)
 
     def learn(self, queue: SettingQueue, entry: JobEntry, slots: int) -> None:
         """How far the estimate of this trial or final run was off tells how far the others will be."""
         trial, final = queue.planned.seconds(on_gpu=queue.gpu_share > 0)
         estimate = trial if entry.key.seed is None else final
-        self._measured += entry.seconds
-        self._estimated += estimate
         self._by_model[queue.record.entry.tuned_as] += entry.seconds, estimate
         self._last_ended = time.monotonic()
         if self._first_ended is None:  # until then, the time goes into starting workers
@@ -48,8 +46,9 @@ class Forecast:
 
     @property
     def _pace(self) -> float:
-        """Measured over estimated seconds."""
-        return self._measured / self._estimated if self.has_measured else 1.0
+        """Measured over estimated seconds, of the middle model: one that is far off says little about the others."""
+        paces = [float(measured / estimated) for measured, estimated in self._by_model.values()]
+        return median(paces) if paces else 1.0
 
     def least_seconds(self, queue: SettingQueue) -> float:
         """Of the shortest trial that is worth running, and of its final run."""
