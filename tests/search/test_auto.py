@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tests.driving import drive
 from tests.helpers import TINY_SPACE
 from tune_hmc import load_results
+from tune_hmc.errors import InputError
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.spaces import portfolio
 from tune_hmc.spaces.domain import Domain
@@ -55,9 +56,9 @@ def test_no_configuration_runs_twice(tmp_path, slots):
     assert len({tuple(job.configuration.items()) for job in jobs}) == len(jobs) == 12
 
 
-@pytest.mark.parametrize("sharing", [True, False])
-def test_a_study_tries_what_has_won_on_another_dataset_in_an_earlier_command(tmp_path, sharing):
-    shared = {"do": scored, "parameters": WIDE, "sharing": sharing, **AUTO}
+@pytest.mark.parametrize(("keys", "sharing"), [({"sharing": True}, True), ({"sharing": False}, False), ({}, False)])
+def test_a_study_tries_what_has_won_on_another_dataset_only_if_asked(tmp_path, keys, sharing):
+    shared = {"do": scored, "parameters": WIDE, **keys, **AUTO}
     drive(tmp_path, datasets=["digits"], trials=30, **shared)
     winner = read_record(tmp_path).settings["digits", "mlp"].best.configuration
     assert (winner in configurations(drive(tmp_path, datasets=["synthetic_dag"], trials=6, **shared))) == sharing
@@ -65,6 +66,7 @@ def test_a_study_tries_what_has_won_on_another_dataset_in_an_earlier_command(tmp
 
 def test_an_interrupted_grid_of_siblings_equals_an_uninterrupted_one(tmp_path):
     grid = {"do": scored, "parameters": WIDE, "datasets": ["digits", "synthetic_dag"], "trials": 20, **AUTO}
+    grid["sharing"] = True
     pieces = [job for stop in (7, 16, None) for job in drive(tmp_path / "pieces", stop_after=stop, **grid)]
     assert configurations(pieces) == configurations(drive(tmp_path / "whole", **grid))
 
@@ -74,6 +76,14 @@ def test_a_run_that_began_with_tpe_keeps_it(tmp_path, monkeypatch):
     monkeypatch.delitem(TINY_SPACE, "method", raising=False)
     assert len(drive(tmp_path, trials=2, seeds=0)) == 1
     assert [setting.entry.protocol.method for setting in read_record(tmp_path).settings.values()] == ["tpe"]
+
+
+def test_a_run_that_began_with_sharing_keeps_it(tmp_path):
+    drive(tmp_path, sharing=True, trials=1, **AUTO)
+    assert len(drive(tmp_path, trials=2, **AUTO)) == 1
+    assert [setting.entry.protocol.sharing for setting in read_record(tmp_path).settings.values()] == [True]
+    with pytest.raises(InputError, match="sharing was True, and is now False"):
+        drive(tmp_path, sharing=False, trials=3, **AUTO)
 
 
 @settings(max_examples=200, derandomize=True)

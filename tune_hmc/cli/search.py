@@ -37,7 +37,7 @@ def search(
         str | None, option(f"What to optimise: {', '.join(get_args(Objective))}. Default: map.", metavar="NAME")
     ] = None,
     folds: Annotated[int | None, option("Score each trial by cross-validation, with this many folds.")] = None,
-    sharing: Annotated[bool | None, option("Try what has won on the run's other datasets. Default: yes.")] = None,
+    sharing: Annotated[bool | None, option("Try what has won on the run's other datasets. Default: no.")] = None,
     skip_missing: Annotated[
         bool, typer.Option("--skip-missing", help="Go on without datasets that cannot be downloaded.")
     ] = False,

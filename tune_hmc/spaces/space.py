@@ -30,7 +30,7 @@ class Protocol(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     method: Literal["auto", "tpe", "random", "grid", "fixed"] = "auto"
-    sharing: bool = True
+    sharing: bool = False
     """Whether `auto` tries what has won with the same model on the run's other datasets."""
     weigh_cost: bool = False
     """Whether `auto` gives costly configurations fewer trials, until they have proved to be better."""

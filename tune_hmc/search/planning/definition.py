@@ -8,9 +8,10 @@ from tune_hmc.runs.entries import SettingEntry
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.search.methods.grid import n_points
 from tune_hmc.spaces.domain import Domain
-from tune_hmc.spaces.space import Parameters, Space, n_starts
+from tune_hmc.spaces.space import Parameters, Protocol, Space, n_starts
 
 MIN_AUTO_TRIALS = 3
+EARLIER_DEFAULTS = {"method": "tpe", "sharing": True}
 
 
 def define_setting(
@@ -22,9 +23,8 @@ def define_setting(
     schema: Schema | None,
     recorded: SettingRecord | None,
 ) -> SettingEntry:
-    """A setting that has begun keeps the defaults of the release that began it."""
-    if recorded and recorded.entry.protocol.method == "tpe" and "method" not in space.model_fields_set:
-        space = space.model_copy(update={"method": "tpe"})
+    if recorded:
+        space = _with_recorded_defaults(space, recorded.entry.protocol)
     parent = recorded.entry.parent if recorded and recorded.has_success else model.parent
     parameters = setting_parameters(
         space, dataset, model, size.train * size.labels, place, schema, parent, size.characters
@@ -47,6 +47,16 @@ def define_setting(
         n_trials=n_trials,
         n_seeds=space.seeds,
     )
+
+
+def _with_recorded_defaults(space: Space, recorded: Protocol) -> Space:
+    """A setting that has begun keeps the defaults of the release that began it."""
+    kept = {
+        key: value
+        for key, value in EARLIER_DEFAULTS.items()
+        if getattr(recorded, key) == value and key not in space.model_fields_set
+    }
+    return space.model_copy(update=kept)
 
 
 def _fixed(parameters: Parameters, space: Space, place: str) -> Parameters:
