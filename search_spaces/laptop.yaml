@@ -8,6 +8,7 @@ max_epochs: 120
 patience: 12
 rungs: [15, 40]
 reduction_factor: 2
+portfolio: false  # it seldom beats these starts, and would take five of the ten trials
 
 # Every study begins with three unlike configurations: the columns of `start`.
 parameters:

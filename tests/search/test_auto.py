@@ -8,6 +8,7 @@ from tests.driving import drive
 from tests.helpers import TINY_SPACE
 from tune_hmc import load_results
 from tune_hmc.errors import InputError
+from tune_hmc.report.methods import methods
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.spaces import portfolio
 from tune_hmc.spaces.domain import Domain
@@ -41,6 +42,15 @@ def test_it_begins_with_the_portfolio_under_any_starts(tmp_path):
     assert configurations(drive(tmp_path / "b", do=scored, parameters=started, trials=1, **AUTO)) == [
         first | {"dropout": 0.85}
     ]
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+def test_a_space_can_do_without_the_portfolio_and_the_methods_say_so(tmp_path, wanted):
+    started = {"lr": WIDE["lr"] | {"start": 1e-3}, "dropout": WIDE["dropout"] | {"start": [0.1, 0.4, 0.7]}}
+    tried = configurations(drive(tmp_path, do=scored, parameters=started, trials=10, portfolio=wanted, **AUTO))
+    assert [configuration["dropout"] for configuration in tried[:3]] == [0.1, 0.4, 0.7]
+    assert any({name: known[name] for name in WIDE} in tried for known in portfolio.learnt("mlp")) == wanted
+    assert ("from a portfolio" in methods(load_results(tmp_path))[0]) == wanted
 
 
 def test_it_leaves_a_misleading_portfolio_behind(tmp_path):

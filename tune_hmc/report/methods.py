@@ -27,7 +27,7 @@ _DATASET_SOURCES = {
     "digits": "alpaydin1998optical",
 }
 _METHODS = {
-    "auto": "taken from given starting points, from a portfolio, and from Optuna's TPE sampler",
+    "auto": "taken from given starting points{portfolio} and from Optuna's TPE sampler",
     "tpe": "proposed by Optuna's TPE sampler",
     "random": "drawn at random",
     "grid": "taken from a grid",
@@ -72,8 +72,9 @@ def _search(protocol: Protocol, settings: list[SettingRecord], is_one_of_several
         return f"{scope}, the configuration was given, and not searched for."
     n_trials = span([len(setting.trials) for setting in settings if setting.entry.parameters] or [1], "configuration")
     sampler = _cite("akiba2019optuna" if protocol.method in ("auto", "tpe") else None)
+    origin = _METHODS[protocol.method].format(portfolio=", from a portfolio," if protocol.portfolio else "")
     sentences = [
-        f"{scope} we tried {n_trials}, {_METHODS[protocol.method]}{sampler}.",
+        f"{scope} we tried {n_trials}, {origin}{sampler}.",
         f"A trial trained for at most {protocol.max_epochs} epochs, with a patience of {protocol.patience}.",
     ]
     if protocol.rungs:

@@ -30,6 +30,8 @@ class Protocol(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     method: Literal["auto", "tpe", "random", "grid", "fixed"] = "auto"
+    portfolio: bool = True
+    """Whether `auto` tries the portfolio after the space's own starts."""
     sharing: bool = False
     """Whether `auto` tries what has won with the same model on the run's other datasets."""
     weigh_cost: bool = False

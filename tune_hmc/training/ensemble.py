@@ -72,7 +72,7 @@ def build_ensemble(
 
     if not votes or max_members < 2:
         return None
-    chosen, validation_score = _best_subset(list(votes), score, max_members)
+    chosen, validation_score = best_subset(list(votes), score, max_members)
     # As many seeds of each, so that the mean stays the one that was validated.
     n_seeds = min(max_members // len(chosen), *(len(candidates[number].seeds) for number in chosen))
     parts = [
@@ -97,7 +97,7 @@ def build_ensemble(
     return Ensemble(predictor, validation_score, metrics, curves | speed)
 
 
-def _best_subset(numbers: list[int], score: Callable[[list[int]], float], max_size: int) -> tuple[list[int], float]:
+def best_subset(numbers: list[int], score: Callable[[list[int]], float], max_size: int) -> tuple[list[int], float]:
     """Add the one that helps most, again and again, and keep the best of the sets that this gives.
 
     It goes on past a step that does not help, since a model that does not help two others may help three.

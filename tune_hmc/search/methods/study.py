@@ -20,6 +20,7 @@ from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import start_configuration
 
 RANDOM_TRIALS = 5  # before TPE has anything to learn from
+TRUSTED_STARTS = 3  # enough for it, where a space does without the portfolio
 MIN_RIVALS = 2
 OPENING = 3  # of the portfolio, which do better than a sibling's winner
 REDRAWS = 8
@@ -95,10 +96,11 @@ class Study:
     def _candidates(self, proposal: int, seed: int) -> Iterator[Configuration]:
         """What `auto` would try, best first. Configurations that have won elsewhere take turns with TPE's."""
         parameters = self._setting.parameters
-        samples = self._samples(proposal, TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS))
+        n_before_tpe = RANDOM_TRIALS if self._setting.protocol.portfolio else TRUSTED_STARTS
+        samples = self._samples(proposal, TPESampler(seed=seed, n_startup_trials=n_before_tpe))
         if proposal < len(self._starts):
             yield self._starts[proposal]
-        if proposal < RANDOM_TRIALS or proposal % 2:
+        if proposal < n_before_tpe or proposal % 2:
             for known in self._winners_elsewhere():
                 part = portfolio.nearest(known, {name: parameters[name] for name in parameters.keys() & known})
                 if not any(part.items() <= tried.items() for tried in self._tried.values()):
@@ -114,7 +116,7 @@ class Study:
 
     def _winners_elsewhere(self) -> list[Configuration]:
         """The portfolio's first few, and then its others in turn with the winners of this run's other datasets."""
-        learnt = portfolio.learnt(self._setting.tuned_as)
+        learnt = portfolio.learnt(self._setting.tuned_as) if self._setting.protocol.portfolio else []
         in_turn = chain.from_iterable(zip_longest(self._siblings_winners(), learnt[OPENING:]))
         return [*learnt[:OPENING], *filter(None, in_turn)]
 

@@ -1,0 +1,208 @@
+"""What the time of a `laptop` search gains on rows that took no part in it: `unseen.py [EXPERIMENT ...]`.
+
+Each split shuffles a dataset's training and validation rows: half to train on, a quarter to choose by, and a quarter
+unseen. The test split is not used. Each way of searching gets final runs with new seeds, as in a search, and those are
+scored on the unseen rows.
+
+The results are added to unseen.jsonl, and what is already there is not run again. Without an argument, it only sums up.
+"""
+
+import json
+import sys
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import stats
+
+from tune_hmc import load_dataset
+from tune_hmc.features.preparation import measure
+from tune_hmc.learners.device import CPU
+from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.learners.scored import Scored
+from tune_hmc.metrics.precision import mean_average_precision
+from tune_hmc.runs.entries import Keeping, TrialEntry
+from tune_hmc.search.methods.study import Study
+from tune_hmc.search.planning.definition import define_setting
+from tune_hmc.search.scheduling.retention import ENSEMBLE_SEEDS
+from tune_hmc.spaces.space import load_preset
+from tune_hmc.training.ensemble import best_subset, mean_of, votes_of
+from tune_hmc.training.final import train
+from tune_hmc.training.phases import phase_data
+from tune_hmc.training.trial import SearchTrial
+
+RESULTS = Path(__file__).with_suffix(".jsonl")
+SPACE = load_preset("laptop").model_copy(update={"max_work": None})
+MAX_ROWS, MAX_MEMBERS = 4000, Keeping().ensemble_size
+WAYS = {
+    "starts": {"trials": 3},
+    "ten trials": {},
+    "with the portfolio": {"portfolio": True},
+    "with it, and no rungs": {"portfolio": True, "rungs": []},
+    "with it, and three folds": {"portfolio": True, "folds": 3},
+}
+BUT_FOLDS, TWO_MODELS, FIVE_MODELS = list(WAYS)[:-1], ["mlp", "chmcnn"], ["mlp", "chmcnn", "mbm", "forest", "kernel"]
+# Each line has a dataset, its models, the ways of searching, and the numbers of its splits.
+EXPERIMENTS = {
+    "design": [
+        ("enron", TWO_MODELS, list(WAYS), range(3)),
+        ("cellcycle_fun", TWO_MODELS, BUT_FOLDS, range(2)),
+        *((dataset, TWO_MODELS, BUT_FOLDS, range(1)) for dataset in ("spo_fun", "derisi_fun")),
+        *((dataset, ["mlp"], BUT_FOLDS, range(1)) for dataset in ("diatoms", "imclef07d")),
+    ],
+    "go": [
+        (dataset, ["mlp"], ["starts", "ten trials"], range(5)) for dataset in ("cellcycle_go", "spo_go", "derisi_go")
+    ],
+    "ensembles": [
+        ("enron", FIVE_MODELS, ["ten trials"], range(10, 13)),
+        *((name, FIVE_MODELS, ["ten trials"], [10]) for name in ("cellcycle_fun", "spo_fun", "derisi_fun", "diatoms")),
+    ],
+}
+GAINS = [
+    ("design", "ten trials", "starts"),
+    ("design", "with the portfolio", "starts"),
+    ("design", "with it, and no rungs", "with the portfolio"),
+    ("design", "with it, and three folds", "with the portfolio"),
+    ("go", "ten trials", "starts"),
+    ("ensembles", "ensemble of all trials", "ensemble of winners"),
+]
+
+
+class Trial:
+    """One configuration, trained as far as any study has wanted it."""
+
+    def __init__(self, dataset, model, configuration, seed, folds):
+        self._dataset, self._spec = dataset, ModelSpec(model)
+        learner, rules = self._spec.learner(), SPACE.model_dump(include={"max_epochs", "patience"})
+        self._hyper = learner.Hyper(**configuration)
+        self._run = SearchTrial(dataset, learner, self._hyper, device=CPU, seed=seed, folds=folds, **rules)
+        self._rungs, self._finals = {}, []
+
+    def rungs(self):
+        """Each one's epoch and score. It trains on only when the next is asked for."""
+        yield from self._rungs.items()
+        for _ in self._run:
+            if self._run.epochs in SPACE.rungs and not self._run.is_finished:
+                self._rungs[self._run.epochs] = self.score
+                yield self._run.epochs, self.score
+
+    @property
+    def score(self):
+        return self._run.best().score
+
+    @cached_property
+    def calibration(self):
+        return self._run.decisions().calibration
+
+    @cached_property
+    def votes(self):
+        return votes_of(self._run.at_best, self._run.latest[0], self.calibration, self._dataset.valid.labels)
+
+    def finals(self, n_seeds=ENSEMBLE_SEEDS):
+        """Each one's MAP and votes on the unseen rows."""
+        hyper = self._hyper.model_copy(update={"epochs": self._run.best_epoch})
+        while len(self._finals) < n_seeds:
+            data = phase_data(self._dataset, "final", hyper.recipe, CPU)
+            *_, fitted = train(data, self._dataset.taxonomy, self._spec, hyper, seed=1000 + len(self._finals))
+            scored = Scored(fitted.score, data.held_out)
+            votes = votes_of(scored, fitted, self.calibration, self._dataset.test.labels)
+            self._finals.append((mean_average_precision(scored), votes))
+        return self._finals[:n_seeds]
+
+
+def shuffled(dataset, seed):
+    known = dataset.train + dataset.valid
+    quarters = np.array_split(np.random.default_rng(seed).permutation(len(known))[:MAX_ROWS], 4)
+    train, valid, unseen = map(known.take, (np.concatenate(quarters[:2]), *quarters[2:]))
+    return replace(dataset, train=train, valid=valid, test=unseen)
+
+
+def finished_trials(dataset, model, space, known):
+    """Those of one study that no rung stopped. `known` has the trials of other studies, so that none is run twice."""
+    entry = define_setting(space, "laptop", dataset.name, ModelSpec(model), measure(dataset), dataset.schema, None)
+    study = Study(entry, [])
+    for number in range(entry.n_trials):
+        configuration, rungs, state = study.ask(number), {}, "complete"
+        if (key := (model, space.folds, *sorted(configuration.items()))) not in known:
+            known[key] = Trial(dataset, model, configuration, space.search_seed, space.folds)
+        for epoch, score in known[key].rungs():
+            rungs[epoch] = score
+            if space.rungs and not study.survives(number, epoch, score):
+                state = "pruned"
+                break
+        else:
+            score = known[key].score
+            yield known[key]
+        names = {"dataset": dataset.name, "model": model, "trial": number, "proposal": number}
+        study.tell(TrialEntry(**names, configuration=configuration, state=state, score=score, rungs=rungs))
+
+
+def mean_map(votes, dataset, split):
+    return mean_average_precision(mean_of(votes, dataset.taxonomy, split.labels))
+
+
+def ensemble_map(dataset, offered):
+    """Its members are chosen as a search chooses them, and each brings as many seeds as there is room for."""
+    chosen, _ = best_subset(
+        list(range(len(offered))),
+        lambda numbers: mean_map([offered[number].votes for number in numbers], dataset, dataset.valid),
+        MAX_MEMBERS,
+    )
+    n_seeds = min(ENSEMBLE_SEEDS, MAX_MEMBERS // len(chosen))
+    return mean_map([votes for number in chosen for _, votes in offered[number].finals(n_seeds)], dataset, dataset.test)
+
+
+def run_split(dataset, models, ways, seed, *, with_ensembles):
+    """Gives each way, with the unseen MAP of each model."""
+    known = {}
+    for way in ways:
+        space = SPACE.model_copy(update=WAYS[way] | {"search_seed": seed})
+        studies = {model: list(finished_trials(dataset, model, space, known)) for model in models}
+        winners = {model: max(trials, key=lambda trial: trial.score) for model, trials in studies.items()}
+        if with_ensembles:
+            yield "ensemble of winners", {"ensemble": ensemble_map(dataset, list(winners.values()))}
+            yield "ensemble of all trials", {"ensemble": ensemble_map(dataset, list(chain(*studies.values())))}
+        yield way, {model: fmean(score for score, _ in winner.finals()) for model, winner in winners.items()}
+
+
+def recorded():
+    return list(map(json.loads, RESULTS.read_text().splitlines())) if RESULTS.exists() else []
+
+
+def run(experiment):
+    for name, models, ways, splits in EXPERIMENTS[experiment]:
+        dataset = load_dataset(name).without_test()
+        for seed in splits:
+            split = {"experiment": experiment, "dataset": name, "split": seed}
+            if any(split.items() <= row.items() for row in recorded()):
+                continue
+            found = run_split(shuffled(dataset, seed), models, ways, seed, with_ensembles=experiment == "ensembles")
+            rows = [split | {"way": way, "map": pd.Series(scores).round(3).to_dict()} for way, scores in found]
+            with RESULTS.open("a") as file:
+                file.writelines(json.dumps(row) + "\n" for row in rows)
+
+
+def sum_up():
+    """A split is one sample, with the mean over its models."""
+    rows = pd.DataFrame(row | {"map": fmean(row["map"].values())} for row in recorded())
+    table = rows.pivot(index=["experiment", "dataset", "split"], columns="way", values="map")
+    for experiment, way, baseline in GAINS:
+        if experiment in table.index:
+            gains = (table[way] - table[baseline])[experiment].dropna()
+            low, high = stats.ttest_1samp(gains, 0).confidence_interval()
+            print(
+                f"{experiment}: '{way}' less '{baseline}' is {gains.mean():+.2f} [{low:+.2f}, {high:+.2f}]; better on "
+                f"{(gains > 0).sum()} and worse on {(gains < 0).sum()} of {len(gains)} splits"
+            )
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    for experiment in sys.argv[1:]:
+        run(experiment)
+    sum_up()
