@@ -1,5 +1,5 @@
 description: No search. The winners of the `laptop` run in docs/results.md.
-datasets: [enron, derisi_fun, diatoms, cellcycle_go, derisi_go, spo_go, cellcycle_fun, spo_fun, imclef07a, imclef07d, expr_fun]
+datasets: [enron, derisi_fun, diatoms, cellcycle_go, derisi_go, spo_go, cellcycle_fun, spo_fun, imclef07a, imclef07d, expr_fun, expr_go]
 models: [boxe, mvm, mhm, mbm, mvm-t, mhm-t, mbm-t, chmcnn, hmcn-f, mlp, prior, linear, kernel, forest]
 method: fixed
 seeds: 5
@@ -168,4 +168,19 @@ per_setting:
     linear: {scaling: quantile, c: 0.003, loss: squared_hinge, epochs: 1}
     kernel: {scaling: robust, alpha: 1, gamma: 1, epochs: 1}
     forest: {scaling: standard, min_leaf: 2, feature_share: 1, epochs: 1}
+    prior: {epochs: 1}
+  expr_go:
+    boxe: {batch_size: 64, lr: 0.004, weight_decay: 0.4, hidden_dim: 256, layers: 3, activation: softplus, layer_norm: false, dropout: 0.1, input_dropout: 0.1, scaling: robust, row_weighting: 0.5, averaging_epochs: 4, label_init_scale: 0.1, label_lr_factor: 5, epochs: 16}
+    mvm: {batch_size: 64, lr: 0.004, weight_decay: 0.4, hidden_dim: 256, layers: 3, activation: softplus, layer_norm: false, dropout: 0.1, input_dropout: 0.1, scaling: robust, row_weighting: 0.5, averaging_epochs: 4, label_init_scale: 0.02, epochs: 22}
+    mhm: {batch_size: 64, lr: 0.004, weight_decay: 0.3, hidden_dim: 256, layers: 3, activation: softplus, layer_norm: false, dropout: 0.02, input_dropout: 0.1, scaling: robust, row_weighting: 0.5, averaging_epochs: 4, label_lr_factor: 10, epochs: 6}
+    mbm: {batch_size: 64, lr: 0.004, weight_decay: 0.3, hidden_dim: 256, layers: 2, activation: softplus, layer_norm: true, dropout: 0, input_dropout: 0.1, scaling: quantile, row_weighting: 0.5, averaging_epochs: 4, volume_temperature: 5, temperature_at_width: 128, label_init_scale: 1, label_lr_factor: 4, width_lr_factor: 30, sample_negatives_below: 0.1, epochs: 22}
+    mvm-t: {batch_size: 64, lr: 0.004, weight_decay: 0.4, hidden_dim: 256, layers: 3, activation: softplus, layer_norm: false, dropout: 0.1, input_dropout: 0.1, scaling: robust, row_weighting: 0.5, averaging_epochs: 4, label_sample_percent: 30, label_init_scale: 0.02, taxonomy_weight: 1.0e-06, epochs: 21}
+    mhm-t: {batch_size: 64, lr: 0.004, weight_decay: 0.3, hidden_dim: 256, layers: 3, activation: softplus, layer_norm: false, dropout: 0.02, input_dropout: 0.1, scaling: robust, row_weighting: 0.5, averaging_epochs: 4, label_sample_percent: 30, label_lr_factor: 10, taxonomy_weight: 1.0e-08, weight_at_pairs: 1000, epochs: 7}
+    mbm-t: {batch_size: 64, lr: 0.002, weight_decay: 0.3, hidden_dim: 256, layers: 3, activation: softplus, layer_norm: true, dropout: 0, input_dropout: 0.2, scaling: robust, row_weighting: 0.5, averaging_epochs: 4, label_sample_percent: 100, volume_temperature: 7, temperature_at_width: 128, label_init_scale: 0.3, label_lr_factor: 4, width_lr_factor: 20, sample_negatives_below: 0.1, taxonomy_weight: 1.0e-07, weight_at_pairs: 1000, target_cv: 0.08, containment_margin: 0.06, max_sampled_pairs: 3000, epochs: 23}
+    chmcnn: {batch_size: 64, lr: 0.006, weight_decay: 0.4, hidden_dim: 256, layers: 2, activation: gelu, layer_norm: false, dropout: 0.3, input_dropout: 0.2, scaling: robust, row_weighting: 0.5, averaging_epochs: 4, label_init_scale: 0.02, epochs: 15}
+    hmcn-f: {batch_size: 64, lr: 0.006, weight_decay: 0.4, hidden_dim: 256, layers: 1, activation: gelu, layer_norm: true, dropout: 0.4, input_dropout: 0.2, scaling: robust, row_weighting: 0.5, averaging_epochs: 4, epochs: 10}
+    mlp: {batch_size: 64, lr: 0.006, weight_decay: 0.4, hidden_dim: 256, layers: 2, activation: gelu, layer_norm: false, dropout: 0.3, input_dropout: 0.2, scaling: robust, row_weighting: 0.5, averaging_epochs: 4, epochs: 15}
+    linear: {scaling: robust, c: 0.03, loss: logistic, epochs: 1}
+    kernel: {scaling: robust, alpha: 1, gamma: 1, epochs: 1}
+    forest: {scaling: standard, min_leaf: 1, feature_share: 0.3, epochs: 1}
     prior: {epochs: 1}

@@ -81,7 +81,8 @@ def boxes_against_the_rest(results):
             gaps = (results.grid(key)[a] - results.grid(key)[b]).dropna()
             low, high = stats.ttest_1samp(gaps, 0).confidence_interval()
             lead = f"{(pair.table[a] > pair.table[b]).sum()} of {len(gaps)}"
-            cell = f"{gaps.mean():+.2f} [{low:+.2f}, {high:+.2f}]; {lead}; p = {pair.wilcoxon_p(a, b):.3f}"
+            p = f"p = {pair.wilcoxon_p(a, b):.3f}".replace("= 0.000", "< 0.001")
+            cell = f"{gaps.mean():+.2f} [{low:+.2f}, {high:+.2f}]; {lead}; {p}"
             rows.setdefault(f"{title(a)} less {title(b)}", {})[results.metrics[key].heading] = cell.replace("-", "−")
     show(rows, "", with_mean=False)
 
@@ -102,6 +103,9 @@ def write_files(results):
         browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1030,800"]
         subprocess.run([*browser, f"--screenshot={DOCS / 'report.png'}", (report / "index.html").as_uri()], check=True)
         space = yaml.safe_load((report / "best.yaml").read_text())
+    # The winners on the rebuilt file serve for the real one, which is what users download.
+    space["per_setting"]["expr_go"] = space["per_setting"].pop("expr_go_rebuilt")
+    space["datasets"] = list(space["per_setting"])
     space["description"] = "No search. The winners of the `laptop` run in docs/results.md."
     text = yaml.safe_dump(space, sort_keys=False, default_flow_style=None, width=600)
     Path("search_spaces/laptop-best.yaml").write_text(text)
