@@ -20,7 +20,7 @@ from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import start_configuration
 
 RANDOM_TRIALS = 5  # before TPE has anything to learn from
-TRUSTED_STARTS = 3  # enough for it, where a space does without the portfolio
+TRUSTED_STARTS = 3  # a space that does without the portfolio trusts its starts, so TPE begins after this many
 MIN_RIVALS = 2
 OPENING = 3  # of the portfolio, which do better than a sibling's winner
 REDRAWS = 8

@@ -47,7 +47,7 @@ class Forecast:
     @property
     def _pace(self) -> float:
         """Measured over estimated seconds, of the middle model: one that is far off says little about the others."""
-        paces = [float(measured / estimated) for measured, estimated in self._by_model.values()]
+        paces = [float(measured / estimated) for measured, estimated in self._by_model.values() if estimated]
         return median(paces) if paces else 1.0
 
     def least_seconds(self, queue: SettingQueue) -> float:
