@@ -13,11 +13,12 @@ install: .venv/.installed
 demo: install
 	$(BIN)/tune-hmc search --preset demo
 
+# A file's tests stay in one process, since they share runs and Ray starts.
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-quick: install
-	$(BIN)/pytest -m "not slow and not cluster"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow and not cluster"
 
 # In network and process namespaces of their own, since Ray's and AWS's tools probe the network and end processes by name.
 test-cluster: install

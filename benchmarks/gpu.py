@@ -10,6 +10,7 @@ from tune_hmc.learners.registry import LEARNERS
 from tune_hmc.models.registry import MODELS, PAPER_MODELS
 from tune_hmc.readers.benchmarks.catalogue import PAPER
 from tune_hmc.search.checks.device import measured_peak_bytes
+from tune_hmc.spaces.space import Protocol
 from tune_hmc.training.trial import SearchTrial
 
 CARD = torch.device("cuda")
@@ -19,7 +20,7 @@ TUNED = {"dropout": 0.1, "input_dropout": 0.1, "averaging_epochs": 3, "row_weigh
 
 def validated_epoch(dataset, model, **values):
     hyper = hyperparameters(model, **TUNED | values)
-    return iter(SearchTrial(dataset, LEARNERS[model], hyper, max_epochs=10**6, patience=10**6, device=CARD)).__next__
+    return iter(SearchTrial(dataset, LEARNERS[model], hyper, Protocol(max_epochs=10**6, patience=10**6), CARD)).__next__
 
 
 def steps(dataset):

@@ -27,9 +27,7 @@ SBATCH_FILE = Path(__file__).parents[1] / "deploy" / "search.sbatch"
 
 def finished_jobs(folder):
     """When each finished. A job that is done again gets another time."""
-    record = record_so_far(folder)
-    jobs = [*(job for setting in record.settings.values() for job in setting.jobs), *record.last_ensembles.values()]
-    return {(type(job), job.key): job.finished_at for job in jobs}
+    return {(job.kind, job.key): job.finished_at for job in record_so_far(folder).log}
 
 
 def on_slurm(options, flags, folder):

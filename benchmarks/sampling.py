@@ -15,9 +15,11 @@ from common import benchmark_data, hardware
 
 from tune_hmc.learners.neural.learner import NeuralLearner
 from tune_hmc.learners.registry import LEARNERS
+from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.mbm import MBM
-from tune_hmc.training.trial import SearchTrial, Validation
+from tune_hmc.spaces.space import Protocol
+from tune_hmc.training.trial import SearchTrial
 
 EPOCHS = 30
 SHARED = {"hidden_dim": 500, "layers": 3, "input_dropout": 0.1, "row_weighting": 0.5, "averaging_epochs": 4}
@@ -46,13 +48,15 @@ KINDS = {
 def epochs(dataset, learner, values):
     """Each one's seconds and MAP."""
     hyper, cpu = learner.Hyper(**SHARED | values), torch.device("cpu")
-    trial = SearchTrial(dataset, learner, hyper, max_epochs=EPOCHS, patience=EPOCHS, device=cpu)
+    trial = SearchTrial(dataset, learner, hyper, Protocol(max_epochs=EPOCHS, patience=EPOCHS), cpu)
     start = time.process_time()
     for score in trial:
         seconds = time.process_time() - start
         yield (
             seconds,
-            mean_average_precision(Validation(trial.latest, trial.folds)) if trial.latest[0].sketches else score,
+            mean_average_precision(Scored.of(trial.latest[0], trial.folds[0].held_out))
+            if trial.latest[0].sketches
+            else score,
         )
         start = time.process_time()
 

@@ -52,7 +52,7 @@ def measure(path):
             trainer.step(rows)
         figures[f"50 {model} steps"] = time.perf_counter() - start
     start = time.perf_counter()
-    evaluate(Scored(Network(trainer.model, is_sparse=False).score, data.held_out), data.hierarchy)
+    evaluate(Scored.of(Network(trainer.model, False, torch.device("cpu")), data.held_out), data.hierarchy)
     figures["all metrics"] = time.perf_counter() - start
     return figures, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 

@@ -13,6 +13,7 @@ from common import hardware
 
 from tune_hmc import load_dataset
 from tune_hmc.learners.registry import LEARNERS
+from tune_hmc.spaces.space import Protocol
 from tune_hmc.training.trial import SearchTrial
 
 HYPER = {"word_ngrams": 2, "char_ngrams": 5, "max_terms": 20_000, "layers": 1, "batch_size": 256}
@@ -41,7 +42,9 @@ def measure(path):
     dataset = load_dataset(path, label_column="tags" if path.suffix == ".csv" else None)
     clock.append(time.process_time())
     learner = LEARNERS["mlp"]
-    trial = SearchTrial(dataset, learner, learner.Hyper(**HYPER), max_epochs=1, patience=1, device=torch.device("cpu"))
+    trial = SearchTrial(
+        dataset, learner, learner.Hyper(**HYPER), Protocol(max_epochs=1, patience=1), torch.device("cpu")
+    )
     clock.append(time.process_time())
     list(trial)
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)

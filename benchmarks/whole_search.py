@@ -12,6 +12,7 @@ from common import benchmark_data, hardware, hyperparameters, plain_step
 
 from tune_hmc import run_search
 from tune_hmc.learners.registry import LEARNERS
+from tune_hmc.spaces.space import Protocol
 from tune_hmc.training.trial import SearchTrial
 
 AUTHORS_EPOCHS = 41
@@ -52,8 +53,13 @@ def main():
     valid_map, seconds = search()
     print(f"The search: {seconds:.0f} CPU s, {seconds / plain:.3f} of one plain run's {plain:.0f} s (at most 0.1)")
 
-    authors = SearchTrial(dataset, LEARNERS["mbm"], hyperparameters("mbm", batch_size=4), max_epochs=AUTHORS_EPOCHS,
-                          patience=AUTHORS_EPOCHS, device=torch.device("cpu"))  # fmt: skip
+    authors = SearchTrial(
+        dataset,
+        LEARNERS["mbm"],
+        hyperparameters("mbm", batch_size=4),
+        Protocol(max_epochs=AUTHORS_EPOCHS, patience=AUTHORS_EPOCHS),
+        torch.device("cpu"),
+    )
     best = max(authors)
     print(f"Validation MAP: {valid_map:.2f}; the authors' setting at its best epoch has {best:.2f}")
 

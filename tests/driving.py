@@ -11,6 +11,7 @@ from tests.helpers import TINY_SPACE
 from tune_hmc.search.capacity import Capacity, Node
 from tune_hmc.search.driver import search
 from tune_hmc.search.request import Request
+from tune_hmc.training.jobs import Outcome
 from tune_hmc.training.worker import work
 
 SPACES = tempfile.TemporaryDirectory()
@@ -25,6 +26,12 @@ def really(campaign, job, dataset):
         if outcome.state == "at rung" and not campaign.survives(job, outcome):
             return replace(outcome, state="ended")
     return outcome
+
+
+def failing(is_doomed):
+    return lambda campaign, job, data: (
+        Outcome(job.failure("no luck")) if is_doomed(job) else really(campaign, job, data)
+    )
 
 
 @dataclass

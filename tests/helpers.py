@@ -1,15 +1,21 @@
 """Running the command line, and small inputs for it."""
 
+import io
 import os
 import socket
 import subprocess
 import sys
 import time
+from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
 
+import psutil
 import pytest
+import torch
 import yaml
 
+from tune_hmc import cli
 from tune_hmc.runs.record_file import has_record, read_record
 
 ROOT = Path(__file__).parents[1]
@@ -57,6 +63,35 @@ def finish(process, expected=0):
 
 def run(*arguments, expected=0, **options):
     return finish(start(*arguments, **options), expected)
+
+
+def run_here(*arguments, expected=0, cwd="."):
+    """As `run`, but in this process, which has already loaded torch. It is for commands that start no Ray."""
+    out, err, status = io.StringIO(), io.StringIO(), None
+    with (
+        mock.patch("sys.argv", ["tune-hmc", *map(str, arguments)]),
+        mock.patch("signal.signal"),
+        mock.patch("warnings.formatwarning"),
+        chdir(cwd),
+        redirect_stdout(out),
+        redirect_stderr(err),
+    ):
+        try:
+            cli.main()
+        except SystemExit as ending:
+            status = ending.code
+        finally:
+            torch.set_num_threads(1)
+    assert status == expected, f"exit status {status}: {err.getvalue()}"
+    return out.getvalue(), err.getvalue()
+
+
+def survivors(processes):
+    def is_alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return list(filter(is_alive, processes))
 
 
 def wait_until(condition, seconds=180):

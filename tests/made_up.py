@@ -18,11 +18,11 @@ def made_up_run(folder, datasets, models, n_trials, *, failed=(), unfinished=())
     folder.mkdir(parents=True, exist_ok=True)
     with closing(RecordWriter(folder)) as writer:
         writer._connection.execute("PRAGMA synchronous = OFF")
-        writer.declare([DatasetEntry(name=name, source=name, fingerprint={}, **sizes) for name in datasets])
+        writer.declare(datasets=[DatasetEntry(name=name, source=name, fingerprint={}, **sizes) for name in datasets])
         for dataset, (strength, model) in ((dataset, item) for dataset in datasets for item in enumerate(models)):
             names = {"dataset": dataset, "model": model}
             domains = setting_parameters(space, dataset, ModelSpec(model if model in LEARNERS else "mlp"), 0, "")
-            budget = {"n_asked": n_trials, "n_trials": n_trials, "n_seeds": 3, "protocol": space.protocol}
+            budget = {"n_trials": n_trials, "n_seeds": 3, "protocol": space.protocol}
             writer.declare(
                 settings=[SettingEntry(**names, **budget, model_source=model, model_code=None, parameters=domains)]
             )

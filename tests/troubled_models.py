@@ -119,14 +119,18 @@ class Poisoning(MLP):
 
 
 class Stuck(MLP):
-    """At high learning rates it waits for ever, and at low ones it stops its whole process. Between, it is slow."""
+    """By its learning rate: it stops its whole process, takes slow steps, takes one long step, or waits for ever."""
 
     def __init__(self, task, hyper):
         super().__init__(task, hyper)
         self.lr = hyper.lr
+        computes_until = time.monotonic() + (20 if self.lr == 0.05 else 0)
+        while time.monotonic() < computes_until:  # on a tenth of a core, as beside much other work
+            sum(range(10**6))
+            time.sleep(0.1)
 
     def loss(self, features, truth):
         if self.lr < 1e-3:
             os.kill(os.getpid(), signal.SIGSTOP)
-        time.sleep(10**6 if self.lr > 1e-1 else 2)
+        time.sleep({1e-2: 2, 0.05: 0}.get(self.lr, 10**6))
         return super().loss(features, truth)

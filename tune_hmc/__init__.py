@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 # Read when torch loads. Its idle threads would otherwise spin for milliseconds, on the cores that the box kernels need.
 os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+# Read when these libraries load. Otherwise they report their use to their makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "CommonHyperparameters",

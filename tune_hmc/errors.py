@@ -1,7 +1,9 @@
 """The errors that a user can act on. Anything else that is raised is a bug."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import unquote
 
 from pydantic import ValidationError
 
@@ -14,9 +16,17 @@ class RunError(RuntimeError):
     """A run cannot go on, although its input was good."""
 
 
-def first_line(error: BaseException) -> str:
+def first_line(error: BaseException | str) -> str:
     """Of a library's error, to quote in a message."""
     return str(error).strip().partition("\n")[0][:300].rstrip(".")
+
+
+def without_passwords(text: str, address: str = "") -> str:
+    """Hide the user and the password of any address in it, and the password of `address` wherever it stands."""
+    text = re.sub(r"(?<=://)\S*@", "***@", text)
+    if password := re.search(r"://[^:]*:(.+)@", address):
+        text = text.replace(password[1], "***").replace(unquote(password[1]), "***")
+    return text
 
 
 def explain(error: ValidationError, place: object) -> InputError:

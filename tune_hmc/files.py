@@ -7,7 +7,6 @@ import io
 import lzma
 import re
 import sys
-import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -84,23 +83,6 @@ def read_text(path: Path) -> str:
 def read_bytes(path: Path) -> bytes:
     with reading(path):
         return path.read_bytes()
-
-
-def check_is_new(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise InputError(f"--out {folder} already exists, and is never overwritten; choose a new folder")
-
-
-def write_new_folder(folder: Path, files: dict[str, bytes]) -> None:
-    """Whole or not at all."""
-    check_is_new(folder)
-    with reading(folder):
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
-            (draft := Path(scratch, "folder")).mkdir()
-            for name, content in files.items():
-                (draft / name).write_bytes(content)
-            draft.replace(folder)  # which fails if something has been put there meanwhile
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

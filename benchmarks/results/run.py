@@ -26,7 +26,7 @@ def keep_record():
     with closing(sqlite3.connect(shutil.copy(RUN / RECORD, PUBLISHED), isolation_level=None)) as copy:
         copy.create_function("without_folders", 1, lambda body: re.sub(r'"/[^"]*/', '"', body))
         copy.execute("UPDATE jobs SET body = json_set(body, '$.device', 'CPU')")  # without the host's name
-        for table in "meta", "datasets":  # and without the folders of a dataset's files
+        for table in "run", "datasets":  # and without the folders of a dataset's files
             copy.execute(f"UPDATE {table} SET body = without_folders(body)")
         copy.execute("VACUUM")
 

@@ -67,7 +67,7 @@ def epochs(dataset, model, configuration, space=SPACE, seed=0):
     data = phase_data(loaded(dataset), "search", hyper.recipe, default_device())
     with suppress(DivergedError):
         for fitted in learner.fit(data.training, loaded(dataset).taxonomy, hyper, seed):
-            precision = torch.cat([row_average_precision(*chunk) for chunk in Scored(fitted.score, data.held_out)])
+            precision = torch.cat([row_average_precision(*chunk) for chunk in Scored.of(fitted, data.held_out)])
             curves.append([round(100 * precision[half::2].mean().item(), 2) for half in (0, 1)])
             yield curves[-1]
             if len(curves) >= min(space.max_epochs, curves.index(max(curves, key=sum)) + 1 + space.patience):

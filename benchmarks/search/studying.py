@@ -23,7 +23,7 @@ class Step(NamedTuple):
 def steps(dataset, model, parameters, run, max_seconds, *, by_even_rows=False, siblings=list, **protocol):
     """`run` takes a configuration, and gives each epoch's seconds and MAP on the even and on the odd rows."""
     protocol, names = Space(**protocol).protocol, {"dataset": dataset, "model": model}
-    budget = {"n_asked": 0, "n_trials": 0, "n_seeds": 0}
+    budget = {"n_trials": 0, "n_seeds": 0}
     entry = SettingEntry(
         **names, **budget, model_source=model, model_code=None, protocol=protocol, parameters=parameters
     )

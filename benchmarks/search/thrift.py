@@ -34,19 +34,18 @@ SPACE = load_preset("full")
 def run_trial(study, number, dataset, learner, protocol):
     """Gives what the record would hold of it."""
     configuration, rungs = study.ask(number), {}
-    rules = {"max_epochs": protocol.max_epochs, "patience": protocol.patience, "seed": protocol.search_seed}
-    trial = SearchTrial(dataset, learner, learner.Hyper(**configuration), device=default_device(), **rules)
+    trial = SearchTrial(dataset, learner, learner.Hyper(**configuration), protocol, default_device())
     state = "complete"
     try:
         for _ in trial:
             if trial.epochs in protocol.rungs and not trial.is_finished:
-                rungs[trial.epochs] = trial.best_score
-                if not study.survives(number, trial.epochs, trial.best_score):
+                rungs[trial.epochs] = trial.best().score
+                if not study.survives(number, trial.epochs, trial.best().score):
                     state = "pruned"
                     break
     except DivergedError:
         state = "failed"
-    score = None if state == "failed" else trial.best_score
+    score = None if state == "failed" else trial.best().score
     return {"configuration": configuration, "state": state, "score": score, "rungs": rungs, "epochs": trial.epochs}
 
 
@@ -58,7 +57,7 @@ def run_study(name, model, seed, weigh_cost):
     if not weigh_cost:
         parameters["batch_size"] = Domain(values=[4, 16, 32, 64, 128], start=64)
     protocol = SPACE.protocol.model_copy(update={"search_seed": seed, "weigh_cost": weigh_cost})
-    budget = {"n_asked": SPACE.trials, "n_trials": SPACE.trials, "n_seeds": 0}
+    budget = {"n_trials": SPACE.trials, "n_seeds": 0}
     entry = SettingEntry(
         **names, **budget, model_source=model, model_code=None, protocol=protocol, parameters=parameters
     )

@@ -21,24 +21,25 @@ import torch
 from scipy import stats
 
 from tune_hmc import load_dataset
+from tune_hmc.data.walks import Walks
 from tune_hmc.features.preparation import measure
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.runs.entries import Keeping, TrialEntry
+from tune_hmc.runs.entries import Asked, TrialEntry
 from tune_hmc.search.methods.study import Study
 from tune_hmc.search.planning.definition import define_setting
-from tune_hmc.search.scheduling.retention import ENSEMBLE_SEEDS
+from tune_hmc.search.scheduling.wanted import ENSEMBLE_SEEDS
 from tune_hmc.spaces.space import load_preset
-from tune_hmc.training.ensemble import best_subset, mean_of, votes_of
-from tune_hmc.training.final import train
-from tune_hmc.training.phases import phase_data
+from tune_hmc.training.averaging import Vote, mean_of
+from tune_hmc.training.ensemble import best_subset
+from tune_hmc.training.fitting import Configured, train
 from tune_hmc.training.trial import SearchTrial
 
 RESULTS = Path(__file__).with_suffix(".jsonl")
 SPACE = load_preset("laptop").model_copy(update={"max_work": None})
-MAX_ROWS, MAX_MEMBERS = 4000, Keeping().ensemble_size
+MAX_ROWS, MAX_MEMBERS = 4000, Asked().ensemble_size
 WAYS = {
     "starts": {"trials": 3},
     "ten trials": {},
@@ -78,9 +79,10 @@ class Trial:
 
     def __init__(self, dataset, model, configuration, seed, folds):
         self._dataset, self._spec = dataset, ModelSpec(model)
-        learner, rules = self._spec.learner(), SPACE.model_dump(include={"max_epochs", "patience"})
+        learner = self._spec.learner()
+        protocol = SPACE.protocol.model_copy(update={"search_seed": seed, "folds": folds})
         self._hyper = learner.Hyper(**configuration)
-        self._run = SearchTrial(dataset, learner, self._hyper, device=CPU, seed=seed, folds=folds, **rules)
+        self._run = SearchTrial(dataset, learner, self._hyper, protocol, CPU)
         self._rungs, self._finals = {}, []
 
     def rungs(self):
@@ -101,16 +103,15 @@ class Trial:
 
     @cached_property
     def votes(self):
-        return votes_of(self._run.at_best, self._run.latest[0], self.calibration, self._dataset.valid.labels)
+        return Vote.of(self._run.at_best, self.calibration)
 
     def finals(self, n_seeds=ENSEMBLE_SEEDS):
         """Each one's MAP and votes on the unseen rows."""
         hyper = self._hyper.model_copy(update={"epochs": self._run.best_epoch})
         while len(self._finals) < n_seeds:
-            data = phase_data(self._dataset, "final", hyper.recipe, CPU)
-            *_, fitted = train(data, self._dataset.taxonomy, self._spec, hyper, seed=1000 + len(self._finals))
-            scored = Scored(fitted.score, data.held_out)
-            votes = votes_of(scored, fitted, self.calibration, self._dataset.test.labels)
+            trained = train(self._dataset, Configured(self._spec, hyper, 1000 + len(self._finals)), "final", CPU)
+            scored = Scored.of(trained.model, trained.held_out)
+            votes = Vote.of(scored, self.calibration)
             self._finals.append((mean_average_precision(scored), votes))
         return self._finals[:n_seeds]
 
@@ -142,19 +143,19 @@ def finished_trials(dataset, model, space, known):
         study.tell(TrialEntry(**names, configuration=configuration, state=state, score=score, rungs=rungs))
 
 
-def mean_map(votes, dataset, split):
-    return mean_average_precision(mean_of(votes, dataset.taxonomy, split.labels))
+def mean_map(votes, dataset):
+    return mean_average_precision(mean_of(votes, Walks(dataset.taxonomy)))
 
 
 def ensemble_map(dataset, offered):
     """Its members are chosen as a search chooses them, and each brings as many seeds as there is room for."""
     chosen, _ = best_subset(
         list(range(len(offered))),
-        lambda numbers: mean_map([offered[number].votes for number in numbers], dataset, dataset.valid),
+        lambda numbers: mean_map([offered[number].votes for number in numbers], dataset),
         MAX_MEMBERS,
     )
     n_seeds = min(ENSEMBLE_SEEDS, MAX_MEMBERS // len(chosen))
-    return mean_map([votes for number in chosen for _, votes in offered[number].finals(n_seeds)], dataset, dataset.test)
+    return mean_map([votes for number in chosen for _, votes in offered[number].finals(n_seeds)], dataset)
 
 
 def run_split(dataset, models, ways, seed, *, with_ensembles):

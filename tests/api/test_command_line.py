@@ -6,7 +6,7 @@ import pytest
 
 import tune_hmc
 from tests.driving import drive
-from tests.helpers import RELEASED, run
+from tests.helpers import RELEASED, run_here
 
 pytestmark = pytest.mark.slow
 
@@ -28,11 +28,11 @@ def test_reading_commands_load_neither_ray_nor_torch(tmp_path):
 
 def test_train_and_inspect_give_json(tmp_path):
     result = json.loads(
-        run("train", "--dataset", "digits", "--model", "mlp", "--set", "epochs=2", "--set", "lr=1e-2", "--json")[0]
+        run_here("train", "--dataset", "digits", "--model", "mlp", "--set", "epochs=2", "--set", "lr=1e-2", "--json")[0]
     )
     assert result["map"] > 80
     assert (result["epochs"], result["hyperparameters"]["lr"], result["train_seconds"] > 0) == (2, 0.01, True)
-    (audit,) = json.loads(run("inspect", "DIGITS", "--json", "--out", tmp_path)[0])
+    (audit,) = json.loads(run_here("inspect", "DIGITS", "--json", "--out", tmp_path)[0])
     assert [audit[key] for key in ("name", "features", "labels", "edges", "ancestor_pairs")] == [
         "digits",
         64,
@@ -44,7 +44,9 @@ def test_train_and_inspect_give_json(tmp_path):
 
 
 def test_train_does_not_run_to_a_presets_limit_for_trials():
-    result = json.loads(run("train", "--dataset", "digits", "--model", "mlp", "--set", "hidden_dim=8", "--json")[0])
+    result = json.loads(
+        run_here("train", "--dataset", "digits", "--model", "mlp", "--set", "hidden_dim=8", "--json")[0]
+    )
     assert (result["preset"], result["epochs"]) == ("laptop", 40)
 
 
@@ -63,7 +65,7 @@ def test_train_does_not_run_to_a_presets_limit_for_trials():
     ],
 )
 def test_bad_input_exits_with_2_and_one_message(tmp_path, arguments, message):
-    out, err = run(*arguments, expected=2, cwd=tmp_path)
+    out, err = run_here(*arguments, expected=2, cwd=tmp_path)
     assert message in err
     assert (out, len(err.splitlines()), list(tmp_path.iterdir())) == ("", 1, [])
 

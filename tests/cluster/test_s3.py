@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import threading
 import time
 from collections import Counter
 from contextlib import suppress
@@ -11,7 +12,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.helpers import finish, n_trials, run, start, wait_until, write_space
+from tests.helpers import n_trials, run, start, wait_until, write_space
 from tune_hmc import load_predictor, load_results
 from tune_hmc.runs.backup.copying import read_run
 
@@ -32,10 +33,11 @@ def test_a_run_outlives_its_head_and_an_outage(tmp_path, moto):
     wait_until(lambda: n_backed_up() >= n_finished, seconds=60)
     assert "is using this backup" in run(*drive, "--out", tmp_path / "rival", expected=2)[1]
 
+    said = []
     moto.send_signal(signal.SIGSTOP)
     try:
-        while "the backup to" not in (line := driver.stderr.readline()):
-            assert line
+        threading.Thread(target=lambda: said.extend(driver.stderr), daemon=True).start()
+        wait_until(lambda: "the backup to" in "".join(said))
         n_finished = n_trials(out)
         wait_until(lambda: n_trials(out) > n_finished)
     finally:
@@ -46,7 +48,7 @@ def test_a_run_outlives_its_head_and_an_outage(tmp_path, moto):
     for process in [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
             process.kill()
-    finish(driver, -signal.SIGKILL)
+    assert driver.wait(60) == -signal.SIGKILL
     shutil.rmtree(out)
     copy = read_run(URI)
     best = {setting.name: setting.best.score for setting in copy.settings.values()}

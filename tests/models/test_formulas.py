@@ -8,14 +8,16 @@ from torch.nn import functional
 
 from tune_hmc import kernels, load_dataset
 from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.base import Task
 from tune_hmc.models.box_sampling import MIN_ESTIMATED_ROWS
 from tune_hmc.models.boxe import margin_terms
 from tune_hmc.models.registry import MODELS
 from tune_hmc.readers.benchmarks.builtin import make_dataset
+from tune_hmc.spaces.space import Protocol
 from tune_hmc.training.final import final_run
-from tune_hmc.training.trial import SearchTrial, Validation
+from tune_hmc.training.trial import SearchTrial
 
 DATASET = make_dataset(n_rows=400, n_labels=30, n_features=6, dag=True)
 FEATURES = torch.tensor(DATASET.test.features.to_numpy())
@@ -118,10 +120,11 @@ def test_sampling_negatives_skips_most_and_keeps_the_mean_gradient(n_rows):
 def test_a_sketch_finds_the_epoch_and_exact_scores_are_recorded():
     hyper = MODELS["mbm"].Hyper(hidden_dim=32, lr=1e-2, sample_negatives_below=0.25)
     trial = SearchTrial(
-        DATASET, ModelSpec("mbm").learner(), hyper, max_epochs=60, patience=3, device=torch.device("cpu")
+        DATASET, ModelSpec("mbm").learner(), hyper, Protocol(max_epochs=60, patience=3), torch.device("cpu")
     )
     sketched, exact = zip(
-        *((score, mean_average_precision(Validation(trial.latest, trial.folds))) for score in trial), strict=True
+        *((score, mean_average_precision(Scored.of(trial.latest[0], trial.folds[0].held_out))) for score in trial),
+        strict=True,
     )
     assert sketched != exact
     assert sketched == pytest.approx(exact, abs=0.5)

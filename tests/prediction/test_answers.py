@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.catalogue import catalogue, tune
-from tests.helpers import run
+from tests.helpers import run_here
 from tune_hmc import InputError, load_dataset, load_predictor, refit_predictor, review_labels
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.data.walks import Walks
@@ -169,12 +169,12 @@ def test_an_ambiguous_date_is_refused_and_a_date_column_gets_both_remedies(tmp_p
 
 @pytest.mark.slow
 def test_the_command_line(shop, tmp_path):
-    run("predict", shop / "run", shop / "new.csv", "--paths", 2, "--confidence", "--out", tmp_path / "out.parquet")
+    run_here("predict", shop / "run", shop / "new.csv", "--paths", 2, "--confidence", "--out", tmp_path / "out.parquet")
     assert list(pd.read_parquet(tmp_path / "out.parquet")) == ["sku", "labels", "confidence"]
     other = shop / "run/models/items/mlp"
-    out, _ = run("evaluate", shop / "run", shop / "new.csv", "--against", other, "--out", tmp_path, "--json")
+    out, _ = run_here("evaluate", shop / "run", shop / "new.csv", "--against", other, "--out", tmp_path, "--json")
     assert json.loads(out)["against"]["metrics"][0]["metric"] == "map"
-    out, _ = run("evaluate", shop / "run", shop / "new.csv", "--against", other)
+    out, _ = run_here("evaluate", shop / "run", shop / "new.csv", "--against", other)
     assert "The labels whose F1" in out
     assert not re.search(r"\.\d{6}", out)
     assert list(pd.read_csv(tmp_path / "rows.csv")) == ["sku", "truth", "prediction", "confidence", "right"]

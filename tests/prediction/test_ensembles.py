@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 from sklearn.metrics import average_precision_score, f1_score, precision_recall_fscore_support
 
 from tests.driving import drive
-from tests.helpers import TINY_SPACE, run
+from tests.helpers import TINY_SPACE, run_here
 from tune_hmc import InputError, load_dataset, load_predictor, load_results
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.runs.record_file import read_record
@@ -135,7 +135,7 @@ def test_evaluate_agrees_with_the_run_and_with_scikit_learn(data, tmp_path):
     predictor = load_predictor(data / "run", model="mlp")
     rows, truth = rows_and_truth(data, predictor)
     rows.assign(tags=rows["tags"].where(rows.index > 2, rows["tags"] + "|novel")).to_csv(tmp_path / "new.tsv", sep="\t")
-    out, said = run("evaluate", data / "run", tmp_path / "new.tsv", "--model", "mlp", "--json", "--out", tmp_path)
+    out, said = run_here("evaluate", data / "run", tmp_path / "new.tsv", "--model", "mlp", "--json", "--out", tmp_path)
     recorded = load_results(data / "run").results.query("model == 'mlp' and seed == 0").iloc[0]
     for key in "map", "cmap", "cv", "auprc", "micro_f1", "macro_f1", "calibration_error", "threshold":
         assert json.loads(out)[key] == pytest.approx(recorded[key], abs=1e-3)
@@ -147,7 +147,7 @@ def test_evaluate_agrees_with_the_run_and_with_scikit_learn(data, tmp_path):
     )
     np.testing.assert_allclose(labels[["support", "precision", "recall"]].T, [support, 100 * precision, 100 * recall])
     assert pd.read_csv(tmp_path / "levels.csv")["support"].sum() == truth.sum()
-    assert "confused_with" in run("evaluate", data / "run", data / "test.csv")[0]
+    assert "confused_with" in run_here("evaluate", data / "run", data / "test.csv")[0]
 
 
 @pytest.mark.slow

@@ -9,13 +9,14 @@ import pandas as pd
 import pytest
 
 from tests.driving import drive, drive_request
-from tests.helpers import ROOT, TINY_SPACE, run
+from tests.helpers import ROOT, TINY_SPACE, run_here
 from tune_hmc import InputError, load_dataset, load_predictor, load_results
 from tune_hmc.api.predicting import predict_file
 from tune_hmc.features import blocks
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.relations import learnt_relations
 from tune_hmc.runs.entries import Decisions
+from tune_hmc.storing import OWN_CHECKSUM, with_index
 
 OWN = f"{ROOT}/examples/my_model.py:Prototypes"
 TAGS = {"red": "Fruit > Apple", "green": "Fruit > Pear;Leaf", "brown": "Wood"}
@@ -149,7 +150,9 @@ def test_own_code_is_run_only_when_it_is_named(run_folder):
 def test_a_model_from_a_later_version_is_refused(run_folder, tmp_path, change, message):
     copy = shutil.copytree(run_folder / "models" / "items" / "mbm", tmp_path / "model")
     manifest = json.loads((copy / "predictor.json").read_text())
-    (copy / "predictor.json").write_text(json.dumps(manifest | change | {"members": [manifest["members"][0] | change]}))
+    del manifest[OWN_CHECKSUM]
+    changed = manifest | change | {"members": [manifest["members"][0] | change]}
+    (copy / "predictor.json").write_bytes(with_index("index", changed, {})["index"])
     with pytest.raises(InputError, match=message):
         load_predictor(copy)
 
@@ -162,7 +165,7 @@ def test_relations_mark_what_the_taxonomy_lacks(run_folder):
     assert set(relations[relations["in_taxonomy"]][["parent", "child"]].itertuples(index=False)) == set(
         predictor.taxonomy.named_edges
     )
-    assert run("relations", run_folder)[0].startswith("parent,child,probability,in_taxonomy\n")
+    assert run_here("relations", run_folder)[0].startswith("parent,child,probability,in_taxonomy\n")
 
 
 def test_sentence_embeddings_label_words_that_training_never_saw(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """A loaded predictor is the one that was tested, or says why it is not."""
 
 import json
+import re
 import shutil
 from itertools import product
 
@@ -13,7 +14,6 @@ from tests.driving import drive, really
 from tests.helpers import TEST_MODELS
 from tune_hmc import InputError, load_dataset, load_predictor, load_results
 from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.runs.artefacts import read_files
 from tune_hmc.runs.record_file import read_record
 
 DATASET = load_dataset("synthetic_tree")
@@ -40,6 +40,7 @@ def test_a_model_that_would_load_as_another_is_not_saved(tmp_path, capsys):
     drive(tmp_path, models=[f"{TEST_MODELS}:Forgetful"], trials=1)
     assert "Forgetful is not saved, since it gives other scores" in capsys.readouterr().err
     assert len(load_results(tmp_path).results) == 2
+    assert not drive(tmp_path, models=[f"{TEST_MODELS}:Forgetful"], trials=1)
     with pytest.raises(InputError, match="no saved model"):
         load_predictor(tmp_path)
 
@@ -65,7 +66,9 @@ def flip_a_bit(folder):
     (folder / "weights.safetensors").write_bytes(content)
 
 
-@pytest.mark.parametrize(("harm", "message"), [(shutil.rmtree, "no saved model"), (flip_a_bit, "weights are damaged")])
+@pytest.mark.parametrize(
+    ("harm", "message"), [(shutil.rmtree, "no saved model"), (flip_a_bit, "safetensors is damaged")]
+)
 def test_a_lost_model_is_noticed_and_made_again(tmp_path, saved, harm, message):
     before = load_results(tmp_path).results["map"]
     for folder in copies_of(saved):
@@ -78,12 +81,15 @@ def test_a_lost_model_is_noticed_and_made_again(tmp_path, saved, harm, message):
 
 
 @pytest.mark.parametrize("harm", [shutil.rmtree, flip_a_bit])
-@pytest.mark.parametrize("which", [0, 1])
-def test_an_artefact_and_its_copy_mend_each_other(tmp_path, saved, harm, which):
-    before = [read_files(folder) for folder in copies_of(saved)]
+@pytest.mark.parametrize(("which", "n_jobs"), [(0, 0), (1, 1)])
+def test_a_copy_is_mended_from_its_artefact_and_an_artefact_is_made_again(tmp_path, saved, harm, which, n_jobs):
+    def contents():
+        return [{path.name: path.read_bytes() for path in folder.iterdir()} for folder in copies_of(saved)]
+
+    before = contents()
     harm(copies_of(saved)[which])
-    assert not drive(tmp_path, trials=1)
-    assert [read_files(folder) for folder in copies_of(saved)] == before == [before[0], before[0]]
+    assert len(drive(tmp_path, trials=1)) == n_jobs
+    assert contents() == before == [before[0], before[0]]
 
 
 def test_no_artefact_ever_changes_and_none_is_left_over(tmp_path):
@@ -109,22 +115,18 @@ def test_an_edited_model_file_is_refused(tmp_path):
         load_predictor(tmp_path, model=f"{own}:Frequent")
 
 
-def test_any_damage_to_the_manifest_gives_a_predictor_or_a_message(saved):
+def test_any_damage_to_the_manifest_gives_a_message(saved):
     path = saved / "predictor.json"
     text, manifest = path.read_bytes(), json.loads(path.read_bytes())
     contents = [b"", b"[]", b"\xff\xfe{", text[: len(text) // 2]]
     for key, value in product([*manifest, *manifest["members"][0]], [None, 3, "x", [], {}, ["x"], [["x", "x"]]]):
         changed = {key: value} if key in manifest else {"members": [manifest["members"][0] | {key: value}]}
         contents.append(json.dumps(manifest | changed).encode())
-    n_refused = 0
     for content in contents:
         path.write_bytes(content)
-        try:
-            load_predictor(saved).predict(DATASET.test.features[:2], threshold=0.5)
-        except InputError as error:
-            n_refused += 1
-            assert str(saved) in str(error)
-    assert n_refused > 0.8 * len(contents)
+        if content != json.dumps(manifest).encode():
+            with pytest.raises(InputError, match=re.escape(str(saved))):
+                load_predictor(saved)
 
 
 def test_a_run_keeps_its_winners_validation_scores_and_no_others(tmp_path):
@@ -133,8 +135,7 @@ def test_a_run_keeps_its_winners_validation_scores_and_no_others(tmp_path):
     (setting,) = record.settings.values()
     (kept,) = tmp_path.glob("artefacts/*/*/*/validation.safetensors")
     assert kept.parent == tmp_path / record.artefacts[setting.best.key]
-    files = read_files(kept.parent)
-    scores = safetensors.torch.load(files["validation.safetensors"])["scores"]
+    scores = safetensors.torch.load_file(kept)["scores"]
     assert mean_average_precision([(scores, torch.tensor(DATASET.valid.labels.toarray()))]) == setting.best.valid_map
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.driving import drive
 from tune_hmc import build_report, load_results
 from tune_hmc.report.statistics.differences import half_width
-from tune_hmc.runs.row_scores import unpacked
+from tune_hmc.runs.packing import unpacked
 
 
 @pytest.mark.parametrize("n_seeds", [3, 10])

@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.catalogue import catalogue, tune
 from tests.driving import drive
-from tests.helpers import RELEASED, ROOT, run
+from tests.helpers import RELEASED, ROOT, run_here
 from tests.made_up import made_up_run
 from tune_hmc import build_report
 from tune_hmc.models.registry import PAPER_MODELS
@@ -191,7 +191,7 @@ def test_the_command_for_a_saved_ensemble_works(visit, tmp_path):
     page = visit("ensemble")
     (command,) = page.locator(".shipment code").all_inner_texts()
     catalogue(5).to_csv(tmp_path / "new.csv", index=False)
-    assert "with the ensemble" in run(*shlex.split(command)[1:], cwd=tmp_path)[1]
+    assert "with the ensemble" in run_here(*shlex.split(command)[1:], cwd=tmp_path)[1]
     assert page.locator("img[alt^='Accuracy against']").count() == 1
 
 

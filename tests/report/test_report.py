@@ -11,9 +11,9 @@ import pytest
 
 from tests.driving import drive
 from tests.helpers import ROOT
-from tune_hmc import InputError, RunError, build_report
+from tune_hmc import InputError, RunError, build_report, load_results
 from tune_hmc.learners.registry import LEARNERS
-from tune_hmc.spaces.hyperparameters import LIMITS
+from tune_hmc.report.models import ABOUT
 
 NASTY = ["<b>x</b>", "a_b 50% $1$ & #2", "=SUM(A1)|{~^\\}", "[first]"]
 
@@ -193,10 +193,10 @@ def test_a_score_file_is_not_said_to_be_the_papers_and_a_tie_is_no_win(tmp_path)
     assert list(pd.read_csv(tmp_path / "out/tables/leaderboard.csv")["wins"]) == [1, 0]
 
 
-def test_the_limits_of_hyperparameters_are_those_of_the_models():
-    fields = {name: field for learner in LEARNERS.values() for name, field in learner.Hyper.model_fields.items()}
-    bounds = {name: [getattr(rule, "ge", getattr(rule, "le", 0)) for rule in f.metadata] for name, f in fields.items()}
-    assert {name: tuple(filter(None, found)) for name, found in bounds.items() if any(found)} == LIMITS
+def test_a_setting_records_its_models_limits_and_the_report_knows_every_model(tmp_path):
+    drive(tmp_path, models=["mbm"], trials=1, seeds=0, parameters={"volume_temperature": [0.5, 1, 2], "dropout": 0.1})
+    assert load_results(tmp_path).settings[0].entry.limits == {"volume_temperature": [0.5, 100]}
+    assert ABOUT.keys() == LEARNERS.keys()
 
 
 def test_a_tie_for_second_is_called_one(tmp_path):

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from tests.driving import drive_request
-from tests.helpers import RELEASED, run
+from tests.helpers import RELEASED, run_here
 from tune_hmc import InputError, build_report, load_predictor, load_results
 from tune_hmc.runs.record_file import FORMAT_VERSION, read_record
 
@@ -51,8 +51,8 @@ def test_reading_changes_nothing_and_the_report_keeps_its_columns(copy):
 def test_a_finished_run_is_migrated_whole_and_has_nothing_left_to_do(copy):
     before = load_results(folder := copy / "finished")
     assert [len(frame) for frame in (before.trials, before.results, before.best, before.ensembles)] == [46, 32, 16, 16]
-    assert not drive_request(out=folder, space="space.yaml")
-    assert not drive_request(out=folder, space="space.yaml", datasets="mixed.yaml", models=ALL_MODELS)
+    assert not drive_request(out=folder, space="space.yaml", ensemble_size=0)
+    assert not drive_request(out=folder, space="space.yaml", datasets="mixed.yaml", models=ALL_MODELS, ensemble_size=0)
     with closing(sqlite3.connect(folder / "record.sqlite")) as record:
         assert record.execute("PRAGMA user_version").fetchone() == (FORMAT_VERSION,)
     after = load_results(folder)
@@ -61,31 +61,27 @@ def test_a_finished_run_is_migrated_whole_and_has_nothing_left_to_do(copy):
         assert_predicts_as_released(folder, dataset, model)
 
 
+def test_a_finished_run_gets_the_ensemble_that_its_release_lacked_and_keeps_its_results(copy):
+    before = load_results(folder := copy / "finished")
+    drive_request(out=folder, space="space.yaml", datasets="mixed.yaml", models="mlp")
+    after = load_results(folder)
+    assert all(getattr(after, name).equals(getattr(before, name)) for name in ("trials", "results", "ensembles"))
+    assert len(after.record.ensembles["mixed"].offered) == 11
+
+
 def test_a_predictor_that_lacked_its_label_frequencies_can_be_made_again(copy, recwarn):
     shutil.rmtree(copy / "finished/models/mixed/Biased")
-    assert len(drive_request(out=copy / "finished", space="space.yaml", datasets="mixed.yaml", models=ALL_MODELS)) == 1
+    flags = {"space": "space.yaml", "datasets": "mixed.yaml", "models": ALL_MODELS, "ensemble_size": 0}
+    assert len(drive_request(out=copy / "finished", **flags)) == 1
     scores = load_predictor(copy / "finished", dataset="mixed", model="own_model.py:Biased").scores(NEW_ROWS)
     assert not [warning for warning in recwarn if "frequencies" in str(warning.message)]
     assert scores["Rare"].mean() < PREDICTIONS.get_group(("mixed", "Biased"))["Rare"].mean() / 2
 
 
-@pytest.mark.slow
 def test_a_half_finished_run_resumes_on_its_own_split(copy):
     before = read_record(folder := copy / "half_finished")
     served = load_predictor(folder).scores(NEW_ROWS)
-    run(
-        "search",
-        "--space",
-        "space.yaml",
-        "--out",
-        folder,
-        "--datasets",
-        "mixed.yaml",
-        "--models",
-        "mbm,mlp",
-        "--seeds",
-        4,
-    )
+    drive_request(space="space.yaml", out=folder, datasets="mixed.yaml", models="mbm,mlp", seeds=4)
     after = read_record(folder)
     assert all(job in after.settings["mixed", "mbm"].jobs for job in before.settings["mixed", "mbm"].jobs)
     assert after.datasets["mixed"].fingerprint.items() > before.datasets["mixed"].fingerprint.items()
@@ -103,11 +99,10 @@ def test_a_half_finished_run_resumes_on_its_own_split(copy):
 
 
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.9])
-@pytest.mark.slow
 def test_a_truncated_record_gets_a_message(copy, share):
     record = copy / "finished" / "record.sqlite"
     record.write_bytes(content := record.read_bytes()[: int(share * record.stat().st_size)])
     with pytest.raises(InputError, match=r"record\.sqlite cannot be read"):
         load_results(record.parent)
-    assert "cannot be read" in run("search", "--space", "space.yaml", "--out", record.parent, expected=2)[1]
+    assert "cannot be read" in run_here("search", "--space", "space.yaml", "--out", record.parent, expected=2)[1]
     assert record.read_bytes() == content

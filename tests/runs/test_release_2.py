@@ -9,8 +9,7 @@ import pytest
 
 from tests.driving import drive_request
 from tests.helpers import ROOT
-from tune_hmc import build_report, load_predictor, load_results
-from tune_hmc.runs import migration
+from tune_hmc import build_report, load_predictor, load_results, old_formats
 from tune_hmc.runs.record_file import read_record
 
 RELEASED = ROOT / "tests" / "runs" / "release_2"
@@ -53,9 +52,9 @@ def test_a_finished_run_is_migrated_whole_and_has_nothing_left_to_do(copy, monke
     before, flags = load_results(folder := copy / "finished"), {"space": "space.yaml", "ensemble_size": 4}
     n_artefacts = len(list(folder.glob("*/*/*/**/artefact.json")))
     if is_killed:  # after some artefacts are copied, and before the record changes
-        read, calls = migration.old_files, iter(range(5))
+        read, calls = old_formats.artefact_files, iter(range(5))
         with monkeypatch.context() as patch, pytest.raises(StopIteration):
-            patch.setattr(migration, "old_files", lambda folder: (next(calls), read(folder))[1])
+            patch.setattr(old_formats, "artefact_files", lambda folder: (next(calls), read(folder))[1])
             drive_request(out=folder, **flags)
     assert not drive_request(out=folder, **flags)
     after = load_results(folder)

@@ -55,7 +55,7 @@ def test_jobs_that_were_underway_leave_no_gap(tmp_path):
 def test_extending_does_only_the_new_work(tmp_path):
     drive(tmp_path)
     assert not drive(tmp_path)
-    assert kinds(drive(tmp_path, seeds=3)) == {"final": 1}
+    assert kinds(drive(tmp_path, seeds=3)) == {"final": 2, "ensemble": 1}  # only the first seed had been kept
     assert {job.model.name for job in drive(tmp_path, seeds=3, models=["mlp", "prior"])} == {"prior"}
 
 
@@ -63,7 +63,7 @@ def test_a_folder_alone_resumes_with_the_runs_own_choices(tmp_path):
     for datasets in "digits", "synthetic_dag":
         drive_request(InProcess(stop_after=0), out=tmp_path, preset="demo", datasets=datasets, models="mlp", trials=2)
     record = read_record(tmp_path)
-    record.meta["space"]["seeds"] = 7  # as if the preset had changed since
+    record.run.asked.space["seeds"] = 7  # as if the preset had changed since
     resumed = make_plan(Request(out=tmp_path), "demo", record)
     assert (len(resumed.settings), resumed.n_trials, resumed.n_finals) == (2, 4, 6)
     assert make_plan(Request(out=tmp_path, trials=3), "demo", record).n_finals == 14
@@ -154,8 +154,10 @@ def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, mo
 
     def in_simulated_time(campaign, job, dataset):
         """An epoch takes a second, and every trial would like 20 of them. The first may also have to compile."""
-        epochs = job.configuration.get("epochs") or max(1, min(20, int(job.max_seconds)))
-        spent = {"trial": epochs, "final": 1.3 * epochs, "seed mean": 0.1}[job.kind] + (
+        epochs = (
+            0 if job.kind == "ensemble" else job.configuration.get("epochs") or max(1, int(min(20, job.max_seconds)))
+        )
+        spent = {"trial": epochs, "final": 1.3 * epochs, "ensemble": 0.1}[job.kind] + (
             0 if clock[0] else compiling * seconds
         )
         clock[0] += spent
@@ -163,7 +165,7 @@ def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, mo
             return Outcome(
                 job.entry(state="complete", seconds=spent, epochs=epochs, best_epoch=epochs, score=job.trial)
             )
-        return Outcome(job.failure("").model_copy(update={"error": None, "seconds": spent, "metrics": {"map": 1}}))
+        return Outcome(job.entry(seconds=spent, metrics={"map": 1}), files={"weights.safetensors": b"made up"})
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     settings = {"models": ["mlp", "mvm", "mhm", "chmcnn"], "max_epochs": 20, "rungs": [], "method": "random"}
@@ -176,14 +178,14 @@ def test_a_time_budget_is_shared_and_leaves_room_for_the_final_runs(tmp_path, mo
 
 
 def test_an_estimate_alone_ends_no_search(tmp_path, monkeypatch):
-    estimates = {"mvm": (1e5, 1e5), "mlp": (1, 1)}
-    monkeypatch.setattr(PlannedSetting, "seconds", lambda self, on_gpu: estimates[self.model.name])
+    estimates = {"mvm": 1e5, "mlp": 1}
+    monkeypatch.setattr(PlannedSetting, "seconds", lambda self, kind, on_gpu=False: estimates[self.model.name])
 
     class QuickOneEndsFirst(InProcess):
         def run(self, campaign, datasets, tick):
             slow, quick = iter(campaign.next_job, None)
             campaign.finish(quick, Outcome(quick.entry(state="complete", seconds=1, epochs=1, best_epoch=1, score=1)))
-            self.done = [slow.model.name, campaign.next_job().kind, all(queue.n_unasked for queue in campaign.settings)]
+            self.done = [slow.model.name, campaign.next_job().kind, all(each.proposals for each in campaign.settings)]
 
     flags = {"preset": "demo", "datasets": "digits", "models": "mvm,mlp", "time_budget": 600}
     assert drive_request(QuickOneEndsFirst(slots=2), out=tmp_path, **flags) == ["mvm", "trial", True]

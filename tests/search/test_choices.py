@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.driving import drive, drive_request, really
+from tests.driving import drive, drive_request, failing, really
 from tests.helpers import TINY_SPACE, write_space
 from tune_hmc import InputError, build_report, load_predictor, load_results
 from tune_hmc.prediction.saving import files_of
@@ -18,12 +18,6 @@ from tune_hmc.runs.record_file import read_record
 from tune_hmc.search.driver import dry_run
 from tune_hmc.search.request import Request
 from tune_hmc.training.jobs import Outcome
-
-
-def failing(is_doomed):
-    return lambda campaign, job, data: (
-        Outcome(job.failure("no luck")) if is_doomed(job) else really(campaign, job, data)
-    )
 
 
 @pytest.mark.parametrize("rules", [{}, {"objective": "macro_f1", "folds": 2}])
@@ -99,7 +93,7 @@ def test_a_trial_that_could_win_is_not_pruned_by_rivals_that_have_not_finished(t
 
     def do(campaign, job, dataset):
         if job.trial == 0:  # the other three run side by side, and all reach the rung before any ends
-            waiting.extend(scored(campaign, other, dataset) for other in campaign.settings[0].running.values())
+            waiting.extend(scored(campaign, other, dataset) for other, _, _ in campaign.underway.values())
         return waiting[job.trial]
 
     drive(tmp_path, seeds=0, slots=4, do=do)
@@ -113,7 +107,11 @@ def test_a_bare_resume_remembers_what_to_keep(tmp_path):
     drive_request(out=tmp_path / "two", space=space, ensemble_size=2)
     assert not drive_request(out=tmp_path / "none") + drive_request(out=tmp_path / "two")
     assert not list((tmp_path / "none").rglob("*.safetensors"))
-    assert {job.kind for job in drive_request(out=tmp_path / "none", save_models=True)} == {"final"}
+    assert {job.kind for job in drive_request(out=tmp_path / "none", save_models=True)} == {
+        "trial",
+        "final",
+        "ensemble",
+    }
 
 
 def table(path, **columns):

@@ -14,19 +14,23 @@ import psutil
 import pytest
 import torch
 
-from tests.helpers import TEST_MODELS, TINY_SPACE, finish, n_trials, run, start, wait_until, write_space
+from tests.driving import drive_request
+from tests.helpers import (
+    TEST_MODELS,
+    TINY_SPACE,
+    finish,
+    n_trials,
+    run,
+    run_here,
+    start,
+    survivors,
+    wait_until,
+    write_space,
+)
 from tune_hmc import load_results
 from tune_hmc.runs.record_file import read_record
 
 pytestmark = pytest.mark.slow
-
-
-def survivors(processes):
-    def is_alive(process):
-        with suppress(psutil.NoSuchProcess):
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-
-    return list(filter(is_alive, processes))
 
 
 def is_loopback(address):
@@ -53,7 +57,7 @@ def test_kills_lose_nothing(tmp_path):
     printed, log = run(*command)
     jobs = [job for setting in read_record(out).settings.values() for job in setting.jobs]
     assert all(job in jobs for job in kept)
-    status = json.loads(run("status", out, "--json")[0])
+    status = json.loads(run_here("status", out, "--json")[0])
     assert [status[key] for key in ("trials_finished", "finals_finished", "settings_finished", "settings_total")] == [
         80,
         4,
@@ -66,12 +70,11 @@ def test_kills_lose_nothing(tmp_path):
     assert "Report:" in printed
     assert not [line for line in log.splitlines() if "ray" in line.lower().replace(str(tmp_path), "") or "\x1b" in line]
 
-    run("search", "--space", out / "report" / "best.yaml", "--out", tmp_path / "again")
+    drive_request(space=out / "report" / "best.yaml", out=tmp_path / "again")
     assert load_results(tmp_path / "again").results["map"].equals(load_results(out).results["map"])
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_running_search_is_private_exclusive_watchable_and_stoppable(tmp_path, number):
+def test_a_running_search_is_private_exclusive_watchable_and_stoppable(tmp_path):
     (gate := tmp_path / "gate").mkdir()
     space = write_space(
         tmp_path, models=[f"{TEST_MODELS}:Gated"], parameters=TINY_SPACE["parameters"] | {"gate": str(gate)}
@@ -85,21 +88,28 @@ def test_a_running_search_is_private_exclusive_watchable_and_stoppable(tmp_path,
         assert any(socket.status == psutil.CONN_LISTEN for socket in sockets)
         assert all(is_loopback(address) for socket in sockets for address in (socket.laddr, socket.raddr) if address)
         assert not [process for process in survivors(family) if "dashboard.py" in " ".join(process.cmdline())]
-        if number == signal.SIGINT:
-            assert "another search is running" in run(*command, expected=2)[1]
-            assert "0 of 1 settings" in run("status", tmp_path / "run")[0]
-            assert "no test results" in run("report", tmp_path / "run")[0]
+        assert "another search is running" in run_here(*command, expected=2)[1]
+        assert "0 of 1 settings" in run_here("status", tmp_path / "run")[0]
+        assert "no test results" in run_here("report", tmp_path / "run")[0]
     finally:
-        (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)  # Ctrl-C goes to the whole group
-    assert "run the same command" in finish(driver, 128 + number)[1]
+        os.killpg(driver.pid, signal.SIGINT)  # Ctrl-C goes to the whole group
+    assert "run the same command" in finish(driver, 128 + signal.SIGINT)[1]
     wait_until(lambda: not survivors(family), seconds=30)
 
 
-def test_a_broken_setting_is_named_and_the_others_finish(tmp_path):
-    space = write_space(tmp_path, models=[f"{TEST_MODELS}:Broken", "mlp"], trials=8)
-    _, log = run("search", "--space", space, "--out", tmp_path / "run", expected=1)
+def test_one_search_in_awkward_conditions(tmp_path, monkeypatch):
+    (gate := tmp_path / "gate").mkdir()
+    (long := tmp_path / ("x" * 60)).mkdir()
+    monkeypatch.setenv("TMPDIR", str(long))  # too long for Ray's sockets
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")
+    models = [f"{TEST_MODELS}:Broken", f"{TEST_MODELS}:Spy"]
+    space = write_space(tmp_path, models=models, parameters=TINY_SPACE["parameters"] | {"gate": str(gate)}, seeds=1)
+    flags = "--address", "local", "--cpus", 1, "--no-save-models"
+    _, log = run("search", "--space", space, "--out", tmp_path / "run", *flags, expected=1)
+    assert "1 slot of 1 CPU" in log
     assert "No result for synthetic_tree / Broken: KeyError: 'no such layer' (troubled_models.py, line" in log
-    assert list(load_results(tmp_path / "run").results["model"]) == ["mlp", "mlp"]
+    assert list(load_results(tmp_path / "run").results["model"]) == ["Spy"]
+    assert {path.name for path in gate.iterdir()} == {"trial 0", "final 300"}  # a trial is never sent the test split
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
@@ -114,37 +124,27 @@ def test_a_disk_that_takes_no_more_leaves_the_record_readable(tmp_path):
     assert n_before <= n_trials(out) < 2000
 
 
-def test_a_long_temporary_folder_is_no_obstacle(tmp_path, monkeypatch):
-    (long := tmp_path / ("x" * 60)).mkdir()
-    monkeypatch.setenv("TMPDIR", str(long))
-    run("search", "--space", write_space(tmp_path, models=["prior"], seeds=1), "--out", tmp_path / "run")
-    assert len(load_results(tmp_path / "run").results) == 1
-
-
-def test_a_request_that_no_node_can_hold(tmp_path):
-    started = run(
-        "search", "--space", write_space(tmp_path), "--out", tmp_path / "run", "--cpus-per-trial", 9999, expected=2
-    )
-    assert "no node can hold a trial of 9999 CPU" in started[1]
-
-
-def test_stuck_trials_are_ended_and_a_slow_one_is_not(tmp_path):
-    parameters = TINY_SPACE["parameters"] | {"lr": [1e-4, 1e-2, 1.0], "batch_size": 100}  # nine steps of 2 s
-    space = write_space(tmp_path, models=[f"{TEST_MODELS}:Stuck"], method="grid", parameters=parameters, seeds=0)
-    run("search", "--space", space, "--out", tmp_path / "run", "--max-epochs", 1, "--stall-timeout", "12s")
-    trials = load_results(tmp_path / "run").trials.set_index("lr").sort_index()
-    assert list(trials["state"]) == ["failed", "complete", "failed"]
-    assert trials["error"].dropna().str.startswith("stalled: no progress for 12 s").all()
-    assert trials["seconds"].min() > 10
+def test_a_ray_that_cannot_start_gets_a_message(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_TMPDIR", "/dev/null")
+    log = run("search", "--space", write_space(tmp_path), "--out", tmp_path / "run", expected=1)[1]
+    assert ("Error: Ray cannot start on this machine" in log, "Traceback" in log) == (True, False)
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux's affinity")
-@pytest.mark.parametrize("limit", ["flag", "affinity"])
-def test_the_cores_can_be_limited(tmp_path, limit):
-    one_core = {"preexec_fn": lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})}
-    flags, options = (["--cpus", 1], {}) if limit == "flag" else ([], one_core)
-    space = write_space(tmp_path, models=["prior"], seeds=0)
-    assert "1 slot of 1 CPU" in run("search", "--space", space, "--out", tmp_path / "run", *flags, **options)[1]
+def test_a_request_for_more_cores_than_are_allowed(tmp_path):
+    command = "search", "--space", write_space(tmp_path), "--out", tmp_path / "run", "--cpus-per-trial", 2
+    _, log = run(*command, expected=2, preexec_fn=lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))}))
+    assert "no node can hold a trial of 2 CPU: the largest has 1 CPUs" in log
+
+
+def test_stuck_trials_are_ended_but_not_a_slow_one_nor_one_that_computes(tmp_path):
+    parameters = TINY_SPACE["parameters"] | {"lr": [1e-4, 1e-2, 0.05, 1.0], "batch_size": 100}  # nine steps of 2 s
+    space = write_space(tmp_path, models=[f"{TEST_MODELS}:Stuck"], method="grid", parameters=parameters, seeds=0)
+    run("search", "--space", space, "--out", tmp_path / "run", "--max-epochs", 1, "--stall-timeout", "12s")
+    trials = load_results(tmp_path / "run").trials.set_index("lr").sort_index()
+    assert list(trials["state"]) == ["failed", "complete", "complete", "failed"]
+    assert trials["error"].dropna().str.startswith("stalled: no progress for 12 s").all()
+    assert trials["seconds"].min() > 10
 
 
 def test_doctor_finds_this_machine_ready():
@@ -152,15 +152,6 @@ def test_doctor_finds_this_machine_ready():
     (node,) = diagnosis["nodes"]
     assert diagnosis["ready"]
     assert (node["versions"]["torch"], len(node["gpus"])) == (torch.__version__, torch.cuda.device_count())
-
-
-def test_a_search_trial_is_never_sent_the_test_split(tmp_path):
-    (gate := tmp_path / "gate").mkdir()
-    space = write_space(
-        tmp_path, models=[f"{TEST_MODELS}:Spy"], parameters=TINY_SPACE["parameters"] | {"gate": str(gate)}
-    )
-    run("search", "--space", space, "--out", tmp_path / "run", "--seeds", 1, "--no-save-models")
-    assert {path.name for path in gate.iterdir()} == {"trial 0", "final 300"}
 
 
 CALLER = """

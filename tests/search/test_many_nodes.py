@@ -9,21 +9,31 @@ from collections import Counter
 
 import pytest
 
-from tests.helpers import ROOT, TEST_MODELS, TINY_SPACE, finish, n_trials, run, start, wait_until, write_space
+from tests.helpers import ROOT, TEST_MODELS, TINY_SPACE, finish, n_trials, run, run_here, start, wait_until, write_space
 from tune_hmc import load_results
 from tune_hmc.search.ray.guard import keep_ray_on_loopback
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def cluster():
-    keep_ray_on_loopback()
-    from ray.cluster_utils import Cluster
+@pytest.fixture(scope="module")
+def head():
+    with keep_ray_on_loopback():
+        from ray.cluster_utils import Cluster
 
-    cluster = Cluster(True, head_node_args={"num_cpus": 0, "include_dashboard": False, "node_ip_address": "127.0.0.1"})
-    yield cluster
-    cluster.shutdown()
+        # It takes a silent node for dead after half a minute, and not after a whole one.
+        sooner = {"health_check_period_ms": 1000, "health_check_timeout_ms": 5000, "health_check_failure_threshold": 5}
+        keys = {"num_cpus": 0, "include_dashboard": False, "node_ip_address": "127.0.0.1", "_system_config": sooner}
+        cluster = Cluster(True, head_node_args=keys)
+        yield cluster
+        cluster.shutdown()
+
+
+@pytest.fixture
+def cluster(head):
+    yield head
+    for node in list(head.worker_nodes):
+        head.remove_node(node, allow_graceful=True)
 
 
 @pytest.fixture
@@ -87,7 +97,7 @@ def test_trials_outlive_their_worker_and_their_node(cluster, search, tmp_path):
 
 def test_the_job_of_a_node_that_falls_silent_is_lost_and_not_stalled(cluster, search, tmp_path):
     doomed = cluster.add_node(num_cpus=1)
-    driver = search("Gated", "--stall-timeout", "15s", trials=1, seeds=0)
+    driver = search("Gated", "--stall-timeout", "10s", trials=1, seeds=0)
     ((worker, _, _),) = at_gate(tmp_path, 1)
     # Unlike a killed one, a frozen node closes no connection, as when its power or its network fails.
     frozen = [int(worker), doomed.all_processes["raylet"][0].process.pid]
@@ -101,16 +111,6 @@ def test_the_job_of_a_node_that_falls_silent_is_lost_and_not_stalled(cluster, se
         for process in frozen:
             os.kill(process, signal.SIGKILL)
     assert list(load_results(tmp_path / "run").trials["state"]) == ["complete"]
-
-
-def test_ray_address_is_followed_unless_the_address_is_local(cluster, tmp_path, monkeypatch):
-    cluster.add_node(num_cpus=7)
-    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
-    search = "search", "--space", write_space(tmp_path, models=["prior"], seeds=0), "--out"
-    assert "7 slots" in run(*search, tmp_path / "joined")[1]
-    assert "7 slots" not in run(*search, tmp_path / "alone", "--address", "local")[1]
-    monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")
-    assert "give --address local" in run(*search, tmp_path / "refused", expected=2)[1]
 
 
 def test_a_trial_that_runs_out_of_memory_gets_a_larger_share(cluster, search, tmp_path):
@@ -149,12 +149,15 @@ def test_a_node_that_keeps_failing_is_left_out(cluster, search, tmp_path):
     assert set(range(n_before)) <= set(trials["trial"])
 
 
-def test_gpus_that_torch_cannot_see_do_not_choose_the_full_preset(cluster, tmp_path):
-    cluster.add_node(num_cpus=1, num_gpus=1)
-    budget = "--datasets", "digits", "--models", "prior", "--seeds", 0
-    log = run("search", *budget, "--address", cluster.address, "--out", tmp_path)[1]
+def test_ray_address_is_followed_and_gpus_that_torch_cannot_see_choose_no_full_preset(cluster, tmp_path, monkeypatch):
+    cluster.add_node(num_cpus=7, num_gpus=1)
+    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
+    search = "search", "--datasets", "digits", "--models", "prior", "--seeds", 0, "--out", tmp_path
+    log = run(*search)[1]
     assert "taking `laptop`" in log
-    assert "1 slot of 1 CPU\n" in log
+    assert "7 slots of 1 CPU\n" in log
+    monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")
+    assert "give --address local" in run_here(*search, expected=2)[1]
 
 
 def test_a_node_with_other_code_is_found_and_gets_no_job(cluster, search, tmp_path, monkeypatch):

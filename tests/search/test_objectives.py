@@ -14,7 +14,7 @@ from tune_hmc.learners.registry import LEARNERS
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.spaces.hyperparameters import PLAIN
-from tune_hmc.spaces.space import Objective
+from tune_hmc.spaces.space import Objective, Protocol
 from tune_hmc.training.phases import phase_data, search_phases
 from tune_hmc.training.trial import SearchTrial
 
@@ -25,7 +25,7 @@ CPU, DATASET = torch.device("cpu"), make_dataset(n_rows=300, n_labels=20, dag=Tr
 @pytest.mark.parametrize("objective", get_args(Objective))
 def test_the_best_epoch_is_scikit_learns_best_in_the_objective(objective, folds):
     hyper, rules = LEARNERS["mvm"].Hyper(hidden_dim=16, lr=3e-2), {"objective": objective, "folds": folds}
-    trial = SearchTrial(DATASET, LEARNERS["mvm"], hyper, max_epochs=12, patience=3, device=CPU, **rules)
+    trial = SearchTrial(DATASET, LEARNERS["mvm"], hyper, Protocol(max_epochs=12, patience=3, **rules), CPU)
     curve, best = list(trial), trial.best()
     scores, truth = map(torch.cat, zip(*trial.at_best, strict=True))
     coherent = trial.folds[0].hierarchy.min_of_ancestors(scores)
@@ -46,7 +46,7 @@ def test_the_best_epoch_is_scikit_learns_best_in_the_objective(objective, folds)
 
 def test_each_row_is_held_out_by_one_fold_and_trained_on_by_the_others():
     folds, both = (
-        [phase_data(DATASET, phase, PLAIN, CPU) for phase in search_phases(DATASET, 4)],
+        [phase_data(DATASET, phase, PLAIN, CPU) for phase in search_phases(DATASET, Protocol(folds=4))],
         DATASET.train + DATASET.valid,
     )
     held_out = [fold.held_out.label_counts() for fold in folds]

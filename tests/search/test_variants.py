@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from tests.driving import drive, drive_request
-from tests.helpers import ROOT, run
+from tests.helpers import ROOT, run_here
 from tune_hmc import InputError, build_report, load_dataset, load_predictor, load_results, refit_predictor
 
 BOOSTED = f"{ROOT}/examples/my_learner.py:Boosted"
@@ -74,5 +74,5 @@ def test_a_users_learner_joins_the_ensemble_and_its_code_must_be_named(tmp_path)
     tested = load_results(tmp_path / "run").record.ensembles["digits"].metrics["map"]
     assert ensemble.evaluate("digits:test").metrics["map"] == pytest.approx(tested)
     refit_predictor(tmp_path / "run", model="shallow", code=[BOOSTED], out=tmp_path / "refit", quiet=True)
-    run("predict", tmp_path / "refit", "digits:test", "--code", BOOSTED, "--out", tmp_path / "out.csv")
+    run_here("predict", tmp_path / "refit", "digits:test", "--code", BOOSTED, "--out", tmp_path / "out.csv")
     assert len(pd.read_csv(tmp_path / "out.csv")) == len(load_dataset("digits").test)

@@ -2,16 +2,18 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
 from dataclasses import replace
 
+import psutil
 import pytest
 
 from tests.driving import drive, drive_request, really
-from tests.helpers import finish, free_port, is_listening, run, start, wait_until, write_space
+from tests.helpers import finish, free_port, is_listening, run_here, start, survivors, wait_until, write_space
 from tune_hmc import load_results
 from tune_hmc.runs.activity import read_activity
 from tune_hmc.search.scheduling.campaign import Underway
@@ -27,18 +29,20 @@ def test_status_shows_what_runs_where_and_the_time_left(tmp_path):
         wait_until(lambda: (now := read_activity(tmp_path / "run")) and now.seconds_left)
         status = wait_until(
             lambda: (
-                (s := json.loads(run("status", tmp_path / "run", "--json")[0]))["running"]
+                (s := json.loads(run_here("status", tmp_path / "run", "--json")[0]))["running"]
                 and s["running"][0]["node"]
                 and s
             )
         )
         assert (status["running"][0]["node"], status["seconds_left"] > 60) == (socket.gethostname(), True)
         assert status["best"]["synthetic_tree / mlp"] > 0
-        assert "left, at the pace so far" in run("status", tmp_path / "run")[0]
+        assert "left, at the pace so far" in run_here("status", tmp_path / "run")[0]
+        family = psutil.Process(process.pid).children(recursive=True)
     finally:
         process.terminate()
-    finish(process, 143)
-    assert json.loads(run("status", tmp_path / "run", "--json")[0])["running"] == []
+    assert "run the same command" in finish(process, 128 + signal.SIGTERM)[1]
+    wait_until(lambda: not survivors(family), seconds=30)
+    assert json.loads(run_here("status", tmp_path / "run", "--json")[0])["running"] == []
 
 
 def test_mlflow_gets_each_job_once_although_it_was_down(tmp_path, monkeypatch, capsys):
@@ -47,8 +51,11 @@ def test_mlflow_gets_each_job_once_although_it_was_down(tmp_path, monkeypatch, c
 
     port = free_port()
     uri = f"http://127.0.0.1:{port}"
-    drive(tmp_path / "run", trials=2, seeds=0, flags={"mlflow": uri})
-    assert "lacks some results" in capsys.readouterr().err
+    for password in "s3cr%40t", "s3cr/t":
+        drive(tmp_path / "run", trials=2, seeds=0, flags={"mlflow": uri.replace("//", f"//me:{password}@")})
+        said = capsys.readouterr().err
+        assert ("fails: " in said, "lacks the last results" in said, "s3cr" in said) == (True, True, False)
+    assert b"s3cr" not in (tmp_path / "run/record.sqlite").read_bytes()
     options = ["--backend-store-uri", f"sqlite:///{tmp_path}/mlflow.db", "--port", str(port), "--workers", "1"]
     server = subprocess.Popen(
         [sys.executable, "-m", "mlflow", "server", *options],
@@ -80,7 +87,7 @@ def test_the_time_left_falls_while_one_long_job_runs(tmp_path):
 
     def slowly(campaign, job, dataset):
         for seconds_ago in (0, 100, 10**6) if campaign.seconds_left() else ():
-            campaign.underway[job.identity] = Underway(job, "a node", time.monotonic() - seconds_ago)
+            campaign.underway[job.work] = Underway(job, "a node", time.monotonic() - seconds_ago)
             left.append(campaign.seconds_left())
         outcome = really(campaign, job, dataset)
         return replace(outcome, entry=outcome.entry.model_copy(update={"seconds": 1000}))

@@ -1,4 +1,5 @@
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -71,8 +72,30 @@ def test_an_export_that_scores_otherwise_is_not_written(run_folder, tmp_path, mo
     assert not list(tmp_path.iterdir())
 
 
+def test_onnx_runtime_is_loaded_with_its_telemetry_off(run_folder, tmp_path, monkeypatch):
+    export_predictor(run_folder, model="mlp", out=tmp_path)
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    program = """
+import os, sys
+def stop_at_the_import(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        sys.exit(print(os.environ.get("ORT_DISABLE_TELEMETRY")))
+sys.addaudithook(stop_at_the_import)
+import tune_hmc
+tune_hmc.load_predictor(sys.argv[1])
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True) == "1\n"
+
+
 def test_damage_is_named(run_folder, tmp_path):
     export_predictor(run_folder, model="linear", out=tmp_path)
-    (tmp_path / "member-1.safetensors").write_bytes(b"")
-    with pytest.raises(InputError, match=r"member-1\.safetensors is damaged"):
-        load_predictor(tmp_path)
+    for name, old, new in [
+        ("member-1.safetensors", b"F32", b"I32"),
+        ("predictor.json", b'"seed":0', b'"seed":1'),
+        ("export.json", b'"logit"', b'"log"'),
+    ]:
+        content = (tmp_path / name).read_bytes()
+        (tmp_path / name).write_bytes(content.replace(old, new))
+        with pytest.raises(InputError, match=f"{name} is damaged"):
+            load_predictor(tmp_path)
+        (tmp_path / name).write_bytes(content)

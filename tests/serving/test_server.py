@@ -9,7 +9,7 @@ import pytest
 import requests
 
 from tests.catalogue import catalogue, tune
-from tests.helpers import run, start
+from tests.helpers import run_here, start
 from tune_hmc import load_predictor
 from tune_hmc.serving.server import MAX_BODY_BYTES
 
@@ -78,4 +78,6 @@ def test_a_large_body_is_refused_before_it_is_sent(served):
 
 
 def test_a_port_in_use_is_named(served):
-    assert "change --host or --port" in run("serve", served[1], "--port", served[0].rpartition(":")[2], expected=2)[1]
+    assert (
+        "change --host or --port" in run_here("serve", served[1], "--port", served[0].rpartition(":")[2], expected=2)[1]
+    )

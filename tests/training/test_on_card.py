@@ -66,7 +66,7 @@ def test_learns_as_on_a_cpu(name):
 def test_sampled_negatives_train_as_well_as_all(name, values):
     def best(**sampling):
         hyper = MODELS[name].Hyper(hidden_dim=64, lr=5e-3, batch_size=32, averaging_epochs=1, **values, **sampling)
-        trial = SearchTrial(DATASET, ModelSpec(name).learner(), hyper, max_epochs=20, patience=20, device=CARD)
+        trial = SearchTrial(DATASET, ModelSpec(name).learner(), hyper, Protocol(max_epochs=20, patience=20), CARD)
         assert max(trial) == pytest.approx(trial.best().score, abs=0.5)
         return trial.best().score
 
@@ -81,7 +81,9 @@ def test_wide_sparse_features(name):
 
     schema = Schema(columns=(*DATASET.schema.columns, Column(name="wide", kind="sparse")))
     dataset = replace(DATASET, schema=schema, **{key: widened(split) for key, split in DATASET.splits.items()})
-    hyper = ModelSpec(name).learner().Hyper(hidden_dim=32, lr=5e-3, epochs=5)
+    hyper = (
+        MODELS[name].Hyper(hidden_dim=32, lr=5e-3, epochs=5) if name in MODELS else ModelSpec(name).learner().Hyper()
+    )
     card, cpu = (final_run(dataset, ModelSpec(name), hyper, seed=0, device=device) for device in (CARD, CPU))
     assert card.metrics["map"] == pytest.approx(cpu.metrics["map"], abs=4)
     assert card.files()
@@ -91,7 +93,7 @@ def test_wide_sparse_features(name):
 def test_every_objective_follows_folds(objective):
     rules = {"max_epochs": 4, "patience": 4, "objective": objective, "folds": 2}
     hyper, learner = MODELS["mvm"].Hyper(lr=5e-3), ModelSpec("mvm").learner()
-    card, cpu = (max(SearchTrial(DATASET, learner, hyper, device=device, **rules)) for device in (CARD, CPU))
+    card, cpu = (max(SearchTrial(DATASET, learner, hyper, Protocol(**rules), device)) for device in (CARD, CPU))
     assert card == pytest.approx(cpu, abs=4)
 
 

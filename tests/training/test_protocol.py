@@ -17,7 +17,9 @@ from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.saving import files_of, from_files
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.spaces.hyperparameters import PLAIN
-from tune_hmc.training.final import final_run, score_seed_mean
+from tune_hmc.spaces.space import Protocol
+from tune_hmc.training.ensemble import Candidate, score_seed_mean
+from tune_hmc.training.final import final_run
 from tune_hmc.training.phases import phase_data
 from tune_hmc.training.trial import SearchTrial
 
@@ -27,11 +29,11 @@ HYPER = MODELS["mvm"].Hyper(hidden_dim=32, lr=3e-2, epochs=3)
 
 
 def test_a_trial_stops_patience_epochs_after_its_best():
-    trial = SearchTrial(DATASET.without_test(), LEARNERS["mvm"], HYPER, max_epochs=200, patience=3, device=CPU)
+    trial = SearchTrial(DATASET.without_test(), LEARNERS["mvm"], HYPER, Protocol(max_epochs=200, patience=3), CPU)
     curve = list(trial)
     best = trial.best()
     assert (best.valid_map, best.best_epoch, len(curve)) == (max(curve), np.argmax(curve) + 1, best.best_epoch + 3)
-    shorter = SearchTrial(DATASET, LEARNERS["mvm"], HYPER, max_epochs=200, patience=3, device=CPU)
+    shorter = SearchTrial(DATASET, LEARNERS["mvm"], HYPER, Protocol(max_epochs=200, patience=3), CPU)
     list(islice(shorter, best.best_epoch))
     assert shorter.best() == best
 
@@ -72,7 +74,7 @@ def test_a_seed_mean_scores_the_mean_probability():
     members = [final_run(DATASET, ModelSpec("mvm"), HYPER, seed=seed, device=CPU).predictor for seed in range(3)]
     mean = sum(member.scores(DATASET.test.features, coherent=False) for member in members).to_numpy() / 3
     expected = 100 * average_precision_score(DATASET.test.labels.toarray().ravel(), mean.ravel())
-    metrics = score_seed_mean(DATASET, ModelSpec("mvm"), HYPER, list(map(files_of, members)), CPU)
+    metrics = score_seed_mean(DATASET, Candidate(ModelSpec("mvm"), dict(enumerate(map(files_of, members)))), CPU)
     assert metrics["auprc"] == pytest.approx(expected, rel=1e-4)
 
 

@@ -18,14 +18,14 @@ from tune_hmc.data.dataset import Column, Dataset, Schema, Split
 from tune_hmc.data.sparse_rows import as_column
 from tune_hmc.data.splitting import hold_out
 from tune_hmc.errors import InputError
-from tune_hmc.learners.device import CPU, default_device, random_state_kept
+from tune_hmc.learners.device import CPU, default_device
 from tune_hmc.learners.parameters import hyperparameters, setting_parameters
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.saving import files_of, from_files
 from tune_hmc.spaces.portfolio import starts
-from tune_hmc.spaces.space import load_preset
+from tune_hmc.spaces.space import Protocol, load_preset
 from tune_hmc.tables.table import FEATURES
 from tune_hmc.training.trial import SearchTrial
 
@@ -84,8 +84,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         schema = Schema(
             columns=tuple(Column(name=name, kind="sparse" if self._is_sparse else "number") for name in features)
         )
-        with random_state_kept(device := default_device()):
-            self._train(Dataset("data", taxonomy, schema, train, valid, valid).without_test(), seed, device)
+        self._train(Dataset("data", taxonomy, schema, train, valid, valid).without_test(), seed, default_device())
         return self
 
     def _train(self, dataset: Dataset, seed: int, device: torch.device) -> None:
@@ -102,8 +101,8 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         }
         first = starts(parameters, spec.parent or spec.name, "auto")[0]
         hyper = hyperparameters(spec.learner(), first | given | (self.params or {}), "params")
-        limits = {"max_epochs": self.max_epochs, "patience": self.patience}
-        trial = SearchTrial(dataset, spec.learner(), hyper, device=device, seed=seed, **limits)  # type: ignore[arg-type]
+        protocol = Protocol(max_epochs=self.max_epochs, patience=self.patience, search_seed=seed)
+        trial = SearchTrial(dataset, spec.learner(), hyper, protocol, device)
         (data,) = trial.folds
         for _ in trial:
             if trial.best_epoch == trial.epochs:
@@ -113,7 +112,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         self.best_epoch_, self.threshold_ = best.best_epoch, np.inf if best.threshold is None else best.threshold
         self._spec = spec
         self._predictor = Predictor(
-            Manifest.of(dataset, data.member(spec, hyper, seed), best.threshold, trial.decisions()), [fitted]
+            Manifest.of(dataset, [data.member(spec, hyper, seed)], best.threshold, trial.decisions()), [fitted]
         )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -81,8 +81,8 @@ def refit_predictor(run: PathLike, *, out: PathLike, data: PathLike | None = Non
     """Train a run's predictor on all the rows, or on those of `data`, and save it. `options` are `refit`'s flags."""
     from tune_hmc.api.predicting import FilePredictor
     from tune_hmc.api.retraining import retraining
-    from tune_hmc.files import check_is_new, write_new_folder
     from tune_hmc.prediction.saving import files_of
+    from tune_hmc.storing import check_is_new, write_new_folder
 
     check_is_new(Path(out))
     with retraining(Path(run), data=Path(data) if data else None, **options) as work:

@@ -16,12 +16,13 @@ from tune_hmc.learners.device import default_device, use_allowed_cores
 from tune_hmc.learners.parameters import hyperparameters
 from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.saving import spec_of
-from tune_hmc.readers.spec import OLD_SPLITS, DatasetSpec, resolve
+from tune_hmc.readers.spec import DatasetSpec, resolve
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.runs.shipping import find_predictor
-from tune_hmc.training.refitting import Retraining, Tuned
+from tune_hmc.training.fitting import Configured
+from tune_hmc.training.refitting import Retraining
 
-_FILES = ("name", "train", "valid", "test", *OLD_SPLITS)
+_FILES = ("name", "train", "valid", "test", "as_format")
 _DECLARED_AS = {"number": "number_columns", "category": "category_columns"}
 _DECLARED_AS |= dict.fromkeys(["text", "sentence", "text and sentence"], "text_columns")
 
@@ -47,7 +48,7 @@ def retraining(
     members = []
     for member in manifest.members:
         spec = spec_of(member, own, folder)
-        members.append(Tuned(spec, hyperparameters(spec.learner(), member.hyperparameters, folder), member.seed))
+        members.append(Configured(spec, hyperparameters(spec.learner(), member.hyperparameters, folder), member.seed))
     spec_of_data = _data(record.datasets[manifest.dataset].source, manifest, data, table_options)
     if spared and spared.resolve() in (*spec_of_data.paths.values(), spec_of_data.taxonomy):
         raise InputError(f"{spared}: this would overwrite the data; choose another --out")
@@ -59,9 +60,9 @@ def retraining(
 
     for note in rows.notes:
         say(f"{rows.name}: {note}")
-    for tuned in members:
-        if tuned.spec.learner().needs_taxonomy and not rows.taxonomy.edges.size:
-            raise InputError(f"{tuned.spec.name} needs a taxonomy, and {rows.name} has none; give --taxonomy")
+    for configured in members:
+        if configured.spec.learner().needs_taxonomy and not rows.taxonomy.edges.size:
+            raise InputError(f"{configured.spec.name} needs a taxonomy, and {rows.name} has none; give --taxonomy")
     use_allowed_cores()
     protocol = record.settings[manifest.dataset, manifest.members[0].model].entry.protocol
     try:

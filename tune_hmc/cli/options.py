@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from tune_hmc.errors import InputError
 from tune_hmc.readers.table_options import TableOptions
@@ -30,18 +32,37 @@ Source = Annotated[
 ]
 
 
-def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command that takes `**table_options` a flag for each."""
-    signature = inspect.signature(command)
-    *parameters, _ = signature.parameters.values()
-    for name, field in TableOptions.model_fields.items():
-        flag = typer.Option(f"--{name.replace('_', '-')}", help=field.description, rich_help_panel="Your own table")
-        typed = str if field.annotation == list[str] else field.annotation
-        kind = Annotated[typed | None, flag]  # type: ignore[valid-type]
-        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind))
-    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return command
+Command = Callable[..., None]
+
+
+def with_flags(declared: type[BaseModel], panel: str | None = None) -> Callable[[Command], Command]:
+    """Give a command that takes `**flags` one for each field that has a description."""
+
+    def add_flags(command: Command) -> Command:
+        signature = inspect.signature(command)
+        parameters = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+        parameters += [_flag(name, field, panel) for name, field in declared.model_fields.items() if field.description]
+        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return add_flags
+
+
+def _flag(name: str, field: FieldInfo, panel: str | None) -> inspect.Parameter:
+    shown: Any = field.json_schema_extra or {}
+    kind: Any = str if shown.get("written_as") or field.annotation == list[str] else field.annotation
+    names = [] if kind == bool | None else [f"--{name.replace('_', '-')}"]  # the others have no `--no-` form
+    about = {
+        "help": field.description,
+        "rich_help_panel": shown.get("panel", panel),
+        "metavar": shown.get("written_as"),
+    }
+    annotation = Annotated[kind | None, typer.Option(*names, **about)]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+with_table_options = with_flags(TableOptions, "Your own table")
 
 
 def assignments(texts: list[str]) -> dict[str, Any]:

@@ -51,6 +51,8 @@ def status(
 
 def _row(setting: "SettingRecord", is_running: bool) -> tuple[object, ...]:
     state = "running" if is_running else "failed" if setting.failure else "finished" if setting.is_finished else "open"
+    if state == "finished" and setting.entry.stopped_by == "time":
+        state = "out of time"
     return (
         setting.name,
         state,

@@ -143,6 +143,10 @@ class Dataset:
     """A further row to train on for each label, whose texts are its name. These rows are never scored."""
     derived_columns: tuple[str, ...] = ()
     """Features that follow from the others, such as embeddings. Their last bits vary, so they are never hashed."""
+    drawn: Indices | None = None
+    """Where splits were drawn from the training file: the split of each of its rows, as `draw_splits` gives it."""
+    folds: dict[int, Indices] = field(default_factory=dict)
+    """By their number, where a run has settled them: the fold of each training and validation row."""
 
     @property
     def splits(self) -> dict[str, Split]:
@@ -154,7 +158,7 @@ class Dataset:
     def undivided(self) -> "Dataset":
         """With all its rows for training."""
         no_rows = self.train.take(np.arange(0))
-        return replace(self, train=self.train + self.valid + self.test, valid=no_rows, test=no_rows)
+        return replace(self, train=self.train + self.valid + self.test, valid=no_rows, test=no_rows, folds={})
 
     @cached_property
     def is_single_path(self) -> bool:

@@ -1,15 +1,18 @@
 """Seeded splits for data that come without a validation or a test split."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from tune_hmc.data.dataset import Split
+from tune_hmc.data.dataset import Dataset, Split
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.errors import InputError
 
 HELD_OUT_SHARE = 0.2
+SPLITS = ("train", "valid", "test")
 
 
 def hold_out(
@@ -79,26 +82,40 @@ def _take(remaining: list[int], labels: list[int]) -> bool:
     return False
 
 
-def complete(
-    splits: dict[str, Split],
+def draw_splits(
+    given: dict[str, Split],
     seed: int = 0,
     n_valid: int | None = None,
     *,
     test_spares_labels: bool = False,
     may_exceed: bool = True,
-) -> dict[str, Split]:
-    """Take a missing test and validation split from the training rows, a fifth of them each.
+) -> Indices:
+    """For each training row, the place of its split in `SPLITS`. A missing split takes a fifth of those rows.
 
     Test rows are chosen without looking at their labels. Rare labels are then as common there as in new data.
     """
-    splits = dict(splits)
-    share = max(1, round(HELD_OUT_SHARE * len(splits["train"])))
+    drawn = np.zeros(len(given["train"]), np.int64)
+    left = replace(given["train"], features=pd.DataFrame({"row": np.arange(len(drawn))}))
+    share = max(1, round(HELD_OUT_SHARE * len(drawn)))
     for name, n_rows, spare_labels in ("test", share, test_spares_labels), ("valid", n_valid or share, True):
-        if name not in splits:
-            splits["train"], splits[name] = hold_out(
-                splits["train"], n_rows, seed, spare_labels=spare_labels, may_exceed=may_exceed
-            )
-    return splits
+        if name not in given:
+            left, held = hold_out(left, n_rows, seed, spare_labels=spare_labels, may_exceed=may_exceed)
+            drawn[held.features["row"]] = SPLITS.index(name)
+    return drawn
+
+
+def divided(given: dict[str, Split], drawn: Indices) -> dict[str, Split]:
+    places = np.unique(drawn) if drawn.any() else ()
+    return given | {SPLITS[place]: given["train"].take(np.flatnonzero(drawn == place)) for place in places}
+
+
+def complete(given: dict[str, Split], seed: int = 0) -> dict[str, Split]:
+    return divided(given, draw_splits(given, seed))
+
+
+def folds_of(dataset: Dataset, n_folds: int) -> Indices:
+    """The fold of each training and validation row."""
+    return dataset.folds[n_folds] if n_folds in dataset.folds else fold_numbers(dataset.train + dataset.valid, n_folds)
 
 
 def fold_numbers(split: Split, n_folds: int) -> Indices:

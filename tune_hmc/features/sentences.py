@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import sys
 from functools import cache
 from itertools import chain, pairwise
@@ -15,6 +14,7 @@ from numpy.linalg import norm
 from tune_hmc.data.dataset import Schema
 from tune_hmc.features import hub
 from tune_hmc.features.blocks import Matrix
+from tune_hmc.storing import replacing
 
 
 def with_embeddings(
@@ -69,9 +69,8 @@ def embedded_once(texts: list[str], schema: Schema, device: str | None) -> Matri
     file = pooch.os_cache("tune_hmc") / "sentences" / f"{digest}.npy"
     if not file.exists():
         vectors = embedded(texts, schema, device, show_progress=sys.stderr.isatty())
-        file.parent.mkdir(parents=True, exist_ok=True)
-        np.save(partial := file.with_suffix(f".{os.getpid()}.npy"), vectors)
-        partial.replace(file)
+        with replacing(file) as partial:
+            np.save(partial, vectors)
     return np.asarray(np.load(file))
 
 

@@ -1,9 +1,8 @@
-"""The device of a run without Ray, and its random state."""
+"""The device of a run without Ray."""
 
 import platform
 import re
 import warnings
-from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 
@@ -41,9 +40,3 @@ def processor_name() -> str:
 
 def use_allowed_cores() -> None:
     torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))  # torch overlooks a container's quota
-
-
-def random_state_kept(device: torch.device) -> AbstractContextManager[None]:
-    """Of the CPU and this device. Left to itself, `fork_rng` starts every card that is counted, usable or not."""
-    kept: AbstractContextManager[None] = torch.random.fork_rng([device] if device.type == "cuda" else [])
-    return kept

@@ -48,6 +48,28 @@ class Inputs:
 
 
 @dataclass(frozen=True, eq=False)
+class Truth:
+    """Rows' labels, which become dense on a device some rows at a time."""
+
+    labels: sparse.csr_array
+    device: torch.device
+
+    def __call__(self, rows: Tensor | slice = slice(None)) -> Tensor:
+        """[rows, labels], boolean."""
+        true_labels = self._true_labels[rows]
+        truth = true_labels.new_zeros(len(true_labels), self.labels.shape[1] + 1, dtype=torch.bool)
+        return truth.scatter_(1, true_labels, True)[:, :-1].contiguous()
+
+    @cached_property
+    def _true_labels(self) -> Tensor:
+        """[rows, most labels of a row], padded past the last label: smaller than rows × labels, and of one shape."""
+        counts = np.diff(self.labels.indptr)
+        padded = np.full((len(counts), counts.max(initial=0)), self.labels.shape[1], np.int64)
+        padded[np.arange(padded.shape[1]) < counts[:, None]] = self.labels.indices
+        return torch.from_numpy(padded).to(self.device)
+
+
+@dataclass(frozen=True, eq=False)
 class Examples(Inputs):
     labels: sparse.csr_array
 
@@ -64,11 +86,9 @@ class Examples(Inputs):
     def task(self, taxonomy: Taxonomy) -> Task:
         return Task(self.features.width, taxonomy, self.label_frequencies())
 
-    def truth(self, rows: Tensor | slice = slice(None)) -> Tensor:
-        """[rows, labels], boolean."""
-        true_labels = self._true_labels[rows]
-        truth = true_labels.new_zeros(len(true_labels), self.n_labels + 1, dtype=torch.bool)
-        return truth.scatter_(1, true_labels, True)[:, :-1].contiguous()
+    @cached_property
+    def truth(self) -> Truth:
+        return Truth(self.labels, self.device)
 
     def batch(self, rows: Tensor | slice, *, as_sparse: bool = False) -> tuple[Tensor, Tensor]:
         return self.sparse_rows(rows) if as_sparse else self.dense_rows(rows), self.truth(rows)
@@ -79,11 +99,3 @@ class Examples(Inputs):
         step = chunk_rows(self.n_labels)
         slices = (slice(start, start + step) for start in range(0, len(self), step))
         return [Examples(self.features[rows], self.device, self.labels[rows]) for rows in slices]
-
-    @cached_property
-    def _true_labels(self) -> Tensor:
-        """[rows, most labels of a row], padded with `n_labels`: far smaller than rows × labels, yet of fixed shape."""
-        counts = np.diff(self.labels.indptr)
-        padded = np.full((len(self), counts.max(initial=0)), self.n_labels, np.int64)
-        padded[np.arange(padded.shape[1]) < counts[:, None]] = self.labels.indices
-        return torch.from_numpy(padded).to(self.device)

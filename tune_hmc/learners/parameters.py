@@ -11,11 +11,9 @@ from tune_hmc.learners.registry import LEARNERS, ModelSpec, resolve_models
 from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.hyperparameters import (
     MUCH_TEXT,
-    NETWORK_ONLY,
     OF_TEXT,
     CommonHyperparameters,
     Configuration,
-    Hyperparameters,
 )
 from tune_hmc.spaces.space import Parameters, Space, split_names
 
@@ -86,7 +84,7 @@ def hyperparameters(learner: Learner, configuration: Configuration, place: objec
 def _checked(parameters: Parameters, learner: Learner, place: str) -> Parameters:
     checked = {}
     for name, domain in parameters.items():
-        if name not in learner.Hyper.model_fields.keys() | NETWORK_ONLY:
+        if name not in learner.Hyper.model_fields:
             raise InputError(f"{place}: no parameter {name!r}; it has {', '.join(learner.Hyper.model_fields)}")
         for value in domain.extremes:
             hyperparameters(learner, {name: value}, place)
@@ -96,7 +94,7 @@ def _checked(parameters: Parameters, learner: Learner, place: str) -> Parameters
 
 def _typed_range(domain: Domain, learner: Learner, name: str, place: str) -> Domain:
     """Whether a range is of whole numbers follows from the hyperparameter, not from how its ends are written."""
-    kind = int if (Hyperparameters.model_fields | learner.Hyper.model_fields)[name].annotation is int else float
+    kind = int if learner.Hyper.model_fields[name].annotation is int else float
     if kind is int and domain.distribution == "uniform":
         raise InputError(f"{place}: {name} is a whole number; use `int_uniform`")
     return domain.model_copy(update={"min": kind(domain.bounds[0]), "max": kind(domain.bounds[1])})

@@ -1,6 +1,6 @@
-"""A model's scores for held-out rows."""
+"""Scores for rows that a model was not trained on, beside those rows' labels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,25 +9,51 @@ from torch import Tensor
 
 from tune_hmc import pulse
 from tune_hmc.features.blocks import chunk_rows
-from tune_hmc.learners.base import DivergedError
-from tune_hmc.learners.examples import Examples, Inputs
+from tune_hmc.learners.base import DivergedError, Fitted
+from tune_hmc.learners.examples import Examples, Inputs, Truth
 from tune_hmc.metrics.kept_scores import KeptScores
+from tune_hmc.metrics.precision import Chunks, Mapped
+from tune_hmc.models.links import Linked
 
 
+@dataclass(frozen=True)
 class Scored:
-    """Scores and truth in chunks, as the metrics take them. The scores are computed here and now."""
+    """Iterating gives scores and truth in chunks, as the metrics take them."""
 
-    def __init__(self, score: Callable[[Inputs], Tensor], examples: Examples, n_rows_in_all: int = 0) -> None:
-        """`n_rows_in_all` also counts those of the other folds."""
-        self._chunks = examples.chunks
-        n_cells = max(n_rows_in_all, len(examples)) * examples.n_labels
-        self.kept = KeptScores.of((_checked_scores(score, chunk) for chunk in self._chunks), n_cells)
+    kept: KeptScores
+    truth: Truth
+    meaning: Linked
+
+    @classmethod
+    def of(cls, model: Fitted, rows: Examples, n_rows_in_all: int = 0, *, sketched: bool = False) -> "Scored":
+        """`n_rows_in_all` also counts the rows that these will be joined with."""
+        chunks = (_checked_scores(model.sketch if sketched else model.score, chunk) for chunk in rows.chunks)
+        n_cells = max(n_rows_in_all, len(rows)) * rows.n_labels
+        return cls(KeptScores.of(chunks, n_cells), rows.truth, Linked.of(model.link))
+
+    @classmethod
+    def of_chunks(cls, chunks: Iterator[Tensor], truth: Truth, meaning: Linked) -> "Scored":
+        n_rows, n_labels = truth.labels.shape
+        return cls(KeptScores.of(chunks, n_rows * n_labels), truth, meaning)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scored"]) -> "Scored":
+        if len(parts) == 1:
+            return parts[0]
+        truth = Truth(sparse.vstack([part.truth.labels for part in parts], format="csr"), parts[0].truth.device)
+        return cls(KeptScores.joined([part.kept for part in parts]), truth, parts[0].meaning)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        first = self._chunks[0]
-        for scores, chunk in zip(self.kept.chunks(len(first), first.n_labels), self._chunks, strict=True):
+        n_labels = self.truth.labels.shape[1]
+        step = chunk_rows(n_labels)
+        for number, scores in enumerate(self.kept.chunks(step, n_labels)):
             pulse.beat()
-            yield scores.to(chunk.device), chunk.truth()
+            yield scores.to(self.truth.device), self.truth(slice(number * step, (number + 1) * step))
+
+    @property
+    def decided(self) -> Chunks:
+        """With the scores that thresholds apply to."""
+        return Mapped(self.meaning.decision_scores, self)
 
 
 @torch.no_grad()
@@ -39,17 +65,3 @@ def _checked_scores(score: Callable[[Inputs], Tensor], chunk: Examples) -> Tenso
     if not torch.stack(scores.aminmax()).isfinite().all():
         raise DivergedError("diverged: a score is not finite")
     return scores
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """Kept scores beside their rows' labels, in chunks as the metrics take them."""
-
-    kept: KeptScores
-    labels: sparse.csr_array
-
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        n_labels = self.labels.shape[1]
-        for number, scores in enumerate(self.kept.chunks(step := chunk_rows(n_labels), n_labels)):
-            pulse.beat()
-            yield scores, torch.from_numpy(self.labels[number * step : (number + 1) * step].toarray())

@@ -10,10 +10,9 @@ from scipy import sparse
 from tune_hmc.data.dataset import Split
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.errors import InputError
-from tune_hmc.metrics.precision import row_average_precision
-from tune_hmc.metrics.ranking import RANKING_METRICS, ranking_by_row
+from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.prediction.evaluation import scored
-from tune_hmc.prediction.judging import Answers
+from tune_hmc.prediction.judging import Answers, ranks_by_row
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.probabilities import Array
 
@@ -44,13 +43,8 @@ class _ByRow:
 
     @classmethod
     def of(cls, predictor: Predictor, split: Split, labels: Indices, is_leaf: Array) -> "_ByRow":
-        chunks, parts = scored(predictor, split), []
-        for scores, truth in chunks:
-            coherent = torch.from_numpy(predictor.rules.walks.min_of_ancestors(scores.numpy()))
-            precisions = [row_average_precision(each[:, labels], truth[:, labels]) for each in (scores, coherent)]
-            ranking = ranking_by_row(scores[:, labels], truth[:, labels], torch.from_numpy(is_leaf))
-            parts.append(torch.column_stack([*precisions, ranking]))
-        figures = dict(zip(["map", "cmap", *RANKING_METRICS], torch.cat(parts).numpy().T, strict=True))
+        chunks = scored(predictor, split)
+        figures = ranks_by_row(chunks, Hierarchy(predictor.taxonomy), torch.from_numpy(is_leaf), labels)
         answers = Answers.of(predictor.rules, chunks)
         predicted, true = (sets[:, labels].astype(np.float32) for sets in (answers.predicted, answers.truth))
         figures["exact_match"] = np.diff((predicted != true).indptr) == 0

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tune_hmc.data.dataset import Dataset
+from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.label_sets import label_thresholds, thresholds_by_frequency
 from tune_hmc.metrics.precision import Chunks, Mapped, PrecisionRecall
@@ -21,10 +22,10 @@ ACCURACIES = [0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99]
 MIN_ACCEPTED = 10
 
 
-def decide(chunks: Chunks, meaning: Linked, dataset: Dataset, protocol: Protocol, threshold: float | None) -> Decisions:
-    """`chunks` are the raw scores of rows that the model was not trained on."""
-    hierarchy = Hierarchy(dataset.taxonomy).to(next(iter(chunks))[0].device)
-    coherent = Mapped(hierarchy.min_of_ancestors, Mapped(meaning.decision_scores, chunks))
+def decide(scored: Scored, dataset: Dataset, protocol: Protocol, threshold: float | None) -> Decisions:
+    meaning = scored.meaning
+    hierarchy = Hierarchy(dataset.taxonomy).to(scored.truth.device)
+    coherent = Mapped(hierarchy.min_of_ancestors, scored.decided)
     curve = PrecisionRecall.of(coherent)
     reached = ((precision, curve.thresholds[curve.hits / curve.predicted >= precision]) for precision in PRECISIONS)
     per_label = None
@@ -41,7 +42,7 @@ def decide(chunks: Chunks, meaning: Linked, dataset: Dataset, protocol: Protocol
     )
     if threshold is None:
         return decisions
-    return _with_confidence(Rules(dataset.taxonomy, meaning, threshold, decisions), chunks)
+    return _with_confidence(Rules(dataset.taxonomy, meaning, threshold, decisions), scored)
 
 
 def _with_confidence(rules: Rules, chunks: Chunks) -> Decisions:

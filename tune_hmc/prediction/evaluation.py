@@ -9,11 +9,11 @@ from scipy import sparse
 
 from tune_hmc.data.dataset import Split
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.learners.scored import Labelled
+from tune_hmc.learners.device import CPU
+from tune_hmc.learners.examples import Truth
+from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.by_label import label_errors, level_errors
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.kept_scores import KeptScores
-from tune_hmc.metrics.precision import Chunks
 from tune_hmc.metrics.rare_labels import rare_label_metrics
 from tune_hmc.prediction.judging import Answers, judge
 from tune_hmc.prediction.predictor import Predictor
@@ -33,10 +33,10 @@ class Evaluation:
     acceptance: pd.DataFrame
 
 
-def scored(predictor: Predictor, split: Split) -> Chunks:
+def scored(predictor: Predictor, split: Split) -> Scored:
     """Its raw scores beside the truth, as the metrics take them."""
     chunks = map(torch.from_numpy, predictor.raw_chunks(split.features))
-    return Labelled(KeptScores.of(chunks, len(split) * len(predictor.taxonomy)), split.labels)
+    return Scored.of_chunks(chunks, Truth(split.labels, CPU), predictor.rules.meaning)
 
 
 def evaluate(predictor: Predictor, split: Split, unknown_labels: dict[str, int]) -> Evaluation:

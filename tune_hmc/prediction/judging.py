@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from tune_hmc.data.taxonomy import Indices
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.label_sets import label_set_metrics
 from tune_hmc.metrics.precision import Chunks, Mapped, row_average_precision
@@ -59,15 +60,24 @@ def judge(chunks: Chunks, rules: Rules, hierarchy: Hierarchy) -> dict[str, float
     return metrics
 
 
-def by_row(chunks: Chunks, answers: Answers, hierarchy: Hierarchy) -> dict[str, Array]:
-    """Figures whose means over the rows are the metrics of these names, in percent."""
+def ranks_by_row(
+    chunks: Chunks, hierarchy: Hierarchy, is_leaf: torch.Tensor, labels: Indices | slice = slice(None)
+) -> dict[str, Array]:
+    """How well each row ranks these labels, from 0 to 1, by the name of the metric that is the mean of that."""
     parts = []
     for scores, truth in chunks:
-        precisions = [row_average_precision(each, truth) for each in (scores, hierarchy.min_of_ancestors(scores))]
-        violations = hierarchy.violations_by_row(scores) / (hierarchy.pairs.shape[1] + hierarchy.n_labels)
-        ranking = ranking_by_row(scores, truth, hierarchy.is_leaf)
-        parts.append(torch.column_stack([part.cpu() for part in (*precisions, violations, ranking)]))
-    figures = dict(zip(["map", "cmap", "cv", *RANKING_METRICS], 100 * torch.cat(parts).numpy().T, strict=True))
+        coherent = hierarchy.min_of_ancestors(scores)
+        precisions = [row_average_precision(each[:, labels], truth[:, labels]) for each in (scores, coherent)]
+        ranking = ranking_by_row(scores[:, labels], truth[:, labels], is_leaf)
+        parts.append(torch.column_stack([part.cpu() for part in (*precisions, ranking)]))
+    return dict(zip(["map", "cmap", *RANKING_METRICS], torch.cat(parts).numpy().T, strict=True))
+
+
+def by_row(chunks: Chunks, answers: Answers, hierarchy: Hierarchy) -> dict[str, Array]:
+    """Figures whose means over the rows are the metrics of these names, in percent."""
+    figures = {name: 100 * values for name, values in ranks_by_row(chunks, hierarchy, hierarchy.is_leaf).items()}
+    violations = torch.cat([hierarchy.violations_by_row(scores).cpu() for scores, _ in chunks])
+    figures["cv"] = 100 * violations.numpy() / (hierarchy.pairs.shape[1] + hierarchy.n_labels)
     # F1 is a ratio of sums. To first order, a row adds to it what its own two sums are worth.
     hits, sizes = answers.predicted.multiply(answers.truth).sum(1), answers.predicted.sum(1) + answers.truth.sum(1)
     f1 = 2 * hits.sum() / max(1, sizes.sum())

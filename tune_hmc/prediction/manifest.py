@@ -7,14 +7,16 @@ from typing import Any, Self
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_validator
 
+from tune_hmc import old_formats
 from tune_hmc.data.dataset import Dataset, Schema
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError, explain
 from tune_hmc.features.preparation import Preparation
 from tune_hmc.files import read_bytes
 from tune_hmc.runs.entries import Calibration, Decisions
+from tune_hmc.storing import REMEDY, Files, parse_index, with_index
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "predictor.json"
 
 
@@ -31,14 +33,12 @@ class Member(BaseModel):
     )
     n_features: int = Field(ge=0)
     label_frequencies: list[float] | None
-    """Format 1 did not keep them, nor a checksum."""
-    weights_sha256: str | None = None
+    """Format 1 did not keep them."""
     calibration: Calibration | None = None
     """Of its vote in an ensemble."""
 
 
 class Manifest(BaseModel):
-    format_version: int = FORMAT_VERSION
     dataset: str
     threshold: float | None
     """In the decision scores: logits, log-probabilities, or scores less their row's mean."""
@@ -48,6 +48,8 @@ class Manifest(BaseModel):
     edges: list[tuple[str, str]]
     members: list[Member] = Field(min_length=1)
     """Several are averaged."""
+    sha256: dict[str, str] = {}
+    """Of its weights' files, once it has been saved."""
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -82,32 +84,33 @@ class Manifest(BaseModel):
         return ["weights.safetensors", *(f"weights-{n}.safetensors" for n in range(2, len(self.members) + 1))]
 
     @classmethod
-    def of(cls, dataset: Dataset, member: Member, threshold: float | None, decisions: Decisions) -> "Manifest":
-        labels, edges = dataset.taxonomy.labels, dataset.taxonomy.named_edges
-        fields: dict[str, Any] = {"threshold": threshold, "decisions": decisions, "labels": labels, "edges": edges}
-        return cls(dataset=dataset.name, columns=dataset.schema, members=[member], **fields)
+    def of(cls, dataset: Dataset, members: list[Member], threshold: float | None, decisions: Decisions) -> "Manifest":
+        return cls(
+            dataset=dataset.name,
+            threshold=threshold,
+            decisions=decisions,
+            columns=dataset.schema,
+            labels=dataset.taxonomy.labels,
+            edges=dataset.taxonomy.named_edges,
+            members=members,
+        )
 
-    def as_json(self) -> bytes:
-        return self.model_dump_json(by_alias=True).encode()
+    def with_files(self, files: Files) -> Files:
+        fields = {"format_version": FORMAT_VERSION} | json.loads(self.model_dump_json(by_alias=True))
+        return with_index(MANIFEST, fields, files)
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         return cls.parse(read_bytes(folder / MANIFEST), folder)
 
     @classmethod
-    def parse(cls, content: bytes, place: object) -> "Manifest":
+    def parse(cls, content: bytes, folder: Path) -> "Manifest":
+        fields = parse_index(content, folder / MANIFEST, FORMAT_VERSION, checked_since=3)
         try:
-            fields = json.loads(content)
-            if (version := fields["format_version"]) > FORMAT_VERSION:
-                raise InputError(f"{place}: saved by a later tune_hmc, in format {version}; upgrade")
-            return cls.model_validate(_from_format_1(fields) if version == 1 else fields)
+            if fields["format_version"] < FORMAT_VERSION:
+                fields = old_formats.predictor(fields, folder, content)
+            return cls.model_validate(fields)
         except ValidationError as error:
-            raise explain(error, f"{place}: {MANIFEST} is damaged") from error
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
-            raise InputError(f"{place}: {MANIFEST} is damaged; copy the predictor again") from error
-
-
-def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """It had its one member's fields at the top."""
-    member = fields | {"label_frequencies": None}
-    return fields | {"format_version": FORMAT_VERSION, "members": [member]}
+            raise explain(error, f"{folder / MANIFEST} is damaged") from error
+        except (KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{folder / MANIFEST} is damaged. {REMEDY}") from error

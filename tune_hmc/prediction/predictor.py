@@ -16,7 +16,7 @@ from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.probabilities import Array
 from tune_hmc.prediction.row_checks import RowChecks, known_categories, spelt_as_known
 from tune_hmc.prediction.rules import Rules, Wanted
-from tune_hmc.prediction.voting import MEAN, coherent_mean, vote
+from tune_hmc.prediction.voting import MEAN, combined, vote
 from tune_hmc.tables.table import Table
 from tune_hmc.tables.typed import typed_features
 
@@ -137,7 +137,8 @@ class Predictor:
             return scores[0]
         meanings = (Linked.of(member.link) for member in self.members)
         votes = list(map(vote, scores, meanings, (member.calibration for member in self.manifest.members)))
-        return coherent_mean(votes, self.rules.walks)
+        # On validation, raising the ancestors ranks better than lowering the descendants.
+        return self.rules.walks.max_of_descendants(combined(votes, MEAN.link))
 
 
 def as_frame(rows: Rows) -> pd.DataFrame:

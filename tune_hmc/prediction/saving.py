@@ -1,6 +1,5 @@
 """A predictor on disk: JSON and safetensors, and no pickle. Loading gives the tested model, or says why not."""
 
-import hashlib
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -25,35 +24,33 @@ from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.models.base import Task
 from tune_hmc.prediction.manifest import MANIFEST, Manifest, Member
 from tune_hmc.prediction.predictor import Predictor
-from tune_hmc.runs.artefacts import Files
-
-REMEDY = "Copy it again. In a run, `tune-hmc search --out RUN` mends it."
+from tune_hmc.storing import Files, check_files
 
 
 def files_of(predictor: Predictor) -> Files:
-    weights = [saved_tensors(member.state()) for member in fitted_members(predictor)]
-    members = [
-        member.model_copy(update={"weights_sha256": hashlib.sha256(content).hexdigest()})
-        for member, content in zip(predictor.manifest.members, weights, strict=True)
-    ]
-    manifest = predictor.manifest.model_copy(update={"members": members})
-    return {MANIFEST: manifest.as_json(), **dict(zip(manifest.weights_files, weights, strict=True))}
+    weights = (saved_tensors(member.state()) for member in fitted_members(predictor))
+    return predictor.manifest.with_files(dict(zip(predictor.manifest.weights_files, weights, strict=True)))
 
 
-def from_files(
-    files: Files, own_models: Sequence[ModelSpec] = (), place: object = "", device: torch.device = CPU
-) -> Predictor:
-    manifest = Manifest.parse(files[MANIFEST], place)
-    members = [
-        _restore(member, files[name], manifest.taxonomy, own_models, device, place)
-        for member, name in zip(manifest.members, manifest.weights_files, strict=True)
-    ]
-    return Predictor(manifest, members)
+def from_files(files: Files, own_models: Sequence[ModelSpec] = (), device: torch.device = CPU) -> Predictor:
+    return _restore_all(Manifest.parse(files[MANIFEST], Path()), files, own_models, device, Path())
 
 
 def load(folder: Path, own_models: Sequence[ModelSpec] = ()) -> Predictor:
-    names = [MANIFEST, *Manifest.read(folder).weights_files]
-    return from_files({name: read_bytes(folder / name) for name in names}, own_models, folder)
+    manifest = Manifest.read(folder)
+    files = {name: read_bytes(folder / name) for name in manifest.weights_files}
+    check_files(files, manifest.sha256, folder)
+    return _restore_all(manifest, files, own_models, CPU, folder)
+
+
+def _restore_all(
+    manifest: Manifest, files: Files, own_models: Sequence[ModelSpec], device: torch.device, folder: Path
+) -> Predictor:
+    members = [
+        _restore(member, files[name], manifest.taxonomy, own_models, device, folder)
+        for member, name in zip(manifest.members, manifest.weights_files, strict=True)
+    ]
+    return Predictor(manifest, members)
 
 
 def fitted_members(predictor: Predictor) -> list[Fitted]:
@@ -82,9 +79,6 @@ def _restore(
 ) -> Fitted:
     learner = spec_of(member, own_models, place).learner()
     hyper = hyperparameters(learner, member.hyperparameters, place)
-    if member.weights_sha256 not in (None, hashlib.sha256(weights).hexdigest()):
-        raise InputError(f"{place}: the weights are damaged: their checksum is not the one that was saved. {REMEDY}")
-
     transformer = member.preparation.tokens.transformer if member.preparation.tokens else None
 
     def with_frequencies(frequencies: list[float]) -> Fitted:
@@ -122,8 +116,5 @@ def spec_of(member: Member, own_models: Sequence[ModelSpec], place: object) -> M
             f"--code FILE.py:{name} where it is part of an ensemble or a variant"
         )
     if not own.has_code(member.model_code):
-        raise InputError(
-            f"{place}: {own.path} has changed since this model was trained. Name the file as it was. If the "
-            f"change alters no score, set `model_code` in {MANIFEST} to {own.code_digest}."
-        )
+        raise InputError(f"{place}: {own.path} has changed since this model was trained; name the file as it was")
     return replace(own, name=member.model, base=member.base)

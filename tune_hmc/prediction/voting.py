@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from tune_hmc.data.walks import Walks
 from tune_hmc.models.links import Link, Linked
 from tune_hmc.prediction.probabilities import Array, calibrated_logits
 from tune_hmc.runs.entries import Calibration
@@ -27,8 +26,3 @@ def combined(votes: Sequence[Array], link: Link) -> Array:
     highest = np.max(votes, axis=0)  # taken off first, so that the exponentials do not all vanish
     total = sum(np.exp(scores - highest, dtype=np.float64) for scores in votes)
     return np.asarray(highest + np.log(total / len(votes)), np.float32)
-
-
-def coherent_mean(votes: Sequence[Array], walks: Walks) -> Array:
-    """Of a dataset's ensemble. On validation, raising the ancestors ranks better than lowering the descendants."""
-    return walks.max_of_descendants(combined(votes, "log"))

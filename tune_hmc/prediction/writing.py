@@ -3,17 +3,18 @@
 import csv
 import json
 import math
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 from tune_hmc.errors import InputError
-from tune_hmc.files import COMPRESSORS, format_of, short_name, spreadsheet_text
+from tune_hmc.files import COMPRESSORS, format_of, spreadsheet_text
+from tune_hmc.storing import replacing
 
 LABEL_COLUMNS = ("labels", "suggested")
 UNWRITTEN = (".xlsx", ".xls", ".ods", ".zip", ".json", ".npz", ".arff")
@@ -29,23 +30,20 @@ def check_target(out: Path) -> None:
 def write_frames(frames: Iterator[pd.DataFrame], out: Path, label_separator: str) -> int:
     """A link is followed, and a pipe is written into. Gives the number of rows."""
     check_target(out)
-    is_stream, target = out.exists() and not out.is_file(), out.resolve()
-    partial = Path(tempfile.gettempdir() if is_stream else target.parent, short_name(f".{out.name}.{os.getpid()}"))
+    is_parquet = out.suffix.lower() in (".parquet", ".pq")
     try:
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        is_parquet = out.suffix.lower() in (".parquet", ".pq")
-        n_rows = sum(_parquet(frames, partial) if is_parquet else _text(frames, partial, out, label_separator))
-        if is_stream:
-            with partial.open("rb") as source, out.open("wb") as stream:
-                shutil.copyfileobj(source, stream)
-        else:
-            partial.replace(target)
+        with _into_stream(out) if out.exists() and not out.is_file() else replacing(out.resolve()) as partial:
+            return sum(_parquet(frames, partial) if is_parquet else _text(frames, partial, out, label_separator))
     except OSError as error:
         raise InputError(f"{out}: {error.strerror}") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
-    return n_rows
+
+
+@contextmanager
+def _into_stream(out: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch:
+        yield (partial := Path(scratch, "rows"))
+        with partial.open("rb") as source, out.open("wb") as stream:
+            shutil.copyfileobj(source, stream)
 
 
 def _text(frames: Iterator[pd.DataFrame], path: Path, out: Path, label_separator: str) -> Iterator[int]:

@@ -49,7 +49,7 @@ def read_labelled_arff(paths: dict[str, Path], spec: DatasetSpec, notes: list[st
     for attribute in features if spec.train else ():
         notes += near_twins(attribute.values, f"values of {attribute.name!r}")
     numbers = [attribute for attribute in features if attribute.kind == "number"]
-    if is_sparse := first.is_sparse and len(numbers) >= MIN_SPARSE_NUMBERS and not spec.as_format_1:
+    if is_sparse := first.is_sparse and len(numbers) >= MIN_SPARSE_NUMBERS and spec.reading.keeps_arff_sparse:
         features = [attribute for attribute in features if attribute.kind != "number"]
     schema = Schema(
         columns=(*(a.column for a in features), *[Column(name=FEATURES, kind="sparse")] * is_sparse),

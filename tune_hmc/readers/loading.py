@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from tune_hmc.data import leaks
 from tune_hmc.data.dataset import Dataset, Embedder, Schema, Split
-from tune_hmc.data.splitting import HELD_OUT_SHARE, complete
+from tune_hmc.data.splitting import HELD_OUT_SHARE, divided, draw_splits
+from tune_hmc.data.taxonomy import Indices
 from tune_hmc.errors import InputError, naming
 from tune_hmc.files import format_of
 from tune_hmc.formatting import counted
@@ -33,8 +34,9 @@ def load(
     data_dir: Path | None = None,
     derive: Callable[[pd.DataFrame, Schema], pd.DataFrame] = lambda features, _: features,
     embedder: Embedder | None = None,
+    drawn: Indices | None = None,
 ) -> Dataset:
-    """`derive` adds feature columns that follow from those of the files."""
+    """`derive` adds feature columns that follow from those of the files. `drawn` is an earlier `Dataset.drawn`."""
     if not spec.train and spec.name in BUILT_IN:
         return BUILT_IN[spec.name](split_seed=spec.split_seed)
     paths = spec.paths or catalogue.fetch(spec.name, data_dir)
@@ -58,31 +60,37 @@ def load(
     def with_derived(splits: dict[str, Split]) -> dict[str, Split]:
         return {name: replace(split, features=derive(split.features, schema)) for name, split in splits.items()}
 
-    if spec.has_old_split:  # these told rows apart by their embeddings, and not by their sentences
+    if not spec.reading.embeds_whole_texts:  # then rows are told apart by their embeddings, and not by their sentences
         sentences = [column.name for column in schema.columns if column.kind == "sentence"]
         splits = {
             name: replace(s, features=s.features.drop(columns=sentences)) for name, s in with_derived(splits).items()
         }
-    if spec.train and not spec.as_format_1:  # the benchmarks stay as they are published
+    if spec.train and spec.reading.groups_rows:  # the benchmarks stay as they are published
         splits = leaks.group_rows(splits, keys, notes)
         notes += leaks.telltales(splits["train"])
     if spec.train:
         splits = _with_unlabelled_as_asked(splits, spec, notes)
-    if not spec.has_old_split:
+    derived: tuple[str, ...] = ()
+    if spec.reading.embeds_whole_texts:
         splits = with_derived(splits)
-    derived = () if spec.has_old_split else tuple(splits["train"].features.columns.difference(given_columns))
-    with naming(paths["train"]):
-        splits = _with_all_splits(splits, spec, notes)
+        derived = tuple(splits["train"].features.columns.difference(given_columns))
+    if drawn is None or len(drawn) != len(splits["train"]):
+        with naming(paths["train"]):
+            drawn = _drawn(splits, spec)
+    splits = _with_all_splits(splits, drawn, spec, notes)
     names = read_names(spec.label_names, taxonomy, schema, splits["train"].features) if spec.label_names else None
     pa.default_memory_pool().release_unused()  # of the files' text, which Arrow would keep for later use
     return Dataset(
         spec.name,
         taxonomy,
         schema,
-        **splits,
+        splits["train"],
+        splits["valid"],
+        splits["test"],
         label_names=names,
         notes=tuple(dict.fromkeys(notes)),
         derived_columns=derived,
+        drawn=drawn if drawn.any() else None,
     )
 
 
@@ -104,11 +112,14 @@ def _with_unlabelled_as_asked(splits: dict[str, Split], spec: DatasetSpec, notes
     return splits
 
 
-def _with_all_splits(given: dict[str, Split], spec: DatasetSpec, notes: list[str]) -> dict[str, Split]:
+def _drawn(given: dict[str, Split], spec: DatasetSpec) -> Indices:
     n_valid = catalogue.PAPER[spec.name].valid if not spec.train and "valid" not in given else None
-    splits = complete(
-        given, spec.split_seed, n_valid, test_spares_labels=spec.as_format_1, may_exceed=not spec.has_old_split
-    )
+    rules = {"test_spares_labels": spec.reading.test_spares_labels, "may_exceed": spec.reading.splits_may_exceed}
+    return draw_splits(given, spec.split_seed, n_valid, **rules)
+
+
+def _with_all_splits(given: dict[str, Split], drawn: Indices, spec: DatasetSpec, notes: list[str]) -> dict[str, Split]:
+    splits = divided(given, drawn)
     for name in sorted(splits.keys() - given.keys()) if spec.train else ():
         share = len(splits[name]) / len(given["train"])
         if (

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import pandas as pd
-from pydantic import ConfigDict, Field, ValidationError, field_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from tune_hmc import old_formats
 from tune_hmc.data.dataset import Kind, Schema, Split
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError, explain
@@ -20,9 +21,6 @@ _SPLIT = r"(?P<train>train(?:valid)?|trn)|(?P<valid>valid(?:ation)?|val|dev)|(?P
 _SHARD = r"-\d+-of-\d+"  # as Hugging Face numbers the files of one split
 _SPLIT_FILE = re.compile(rf"(?i)(?:^|[._-])(?:{_SPLIT})(?:[._-]x|{_SHARD}\S*)?\.\w+(?:\.(?:gz|bz2|xz|zip))?$")
 _LABEL_MATRIX = re.compile(r"(?i)(?<![a-z])y(?![a-z]).*\.npz$")
-
-
-OLD_SPLITS = ("as_format_1", "as_format_2")
 
 
 class DatasetSpec(TableOptions):
@@ -43,13 +41,13 @@ class DatasetSpec(TableOptions):
     sentence_prompt: str | None = None
     decimal: Literal[".", ","] | None = None
     split_seed: int = Field(default=0, ge=0)
-    as_format_1: bool = False
-    """Split as runs of format 1 did, which flatters a model: copies are parted, and test takes no label's last row."""
-    as_format_2: bool = False
-    """Split as runs of format 2 did: a drawn split never exceeds a fifth, however large the groups.
+    as_format: Literal[1, 2] | None = None
+    """Read and split the files as a run of this record format did."""
 
-    With either, sentences are also embedded as they were then.
-    """
+    @model_validator(mode="before")
+    @classmethod
+    def _as_of_today(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        return old_formats.dataset_keys(keys)
 
     @field_validator("label_column", mode="before")
     @classmethod
@@ -57,8 +55,8 @@ class DatasetSpec(TableOptions):
         return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
 
     @property
-    def has_old_split(self) -> bool:
-        return self.as_format_1 or self.as_format_2
+    def reading(self) -> old_formats.Reading:
+        return old_formats.READINGS[self.as_format]
 
     @property
     def declared_kinds(self) -> dict[str, Kind]:

@@ -150,7 +150,7 @@ def disagreement(comparison: Comparison, control: str) -> str | None:
 
 
 def caveats(results: Results, comparisons: list[Comparison]) -> list[str]:
-    notes = [f"{name} was left out: {reason}." for name, reason in results.record.meta.get("left_out", {}).items()]
+    notes = [f"{name} was left out: {reason}." for name, reason in results.record.run.left_out.items()]
     notes += [f"{name} has no result: {cause}" for name, cause in results.failures.items()]
     if unfinished := [setting.name for setting in results.settings if not setting.is_finished]:
         names = ", ".join(unfinished[:6]) + (", ..." if len(unfinished) > 6 else "")

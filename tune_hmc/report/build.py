@@ -16,8 +16,9 @@ from tune_hmc.report import exports
 from tune_hmc.report.answer import answer, caveats
 from tune_hmc.report.contents import compared_metrics, sections
 from tune_hmc.report.figures.drawing import Picture, house_style
-from tune_hmc.report.glossary import PAPER, PAPER_MODELS
+from tune_hmc.report.glossary import PAPER
 from tune_hmc.report.methods import CITATION, bibliography, methods
+from tune_hmc.report.models import PAPER_MODELS
 from tune_hmc.report.results import Results
 from tune_hmc.report.shipping import shipments
 from tune_hmc.report.statistics import studies
@@ -94,7 +95,7 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
         paper=PAPER if any(setting.entry.model in PAPER_MODELS for setting in results.settings) else None,
         data=partial(_data_uri, folder),
         devices=devices,
-        versions=results.record.meta.get("versions", []),
+        versions=results.record.run.versions,
     )
     _write(folder / "index.html", page)
     return Report(folder / "index.html", opening, next((t for t in tables if t.name in ("scores", "validation")), None))
@@ -143,6 +144,12 @@ def _files_of(item: ReportTable | Picture) -> Iterator[str]:
 
 def _replace_files(draft: Path, folder: Path) -> None:
     """A figure of the last report that this one lacks could be mistaken for a current one. Other files stay."""
+    files = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
+    if not (folder / _LISTING).exists() and (taken := [name for name in files if (folder / name).exists()]):
+        raise InputError(
+            f"{folder / taken[0]} is not of an earlier report, and would be overwritten. Move it away, or write the "
+            "report elsewhere with `tune-hmc report --out`"
+        )
     last, new = (
         set(path.read_text().split()) if path.exists() else set() for path in (folder / _LISTING, draft / _LISTING)
     )
@@ -150,8 +157,8 @@ def _replace_files(draft: Path, folder: Path) -> None:
         if path.relative_to(folder).as_posix() in last - new:
             path.unlink()
     (folder / "tables").mkdir(exist_ok=True)
-    for path in [path for path in draft.rglob("*") if path.is_file()]:
-        path.replace(folder / path.relative_to(draft))
+    for name in sorted(files, key=lambda name: name.name != _LISTING):  # which marks the folder as a report's
+        (draft / name).replace(folder / name)
 
 
 def _write(path: Path, text: str) -> None:

@@ -1,10 +1,9 @@
-"""A line on each metric and model, for where it first appears."""
+"""A line on each metric, for where it first appears."""
 
 PAPER = (
     "“The paper” is Patel et al., Modeling Label Space Interactions in Multi-label Classification using Box Embeddings "
     "(ICLR 2022)."
 )
-PAPER_MODELS = ("boxe", "mvm", "mhm", "mbm", "mvm-t", "mhm-t", "mbm-t", "chmcnn")
 METRIC_WORDS = {
     "map": "MAP, mean average precision: how near the top of a row's ranking its true labels come. 100 is perfect.",
     "cmap": "CMAP: MAP after each label's score is lowered to its ancestors' lowest, so that it respects the taxonomy.",
@@ -16,23 +15,6 @@ METRIC_WORDS = {
     "h_f1": "hF1, hierarchical F1: the F1 of the predicted label sets, ancestors included.",
     "micro_f1": "Micro F1: the F1 of the predicted label sets, ancestors included.",
     "macro_f1": "Macro F1: the mean of the labels' own F1, in which a rare label counts as much as a common one.",
-}
-MODEL_WORDS = {
-    "mbm": "The paper's box model: a label is a box that holds its rows",
-    "mvm": "A vector per label, scored by a dot product",
-    "mhm": "A point per label in hyperbolic space",
-    "mbm-t": "MBM, with a loss that teaches it the taxonomy",
-    "mvm-t": "MVM, with a loss that teaches it the taxonomy",
-    "mhm-t": "MHM, with a loss that teaches it the taxonomy",
-    "boxe": "Boxes scored by distance, not by volume",
-    "chmcnn": "A network in which no label scores below its descendants",
-    "hmcn-f": "A network with a layer for each level of the taxonomy",
-    "mlp": "A plain network that ignores the taxonomy",
-    "linear": "A linear model per label",
-    "kernel": "Ridge regression with a Gaussian kernel",
-    "forest": "Extremely randomised trees",
-    "label-tree": "Linear models along trees of labels, for many labels",
-    "prior": "The label frequencies alone: the floor",
 }
 BOXE_AUPRC = (
     " BoxE's can be near chance: its loss only orders the labels within a row, so two rows' scores do not compare."

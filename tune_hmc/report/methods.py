@@ -6,6 +6,7 @@ from importlib import resources
 from itertools import chain
 
 from tune_hmc.formatting import duration, span
+from tune_hmc.report.models import about
 from tune_hmc.report.results import Results
 from tune_hmc.report.titles import title, titles
 from tune_hmc.runs.entries import DatasetEntry
@@ -14,11 +15,6 @@ from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.space import OBJECTIVE_TITLES, Protocol
 
 CITATION = re.compile(r" ?\x00([^\x00]*)\x00")  # between two NULs, which no user's name contains
-_MODEL_SOURCES = {
-    **dict.fromkeys(["mbm", "mvm", "mhm", "mbm-t", "mvm-t", "mhm-t"], "patel2022modeling"),
-    **{"boxe": "abboud2020boxe", "chmcnn": "giunchiglia2020coherent", "hmcn-f": "wehrmann2018hierarchical"},
-    **{"forest": "geurts2006extremely", "label-tree": "prabhu2018parabel"},
-}
 _DATASET_SOURCES = {
     r".*_(fun|go)": "clare2003machine,vens2008decision",
     "enron": "klimt2004enron",
@@ -41,7 +37,7 @@ def methods(results: Results) -> list[str]:
     datasets = dict.fromkeys(setting.entry.dataset for setting in settings)
     data = "; ".join(_dataset(results.record.datasets[name]) for name in datasets)
     by_model = {model: [s for s in settings if s.entry.model == model] for model in results.models}
-    models = [title(model) + _cite(_MODEL_SOURCES.get(own[0].entry.tuned_as)) for model, own in by_model.items() if own]
+    models = [title(model) + _cite(about(own[0].entry.tuned_as).citation) for model, own in by_model.items() if own]
     protocols = {setting.entry.protocol.model_dump_json(): setting.entry.protocol for setting in settings}.values()
     searches = [_search(p, [s for s in settings if s.entry.protocol == p], len(protocols) > 1) for p in protocols]
     opening = f"We evaluated {titles(models)} on these datasets: {data}."
@@ -108,9 +104,7 @@ def _compute(results: Results, settings: list[SettingRecord]) -> str:
     jobs = list(chain.from_iterable(setting.jobs for setting in settings))
     devices = {(job.device.partition(" on ")[0], job.processor) for job in jobs if job.device}
     names = sorted({f"CPU cores ({processor})" if name == "CPU" and processor else name for name, processor in devices})
-    software = dict.fromkeys(
-        f"{name} {v}" for used in results.record.meta.get("versions", []) for name, v in used.items()
-    )
+    software = dict.fromkeys(f"{name} {v}" for used in results.record.run.versions for name, v in used.items())
     sentence = (
         f"The jobs, scheduled by Ray Tune{_cite('liaw2018tune')}, took {duration(sum(j.seconds for j in jobs))} in all"
     )

@@ -102,7 +102,7 @@ class Results:
     def ensembles(self) -> pd.DataFrame:
         """One row per setting: the test metrics of its final runs' mean prediction."""
         means = filter(None, (setting.seed_mean for setting in self.settings))
-        rows = [{"dataset": e.dataset, "model": e.model, "members": e.members} | e.metrics for e in means]
+        rows = [{"dataset": e.dataset, "model": e.model, "members": len(e.members)} | e.metrics for e in means]
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["dataset", "model", "members"])
 
     @property

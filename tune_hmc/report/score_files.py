@@ -6,12 +6,13 @@ import pandas as pd
 
 from tune_hmc.errors import InputError
 from tune_hmc.readers.formats import read_table
-from tune_hmc.report.titles import METRICS, MODEL_TITLES
+from tune_hmc.report.models import ABOUT
+from tune_hmc.report.titles import METRICS
 from tune_hmc.tables.numbers import read_numbers
 from tune_hmc.tables.table import column_key, is_unnamed
 
 _METRIC_KEYS = {column_key(metric.title): key for key, metric in METRICS.items()}
-_MODEL_KEYS = {spelling.lower(): key for key, title in MODEL_TITLES.items() for spelling in (key, title)}
+_MODEL_KEYS = {spelling.lower(): key for key, about in ABOUT.items() for spelling in (key, about.title)}
 
 
 def read_scores(path: Path) -> pd.DataFrame:

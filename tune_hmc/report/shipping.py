@@ -1,7 +1,7 @@
 """For each dataset, the predictor that `predict` takes, and where it errs."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from tune_hmc.formatting import counted
 from tune_hmc.report.results import Results
-from tune_hmc.report.tables.table import ReportTable
+from tune_hmc.report.tables.table import Column, ReportTable, with_digits
 from tune_hmc.report.titles import title, titles
 from tune_hmc.runs import shipping
 from tune_hmc.runs.backup.store import is_uri
@@ -96,15 +96,10 @@ def _error_tables(curves: dict[str, Any], dataset: str, number: int) -> list[Rep
             frame = pd.DataFrame(curves[key]).iloc[:, columns]
             frame = frame.round({name: 4 if name == "min_confidence" else 1 for name in frame})
             frame.columns = [_HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in frame]
-            shown = frame.apply(_in_digits)
-            table = ReportTable.of_frame(f"{key}_{number}", f"{heading} of {dataset}", caption, shown)
-            tables.append(replace(table, data=frame))
+            digits = {name: 4 if name == "Min confidence" else 1 for name in frame.select_dtypes(float)}
+            shown = {name: Column(name, with_digits(count)) for name, count in digits.items()}
+            tables.append(ReportTable.of_frame(f"{key}_{number}", f"{heading} of {dataset}", caption, frame, 1, shown))
     return tables
-
-
-def _in_digits(cells: pd.Series) -> pd.Series:
-    digits = 4 if cells.name == "Min confidence" else 1
-    return cells.map(lambda value: f"{value:.{digits}f}", na_action="ignore") if cells.dtype == float else cells
 
 
 def ensemble_table(results: Results) -> ReportTable | None:

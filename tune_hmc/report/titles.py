@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tune_hmc.report.models import ABOUT, about
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -50,16 +52,9 @@ METRICS = {
 COLUMNS = {"hierarchical_f1": "h_f1"}  # of the objectives whose name is not their column's
 HEADLINE = ("map", "cmap", "cv")
 
-# In the order of the paper's Table 1.
-MODEL_TITLES = {
-    "boxe": "BoxE", "mvm": "MVM", "mhm": "MHM", "mbm": "MBM", "mvm-t": "MVM-T", "mhm-t": "MHM-T", "mbm-t": "MBM-T",
-    "chmcnn": "C-HMCNN", "hmcn-f": "HMCN-F", "mlp": "MLP",
-    "linear": "Linear", "kernel": "Kernel", "forest": "Forest", "label-tree": "Label tree", "prior": "Prior",
-}  # fmt: skip
-
 
 def title(model: str) -> str:
-    return MODEL_TITLES.get(model, model)
+    return about(model).title
 
 
 def titles(models: Iterable[str]) -> str:
@@ -69,4 +64,4 @@ def titles(models: Iterable[str]) -> str:
 
 def in_order(models: Iterable[str]) -> list[str]:
     present = list(dict.fromkeys(models))
-    return [model for model in MODEL_TITLES if model in present] + [m for m in present if m not in MODEL_TITLES]
+    return [model for model in ABOUT if model in present] + [m for m in present if m not in ABOUT]

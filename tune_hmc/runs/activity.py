@@ -6,6 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from tune_hmc.storing import replacing
+
 FILE_NAME = ".activity.json"
 STALE_SECONDS = 60  # a driver that was killed leaves the file behind
 
@@ -24,10 +26,8 @@ class Activity(BaseModel):
     seconds_left: float | None
 
     def write(self, run: Path) -> None:
-        partial = run / ".partial-activity"
-        with suppress(OSError):  # a full disk is for the record to tell of
+        with suppress(OSError), replacing(run / FILE_NAME) as partial:  # a full disk is for the record to tell of
             partial.write_text(self.model_dump_json(), encoding="utf-8")
-            partial.replace(run / FILE_NAME)
 
 
 def read_activity(run: Path) -> Activity | None:

@@ -1,66 +1,45 @@
-"""The files that jobs leave in a run folder: predictors, and the validation scores of the best trials.
+"""The files that jobs leave in a run folder: predictors, and trials' scores for the rows that they held out.
 
-An artefact is a folder. Its name ends in a hash of its content, so it never changes once it is written. The record
-says which artefacts a run has; any other folder there is left over, and is deleted.
+An artefact is a folder. Its name ends in a hash of its content, so it never changes once it is written.
 """
 
-import hashlib
 import json
-import os
-import shutil
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
 
-from tune_hmc.files import short_name
 from tune_hmc.runs.entries import NO_TRIAL, Key
-from tune_hmc.runs.folder import writing
+from tune_hmc.storing import PARTIAL, Files, checksum, checksums, setting_path, write_file
 
-Files = dict[str, bytes]
 ARTEFACTS, INDEX, VALIDATION = "artefacts", "artefact.json", "validation.safetensors"
+# Any other file in one of these folders is the user's.
+_OWN_NAME = re.compile(rf"(artefact|predictor)\.json|(validation|weights(-\d+)?)\.safetensors|{re.escape(PARTIAL)}.*")
 
 
-def setting_path(dataset: str, model: str) -> Path:
-    """Any two names, as folder names that a file system takes."""
-    return Path(*(short_name(quote(name, safe=" ").replace("..", "%2E%2E")) for name in (dataset, model)))
-
-
-def write_artefact(run: Path, key: Key, files: Files) -> str:
-    """Gives its folder, relative to the run's."""
-    index = json.dumps({"trial": key.trial, "seed": key.seed, "sha256": _checksums(files)}).encode()
+def as_artefact(key: Key, files: Files) -> tuple[str, Files]:
+    """Its folder, relative to the run's, and its files with their index."""
+    index = json.dumps({"trial": key.trial, "seed": key.seed, "sha256": checksums(files)}).encode()
     trial = "" if key.trial == NO_TRIAL else f"trial-{key.trial}-"
     seed = "" if key.seed is None else f"seed-{key.seed}-"
     folder = ARTEFACTS / setting_path(key.dataset, key.model) / f"{trial}{seed}{_short_hash(index)}"
-    write_folder(run, run / folder, files | {INDEX: index})
-    return folder.as_posix()
+    return folder.as_posix(), files | {INDEX: index}
 
 
-def write_folder(run: Path, folder: Path, files: Files) -> None:
-    """Whole or not at all."""
-    partial = run / ".partial-artefact"
-    with writing(run):
-        shutil.rmtree(partial, ignore_errors=True)  # of a driver that was killed
-        partial.mkdir()
-        try:
-            for name, content in files.items():
-                with (partial / name).open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            shutil.rmtree(folder, ignore_errors=True)
-            partial.rename(folder)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+def read_artefact(artefact: str, folder: Path) -> Files | None:
+    """From its own folder or from a copy. None if any file is missing, damaged or another artefact's."""
+    with suppress(OSError):
+        return checked_files(artefact, lambda name: (folder / name).read_bytes())
+    return None
 
 
-def read_files(folder: Path) -> Files | None:
-    """All but the index. None if any is missing or damaged."""
-    try:
-        checksums = json.loads((folder / INDEX).read_bytes())["sha256"]
-        files = {name: (folder / name).read_bytes() for name in checksums}
-    except (OSError, ValueError, LookupError, TypeError):
+def checked_files(artefact: str, read: Callable[[str], bytes | None]) -> Files | None:
+    index = read(INDEX) or b""
+    if not artefact.endswith(_short_hash(index)):
         return None
-    return files if _checksums(files) == checksums else None
+    saved = json.loads(index)["sha256"]
+    files = {name: read(name) or b"" for name in saved}
+    return files | {INDEX: index} if checksums(files) == saved else None
 
 
 def is_copy(folder: Path, artefact: str) -> bool:
@@ -68,9 +47,29 @@ def is_copy(folder: Path, artefact: str) -> bool:
     return (folder / INDEX).is_file() and artefact.endswith(_short_hash((folder / INDEX).read_bytes()))
 
 
-def _checksums(files: Files) -> dict[str, str]:
-    return {name: hashlib.sha256(content).hexdigest() for name, content in sorted(files.items())}
+def write_artefact(folder: Path, files: Files) -> None:
+    """The index comes last, so that a folder which has it is whole."""
+    for name in sorted(files, key=lambda name: name == INDEX):
+        write_file(folder / name, files[name])
+    for path in own_files(folder):
+        if path.name not in files:
+            path.unlink()
+
+
+def delete_artefact(folder: Path) -> None:
+    for path in own_files(folder):
+        path.unlink(missing_ok=True)
+    with suppress(OSError):  # the user keeps something there
+        folder.rmdir()
+
+
+def own_files(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*") if is_own_name(path.name) and path.is_file()]
+
+
+def is_own_name(name: str) -> bool:
+    return bool(_OWN_NAME.fullmatch(name))
 
 
 def _short_hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
+    return checksum(content)[:12]

@@ -1,11 +1,11 @@
 """What the record holds. These fields are the format: a change needs a default, or a new format version."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from tune_hmc.spaces.hyperparameters import Configuration
-from tune_hmc.spaces.space import Parameters, Protocol
+from tune_hmc.spaces.space import Objective, Parameters, Protocol
 
 ENSEMBLE = "ensemble"  # stands where a model's name would
 NO_TRIAL = -1  # where a final run's configuration was given, not searched for
@@ -21,11 +21,39 @@ class Key(NamedTuple):
     """Of a final run with that trial's configuration. None is the search trial itself."""
 
 
-class Keeping(BaseModel):
-    """The flags that say which predictors a run keeps."""
+class Choices(BaseModel):
+    """The flags that replace keys of the space."""
 
+    datasets: list[str | dict[str, Any]] | None = None
+    models: list[str] | None = None
+    trials: int | None = None
+    seeds: int | None = None
+    max_epochs: int | None = None
+    objective: Objective | None = None
+    folds: int | None = None
+    sharing: bool | None = None
+
+
+class Asked(BaseModel):
+    """What a search was asked for, with all that it took over from the searches before it."""
+
+    space_name: str = ""
+    space: dict[str, Any] = {}
+    """The keys that its file had."""
+    choices: Choices = Choices()
     save_models: bool = True
     ensemble_size: int = 12
+    backup: str | None = None
+
+
+class RunEntry(BaseModel):
+    id: str = ""
+    asked: Asked = Asked()
+    """Of the last search. Its datasets and models are those of all."""
+    versions: list[dict[str, str]] = []
+    """Of the libraries, for each search that had others."""
+    left_out: dict[str, str] = {}
+    """The reason, by the name of a dataset or a setting."""
 
 
 class DatasetEntry(BaseModel):
@@ -38,6 +66,10 @@ class DatasetEntry(BaseModel):
     ancestor_pairs: int
     rows: dict[str, int]
     notes: list[str] = []
+    splits: str | None = None
+    """Where splits were drawn from the training file: the split of each of its rows, packed."""
+    folds: dict[int, str] = {}
+    """By their number: the fold of each training and validation row, packed."""
 
 
 class SettingEntry(BaseModel):
@@ -51,10 +83,12 @@ class SettingEntry(BaseModel):
     """Of a variant: the source of the model that it varies."""
     protocol: Protocol
     parameters: Parameters
-    n_asked: int
+    limits: dict[str, list[float]] = {}
+    """The values other than 0 that a hyperparameter may take, but not pass."""
     n_trials: int
-    """The trials that were asked for, less those that a time budget has no room for, plus those that it cut short."""
     n_seeds: int
+    stopped_by: Literal["time"] | None = None
+    """What ended the last search before it had run all its trials."""
 
     @property
     def tuned_as(self) -> str:
@@ -108,6 +142,7 @@ class Decisions(BaseModel):
 class JobEntry(BaseModel):
     """A finished piece of work."""
 
+    kind: ClassVar[str]
     dataset: str
     model: str
     trial: int
@@ -117,6 +152,8 @@ class JobEntry(BaseModel):
     finished_at: float = 0.0
     device: str = ""
     processor: str = ""
+    threads: int | None = None
+    """Another number of them may round differently."""
 
     @property
     def key(self) -> Key:
@@ -124,6 +161,7 @@ class JobEntry(BaseModel):
 
 
 class TrialEntry(JobEntry):
+    kind = "trial"
     state: Literal["complete", "pruned", "cut short", "failed"]
     proposal: int
     """Which of its study's proposals it ran. One that was cut short is run again, by a trial of another number."""
@@ -145,29 +183,23 @@ class TrialEntry(JobEntry):
 
 
 class FinalEntry(JobEntry):
+    kind = "final"
     seed: int
     metrics: dict[str, float] = {}
     curves: dict[str, Any] = {}
     by_row: dict[str, str] = {}
-    """Some metrics for each test row, as `runs.row_scores` packs them."""
+    """Some metrics for each test row, as `runs.packing` packs them."""
+    can_be_saved: bool = True
 
     @property
     def key(self) -> Key:
         return Key(self.dataset, self.model, self.trial, self.seed)
 
 
-class SeedMeanEntry(JobEntry):
-    """The test scores of the mean prediction of one setting's final runs."""
-
-    members: int = 0
-    metrics: dict[str, float] = {}
-
-
 class EnsembleEntry(JobEntry):
-    """A dataset's ensemble of several models."""
+    """The mean of several final runs. A dataset's ensemble chooses its members; a setting's seed mean takes all."""
 
-    model: str = ENSEMBLE
-    trial: int = NO_TRIAL
+    kind = "ensemble"
     offered: dict[str, tuple[int, int]]
     """By model that could join it: the number of its winning trial, and how many seeds it brought."""
     max_members: int
@@ -176,3 +208,6 @@ class EnsembleEntry(JobEntry):
     score: float | None = None
     metrics: dict[str, float] = {}
     curves: dict[str, Any] = {}
+
+
+KINDS: dict[str, type[JobEntry]] = {entry.kind: entry for entry in (TrialEntry, FinalEntry, EnsembleEntry)}

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
 from tune_hmc.errors import InputError
 from tune_hmc.runs.entries import (
@@ -12,7 +11,7 @@ from tune_hmc.runs.entries import (
     FinalEntry,
     JobEntry,
     Key,
-    SeedMeanEntry,
+    RunEntry,
     SettingEntry,
     TrialEntry,
 )
@@ -26,7 +25,7 @@ class SettingRecord:
     trials: dict[int, TrialEntry] = field(default_factory=dict)
     finals: dict[int, dict[int, FinalEntry]] = field(default_factory=dict)
     """By trial, then by seed."""
-    seed_means: dict[int, SeedMeanEntry] = field(default_factory=dict)
+    seed_means: dict[int, EnsembleEntry] = field(default_factory=dict)
     """By trial."""
     best: TrialEntry | None = None
     """The trial with the best validation score so far."""
@@ -38,7 +37,7 @@ class SettingRecord:
                 self.best = max(job, self.best or job, key=_merit)
         elif isinstance(job, FinalEntry):
             self.finals.setdefault(job.trial, {})[job.seed] = job
-        elif isinstance(job, SeedMeanEntry):
+        elif isinstance(job, EnsembleEntry):
             self.seed_means[job.trial] = job
 
     @property
@@ -87,9 +86,9 @@ class SettingRecord:
         return self.successful_finals(self.winner_number)
 
     @property
-    def seed_mean(self) -> SeedMeanEntry | None:
+    def seed_mean(self) -> EnsembleEntry | None:
         mean = self.seed_means.get(self.winner_number)
-        return mean if mean and mean.members > 1 else None
+        return mean if mean and len(mean.members) > 1 else None
 
     def final_configuration(self, trial: TrialEntry | None) -> Configuration:
         if trial is None:
@@ -97,8 +96,17 @@ class SettingRecord:
         return trial.configuration | {"epochs": trial.best_epoch or 1}
 
     @property
+    def settled_proposals(self) -> set[int]:
+        """One whose trial was cut short is run again by the next search."""
+        return {trial.proposal for trial in self.trials.values() if trial.state != "cut short"}
+
+    @property
+    def n_trials_left(self) -> int:
+        return max(0, self.entry.n_trials - len(self.settled_proposals))
+
+    @property
     def is_finished(self) -> bool:
-        if len(self.trials) < self.entry.n_trials:
+        if self.n_trials_left and not self.entry.stopped_by:
             return False
         return self.best_number is None or len(self.finals.get(self.best_number, {})) >= self.entry.n_seeds
 
@@ -122,19 +130,40 @@ def _merit(trial: TrialEntry) -> tuple[float, int]:
 class Record:
     datasets: dict[str, DatasetEntry] = field(default_factory=dict)
     settings: dict[tuple[str, str], SettingRecord] = field(default_factory=dict)
-    meta: dict[str, Any] = field(default_factory=dict)
-    """The run's `id`; `space_name`, `space`, `choices` and `keeping` of the last search; `versions` of each search;
-    and `left_out`, which gives the reason for each name."""
+    run: RunEntry = field(default_factory=RunEntry)
+    log: list[JobEntry] = field(default_factory=list)
+    """Every job in the order of its end, also those that were later done again."""
     last_ensembles: dict[str, EnsembleEntry] = field(default_factory=dict)
     """By dataset, current or not."""
     artefacts: dict[Key, str] = field(default_factory=dict)
     """The folder of each, relative to the run's."""
+    discarded: set[str] = field(default_factory=set)
+    """The folders that it had stopped keeping when it was read."""
 
     def add(self, job: JobEntry) -> None:
-        if isinstance(job, EnsembleEntry):
+        self.log.append(job)
+        if isinstance(job, EnsembleEntry) and (job.dataset, job.model) not in self.settings:
             self.last_ensembles[job.dataset] = job
         else:
             self.settings[job.dataset, job.model].add(job)
+
+    @property
+    def finished(self) -> set[tuple[object, ...]]:
+        """Its successful trials and final runs. Two that gave the same result count as one, wherever they ran."""
+        return {
+            (job.key, job.score, *job.configuration.items())
+            if isinstance(job, TrialEntry)
+            else (job.key, job.metrics.get("map"))
+            for job in self.log
+            if isinstance(job, TrialEntry | FinalEntry) and not job.error
+        }
+
+    def entry_of(self, kind: str, key: Key) -> JobEntry | None:
+        if not (setting := self.settings.get((key.dataset, key.model))):
+            return self.last_ensembles.get(key.dataset)
+        if kind == "final":
+            return setting.finals.get(key.trial, {}).get(key.seed or 0)
+        return setting.trials.get(key.trial) if kind == "trial" else setting.seed_means.get(key.trial)
 
     def settings_of(self, dataset: str) -> list[SettingRecord]:
         return [setting for setting in self.settings.values() if setting.entry.dataset == dataset]
@@ -185,11 +214,16 @@ class Record:
                 raise InputError(f"{place}: {setting.name} is also in a run before it; report the two separately")
             if key not in self.settings or setting.jobs:
                 self.settings[key] = setting
+        self.log += other.log
         self.last_ensembles |= other.last_ensembles
         self.artefacts |= other.artefacts
-        self.meta["versions"] = self.meta.get("versions", []) + other.meta.get("versions", [])
-        left_out = self.meta.get("left_out", {}) | other.meta.get("left_out", {})
-        self.meta["left_out"] = {name: reason for name, reason in left_out.items() if name not in self.datasets}
+        left_out = self.run.left_out | other.run.left_out
+        self.run = RunEntry(
+            id=other.run.id,
+            asked=other.run.asked,
+            versions=self.run.versions + other.run.versions,
+            left_out={name: reason for name, reason in left_out.items() if name not in self.datasets},
+        )
 
 
 def changed_parts(recorded: DatasetEntry, current: DatasetEntry) -> str:

@@ -1,40 +1,29 @@
-"""The record on disk: one SQLite file, whose rows are JSON."""
+"""The record on disk: one SQLite file, whose rows are JSON.
+
+`jobs` only grows: a job that is done again gets another row, and the last one counts. `artefacts` has every folder that
+the run has written, also those that it no longer keeps, since only those may be deleted.
+"""
 
 import json
 import sqlite3
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from tune_hmc import old_formats
 from tune_hmc.errors import InputError, first_line
-from tune_hmc.runs import migration
-from tune_hmc.runs.entries import (
-    DatasetEntry,
-    EnsembleEntry,
-    FinalEntry,
-    JobEntry,
-    Key,
-    SeedMeanEntry,
-    SettingEntry,
-    TrialEntry,
-)
+from tune_hmc.runs.entries import KINDS, DatasetEntry, JobEntry, Key, RunEntry, SettingEntry
 from tune_hmc.runs.record import Record, SettingRecord
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FILE_NAME = "record.sqlite"
-KINDS: dict[str, type[JobEntry]] = {
-    "trial": TrialEntry,
-    "final": FinalEntry,
-    "seed mean": SeedMeanEntry,
-    "ensemble": EnsembleEntry,
-}
 _TABLES = [
-    "meta (key TEXT PRIMARY KEY, body TEXT NOT NULL)",
+    "run (body TEXT NOT NULL)",
     "datasets (name TEXT PRIMARY KEY, body TEXT NOT NULL)",
     "settings (dataset TEXT, model TEXT, body TEXT NOT NULL, PRIMARY KEY (dataset, model))",
-    """jobs (dataset TEXT, model TEXT, kind TEXT, trial INTEGER, seed INTEGER, failed INTEGER NOT NULL,
-             body TEXT NOT NULL, PRIMARY KEY (dataset, model, kind, trial, seed))""",
-    "artefacts (dataset TEXT, model TEXT, trial INTEGER, seed INTEGER, folder TEXT PRIMARY KEY)",
+    "jobs (dataset TEXT, model TEXT, kind TEXT, failed INTEGER NOT NULL, body TEXT NOT NULL)",
+    "artefacts (dataset TEXT, model TEXT, trial INTEGER, seed INTEGER, folder TEXT PRIMARY KEY, is_kept INTEGER)",
 ]
 
 
@@ -43,14 +32,10 @@ def has_record(folder: Path) -> bool:
 
 
 def read_record(folder: Path) -> Record:
-    """A consistent view, also while a search is writing. An earlier format is migrated in memory alone."""
+    """A consistent view, also while a search is writing. An earlier format is upgraded in memory alone."""
     with snapshot(folder) as copy:
-        version = format_version(copy, folder)
-        upgrade(copy, version)
-        record = parse(copy)
-        if version < FORMAT_VERSION:
-            record.artefacts = migration.find_artefacts(folder, record)
-        return record
+        upgrade(copy, folder)
+        return parse(copy)
 
 
 def record_so_far(folder: Path | None) -> Record:
@@ -72,6 +57,23 @@ def snapshot(folder: Path) -> Iterator[sqlite3.Connection]:
         yield copy
 
 
+def as_bytes(database: sqlite3.Connection) -> bytes:
+    """Through a file, since `serialize` needs a newer SQLite than the record does."""
+    with tempfile.TemporaryDirectory() as scratch:
+        with closing(connect(Path(scratch))) as file:
+            database.backup(file)
+        return Path(scratch, FILE_NAME).read_bytes()
+
+
+def from_bytes(content: bytes, place: str) -> Record:
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, FILE_NAME).write_bytes(content)
+        try:
+            return read_record(Path(scratch))
+        except InputError as error:
+            raise InputError(str(error).replace(scratch, place)) from error
+
+
 @contextmanager
 def explaining_damage(folder: Path) -> Iterator[None]:
     try:
@@ -80,8 +82,8 @@ def explaining_damage(folder: Path) -> Iterator[None]:
         raise
     except (sqlite3.DatabaseError, ValueError, LookupError, TypeError) as error:
         raise InputError(
-            f"{folder / FILE_NAME} cannot be read: {first_line(error)}. If it is a copy, copy it again; else start a "
-            "new run with --out. The predictors under models/ load without it."
+            f"{folder / FILE_NAME} cannot be read: {first_line(error)}. If the run has a backup, move this file away "
+            "and give --backup; else start a new run with --out. The predictors under models/ load without it."
         ) from error
 
 
@@ -90,37 +92,93 @@ def connect(folder: Path) -> sqlite3.Connection:
     return sqlite3.connect(folder / FILE_NAME, timeout=120)
 
 
-def format_version(database: sqlite3.Connection, place: object) -> int:
-    """0 for an empty file."""
-    version: int = database.execute("PRAGMA user_version").fetchone()[0]
-    if version > FORMAT_VERSION:
-        raise InputError(f"{place}: written by a later tune_hmc, in format {version}; upgrade to open it")
-    return version
+def declare(
+    database: sqlite3.Connection,
+    run: RunEntry | None = None,
+    datasets: Iterable[DatasetEntry] = (),
+    settings: Iterable[SettingEntry] = (),
+) -> None:
+    if run:
+        database.execute("INSERT OR REPLACE INTO run (rowid, body) VALUES (1, ?)", [run.model_dump_json()])
+    update = "ON CONFLICT DO UPDATE SET body = excluded.body"
+    database.executemany(
+        f"INSERT INTO datasets VALUES (?, ?) {update}", [(entry.name, entry.model_dump_json()) for entry in datasets]
+    )
+    database.executemany(
+        f"INSERT INTO settings VALUES (?, ?, ?) {update}",
+        [(entry.dataset, entry.model, entry.model_dump_json()) for entry in settings],
+    )
 
 
-def upgrade(database: sqlite3.Connection, version: int) -> None:
-    """Bring the tables of an empty or earlier file to today's format. The caller commits."""
-    if version == FORMAT_VERSION:
-        return
-    database.execute("BEGIN")
-    for table in _TABLES:
-        database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-    if version:
-        migration.migrate_tables(database, version)
-    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+def add_job(database: sqlite3.Connection, job: JobEntry) -> None:
+    row = job.dataset, job.model, job.kind, job.error is not None, job.model_dump_json()
+    database.execute("INSERT INTO jobs VALUES (?, ?, ?, ?, ?)", row)
+
+
+def list_artefact(database: sqlite3.Connection, key: Key, folder: str, *, is_kept: bool) -> None:
+    database.execute("INSERT OR REPLACE INTO artefacts VALUES (?, ?, ?, ?, ?, ?)", (*key, folder, is_kept))
 
 
 def parse(database: sqlite3.Connection) -> Record:
-    def rows(columns: str, table: str) -> sqlite3.Cursor:
-        return database.execute(f"SELECT {columns} FROM {table} ORDER BY rowid")
-
-    settings = (SettingEntry.model_validate_json(body) for (body,) in rows("body", "settings"))
-    record = Record(
-        datasets={name: DatasetEntry.model_validate_json(body) for name, body in rows("*", "datasets")},
-        settings={(entry.dataset, entry.model): SettingRecord(entry) for entry in settings},
-        meta={key: json.loads(body) for key, body in rows("*", "meta")},
-        artefacts={Key(*key): folder for *key, folder in rows("*", "artefacts")},
-    )
-    for kind, body in rows("kind, body", "jobs"):
+    record = Record()
+    for (body,) in _rows(database, "body", "run"):
+        record.run = RunEntry.model_validate_json(body)
+    for name, body in _rows(database, "*", "datasets"):
+        record.datasets[name] = DatasetEntry.model_validate_json(body)
+    for dataset, model, body in _rows(database, "*", "settings"):
+        record.settings[dataset, model] = SettingRecord(SettingEntry.model_validate_json(body))
+    for kind, body in _rows(database, "kind, body", "jobs"):
         record.add(KINDS[kind].model_validate_json(body))
+    record.artefacts, record.discarded = listed_artefacts(database)
     return record
+
+
+def listed_artefacts(database: sqlite3.Connection) -> tuple[dict[Key, str], set[str]]:
+    """The folders that the run keeps, and those that it has discarded."""
+    rows = _rows(database, "*", "artefacts")
+    kept = {Key(*key): folder for *key, folder, is_kept in rows if is_kept}
+    return kept, {folder for *_, folder, is_kept in rows if not is_kept}
+
+
+def upgrade(database: sqlite3.Connection, folder: Path) -> bool:
+    """Bring an empty or earlier file to today's format. The caller commits.
+
+    Gives whether its artefacts lie where an earlier release put them.
+    """
+    version = database.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
+        raise InputError(f"{folder}: written by a later tune_hmc, in format {version}; upgrade to open it")
+    if version == FORMAT_VERSION:
+        return False
+    tables = old_formats.record(_old_tables(database), version) if version else old_formats.Tables({}, [], [], [])
+    is_listed = bool(_rows(database, "name", "sqlite_master WHERE name = 'artefacts'"))
+    if is_listed:
+        artefacts = {tuple(key): name for *key, name in _rows(database, "*", "artefacts")}
+    else:
+        artefacts = old_formats.artefacts(folder, tables)
+    database.execute("BEGIN")
+    for name in ("meta", "datasets", "settings", "jobs", "artefacts") if version else ():
+        database.execute(f"DROP TABLE IF EXISTS {name}")
+    for table in _TABLES:
+        database.execute(f"CREATE TABLE {table}")
+    datasets = map(DatasetEntry.model_validate, tables.datasets)
+    declare(database, RunEntry(**tables.run), datasets, map(SettingEntry.model_validate, tables.settings))
+    for job in tables.jobs:
+        add_job(database, KINDS[job["kind"]].model_validate(job))
+    for key, name in artefacts.items():
+        list_artefact(database, Key(*key), name, is_kept=True)
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    return not is_listed
+
+
+def _old_tables(database: sqlite3.Connection) -> old_formats.Tables:
+    return old_formats.Tables(
+        {key: json.loads(body) for key, body in _rows(database, "key, body", "meta")},
+        [json.loads(body) for (body,) in _rows(database, "body", "datasets")],
+        [json.loads(body) for (body,) in _rows(database, "body", "settings")],
+        [json.loads(body) | {"kind": kind} for kind, body in _rows(database, "kind, body", "jobs")],
+    )
+
+
+def _rows(database: sqlite3.Connection, columns: str, table: str) -> list[sqlite3.Row]:
+    return database.execute(f"SELECT {columns} FROM {table} ORDER BY rowid").fetchall()

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from tune_hmc.errors import InputError
-from tune_hmc.runs.artefacts import is_copy, setting_path
+from tune_hmc.runs.artefacts import is_copy
 from tune_hmc.runs.entries import ENSEMBLE, EnsembleEntry, FinalEntry, Key
 from tune_hmc.runs.record import Record
+from tune_hmc.storing import setting_path
 
 # The mean of one model's seeds has that model's validation score. It is still the better predictor, so it wins a tie.
 TIE = 0.005
@@ -92,13 +93,14 @@ def find_predictor(run: Path, record: Record, dataset: str | None, model: str | 
 
 
 def why_no_ensemble(record: Record, dataset: str) -> str:
-    keeping, last = record.meta.get("keeping", {}), record.ensembles.get(dataset)
+    asked = record.run.asked
+    last = record.ensembles.get(dataset)
     if last and last.error:
         return f"building it failed: {last.error}"
-    if not keeping.get("save_models", True):
+    if not asked.save_models:
         return "the search was given --no-save-models"
-    if keeping.get("ensemble_size", 2) < 2:
-        return f"the search was given --ensemble-size {keeping['ensemble_size']}"
+    if asked.ensemble_size < 2:
+        return f"the search was given --ensemble-size {asked.ensemble_size}"
     if last:
         return "no mean of models was better on validation than one model alone"
     if not all(setting.is_finished for setting in record.settings_of(dataset)):

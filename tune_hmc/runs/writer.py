@@ -1,18 +1,17 @@
-"""Writing to a run: only the driver does, with one transaction per finished job."""
+"""Writing to a run: only the driver does. It deletes only what the record says that the run wrote."""
 
-import json
-import shutil
 import sqlite3
 import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from tune_hmc.runs import migration, record_file, shipping
-from tune_hmc.runs.artefacts import ARTEFACTS, INDEX, Files, is_copy, read_files, write_artefact, write_folder
-from tune_hmc.runs.entries import DatasetEntry, JobEntry, Key, SeedMeanEntry, SettingEntry
+from tune_hmc import old_formats
+from tune_hmc.runs import record_file, shipping
+from tune_hmc.runs.artefacts import as_artefact, delete_artefact, is_copy, read_artefact, write_artefact
+from tune_hmc.runs.entries import ENSEMBLE, DatasetEntry, JobEntry, Key, RunEntry, SettingEntry
 from tune_hmc.runs.folder import writing
+from tune_hmc.storing import Files
 
 
 class RecordWriter:
@@ -23,13 +22,16 @@ class RecordWriter:
         self.n_writes = 0
         """By this a watcher tells that something has changed."""
         self.deleting = threading.Lock()
-        """No artefact's folder is deleted while a watcher holds this."""
-        self._forgotten: list[str] = []
+        """No artefact is deleted while a watcher holds this."""
         with record_file.explaining_damage(folder), writing(folder):
             self._connection = record_file.connect(folder)
-            self._migrate()
+            self._upgrade()
         self.reload()
-        self._delete_leftovers()
+        self._lost: set[Key] = set()
+        for key in self.record.artefacts:
+            self.read(key)
+        self._to_delete = set(self.record.discarded)  # a driver that was killed may have left some
+        self._delete_discarded()
 
     def close(self) -> None:
         self._connection.close()
@@ -39,78 +41,62 @@ class RecordWriter:
         self.record = record_file.read_record(self.folder)
 
     def declare(
-        self, datasets: Iterable[DatasetEntry] = (), settings: Iterable[SettingEntry] = (), **meta: Any
+        self, run: RunEntry | None = None, datasets: Iterable[DatasetEntry] = (), settings: Iterable[SettingEntry] = ()
     ) -> None:
-        update = "ON CONFLICT DO UPDATE SET body = excluded.body"
         with self._transaction() as database:
-            database.executemany(
-                f"INSERT INTO meta VALUES (?, ?) {update}", [(key, json.dumps(value)) for key, value in meta.items()]
-            )
-            database.executemany(
-                f"INSERT INTO datasets VALUES (?, ?) {update}",
-                [(entry.name, entry.model_dump_json()) for entry in datasets],
-            )
-            database.executemany(
-                f"INSERT INTO settings VALUES (?, ?, ?) {update}",
-                [(entry.dataset, entry.model, entry.model_dump_json()) for entry in settings],
-            )
+            record_file.declare(database, run, datasets, settings)
 
     def forget_failures(self, settings: Iterable[tuple[str, str]]) -> None:
         with self._transaction() as database:
             database.executemany("DELETE FROM jobs WHERE failed AND dataset = ? AND model = ?", settings)
 
-    def add(self, job: JobEntry, files: Files | None = None) -> None:
-        """The files come first, so that the record never names what is not there.
-
-        A job that was done again replaces the first, with its artefact.
-        """
-        folder = write_artefact(self.folder, job.key, files) if files else None
-        replaced = None if isinstance(job, SeedMeanEntry) else self.record.artefacts.get(job.key)
-        kind = next(kind for kind, entry in record_file.KINDS.items() if isinstance(job, entry))
-        row = job.dataset, job.model, kind, job.trial, job.key.seed or 0, job.error is not None, job.model_dump_json()
+    def add(self, job: JobEntry, files: Files | None = None, *, only_files: bool = False) -> None:
+        """The files come first, so that the record never keeps what is not there."""
+        folder = self._write(job.key, files) if files else None
         with self._transaction() as database:
-            database.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-            if replaced:
-                self._unlist(job.key)
+            if not only_files:
+                record_file.add_job(database, job)
             if folder:
-                database.execute("INSERT INTO artefacts VALUES (?, ?, ?, ?, ?)", (*job.key, folder))
+                self._unlist(job.key)
+                record_file.list_artefact(database, job.key, folder, is_kept=True)
                 self.record.artefacts[job.key] = folder
-        self.record.add(job)
-        self._delete_forgotten()
+        if not only_files:
+            self.record.add(job)
+        self._delete_discarded()
+
+    def has(self, key: Key) -> bool:
+        """Whether the run has this artefact, and it was whole when it was last read."""
+        return key in self.record.artefacts and key not in self._lost
 
     def read(self, key: Key) -> Files | None:
-        """None if the run has no such artefact, or if it is damaged."""
-        return read_files(self.folder / self.record.artefacts[key]) if key in self.record.artefacts else None
+        """None if it is missing or damaged."""
+        artefact = self.record.artefacts[key]
+        files = read_artefact(artefact, self.folder / artefact)
+        if files is None:
+            self._lost.add(key)
+        return files
 
-    def forget_artefacts(self, keys: Collection[Key]) -> None:
+    def discard(self, keys: Collection[Key]) -> None:
         if keys:
             with self._transaction():
                 for key in keys:
                     self._unlist(key)
-            self._delete_forgotten()
+            self._delete_discarded()
 
-    def check_artefacts(self) -> None:
-        """Mend a damaged one from its copy under models/, or else forget it, so that its job can be done again."""
-        lost = []
-        for key in [key for key in self.record.artefacts if not self.read(key)]:
-            if self.has_copy(key) and (files := read_files(shipping.copy_folder(self.folder, key))):
-                write_artefact(self.folder, key, files)
-            else:
-                lost.append(key)
-        self.forget_artefacts(lost)
-
-    def has_copy(self, key: Key) -> bool:
+    def is_published(self, key: Key) -> bool:
         return is_copy(shipping.copy_folder(self.folder, key), self.record.artefacts[key])
 
-    def update_copy(self, dataset: str, model: str) -> None:
-        """Copy the predictor that the record serves for this model into models/, where users find it."""
+    def publish(self, dataset: str, model: str) -> None:
+        """Copy the predictor that the record serves for this model into models/. Nothing else writes there."""
         served = shipping.predictor_of(self.record, dataset, model)
-        if not (served and served.is_saved):
-            return
-        copy = shipping.copy_folder(self.folder, served.key)
-        if not (self.has_copy(served.key) and read_files(copy)) and (files := self.read(served.key)):
-            index = (self.folder / self.record.artefacts[served.key] / INDEX).read_bytes()
-            write_folder(self.folder, copy, files | {INDEX: index})
+        copy = shipping.copy_folder(self.folder, Key(dataset, model))
+        last_ensemble = self.record.last_ensembles.get(dataset) if model == ENSEMBLE else None
+        with writing(self.folder):
+            if served and self.has(served.key):
+                if not read_artefact(self.record.artefacts[served.key], copy) and (files := self.read(served.key)):
+                    write_artefact(copy, files)
+            elif last_ensemble and not (last_ensemble.members or last_ensemble.error):
+                delete_artefact(copy)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -118,31 +104,42 @@ class RecordWriter:
             yield database
         self.n_writes += 1
 
+    def _write(self, key: Key, files: Files) -> str:
+        folder, files = as_artefact(key, files)
+        if folder != self.record.artefacts.get(key):  # so that it is known as ours, if a kill leaves half of it
+            with self._transaction() as database:
+                record_file.list_artefact(database, key, folder, is_kept=False)
+        with writing(self.folder):
+            write_artefact(self.folder / folder, files)
+        return folder
+
     def _unlist(self, key: Key) -> None:
-        self._forgotten.append(self.record.artefacts.pop(key))
-        self._connection.execute("DELETE FROM artefacts WHERE folder = ?", (self._forgotten[-1],))
+        self._lost.discard(key)
+        if folder := self.record.artefacts.pop(key, None):
+            record_file.list_artefact(self._connection, key, folder, is_kept=False)
+            self._to_delete.add(folder)
 
-    def _delete_forgotten(self) -> None:
-        if self._forgotten and self.deleting.acquire(blocking=False):  # else a later write does it
-            for folder in set(self._forgotten) - set(self.record.artefacts.values()):
-                shutil.rmtree(self.folder / folder, ignore_errors=True)
-            self._forgotten.clear()
-            self.deleting.release()
+    def _delete_discarded(self) -> None:
+        if self._to_delete and self.deleting.acquire(blocking=False):  # else a later write does it
+            try:
+                with writing(self.folder):
+                    for folder in self._to_delete - set(self.record.artefacts.values()):
+                        delete_artefact(self.folder / folder)
+                self._to_delete.clear()
+            finally:
+                self.deleting.release()
 
-    def _migrate(self) -> None:
+    def _upgrade(self) -> None:
         """Old artefacts are copied before the file changes, so that a kill at any moment loses nothing."""
-        version = record_file.format_version(self._connection, self.folder)
-        is_old = 0 < version < record_file.FORMAT_VERSION
-        rows = []
-        for key, folder in record_file.read_record(self.folder).artefacts.items() if is_old else ():
-            if files := migration.old_files(self.folder / folder):
-                rows.append((*key, write_artefact(self.folder, key, files)))
         with self._connection as database:
-            record_file.upgrade(database, version)
-            database.executemany("INSERT INTO artefacts VALUES (?, ?, ?, ?, ?)", rows)
-
-    def _delete_leftovers(self) -> None:
-        """Of a driver that was killed, or of an earlier format."""
-        listed = {self.folder / folder for folder in self.record.artefacts.values()}
-        for folder in {*self.folder.glob(f"{ARTEFACTS}/*/*/*"), self.folder / migration.WAITING_SEEDS} - listed:
-            shutil.rmtree(folder, ignore_errors=True)
+            if not record_file.upgrade(database, self.folder):
+                return
+            old_folders, _ = record_file.listed_artefacts(database)
+            database.execute("DELETE FROM artefacts")
+            for key, old_folder in old_folders.items():
+                if old_files := old_formats.artefact_files(self.folder / old_folder):
+                    folder, files = as_artefact(key, old_files)
+                    write_artefact(self.folder / folder, files)
+                    if self.folder / old_folder != shipping.copy_folder(self.folder, key):
+                        record_file.list_artefact(database, key, old_folder, is_kept=False)
+                    record_file.list_artefact(database, key, folder, is_kept=True)

@@ -19,12 +19,12 @@ from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.capacity import Capacity, declared_capacity, describe
 from tune_hmc.search.checks import machine
 from tune_hmc.search.planning.dry_run import describe_plan
+from tune_hmc.search.planning.entering import check_folder, enter
 from tune_hmc.search.planning.plan import Plan, make_plan
-from tune_hmc.search.planning.resuming import enter
+from tune_hmc.search.planning.resuming import NO_BACKUP, backup_of
 from tune_hmc.search.ray.cluster import RayCluster
 from tune_hmc.search.request import Request
 from tune_hmc.search.scheduling.campaign import Campaign
-from tune_hmc.search.scheduling.time_budget import TimeBudget
 from tune_hmc.search.watchers.activity import ActivityFile
 from tune_hmc.search.watchers.backup import Backup
 from tune_hmc.search.watchers.progress import Progress
@@ -62,20 +62,20 @@ def search(
             space_name = _default_preset(request, cluster, progress)
         folder = request.folder(space_name or "")
         stack.enter_context(exclusive(folder))
-        backup = stack.enter_context(Backup(request.backup, folder, progress.say)) if request.backup else None
+        place = backup_of(request, record_so_far(folder))
+        backup = stack.enter_context(Backup(place, folder, progress.say)) if place else None
         record = record_so_far(folder)
-        space_name = space_name or record.meta.get("space_name") or _default_preset(request, cluster, progress)
+        space_name = space_name or record.run.asked.space_name or _default_preset(request, cluster, progress)
 
-        plan = make_plan(request, space_name, record)
+        plan = make_plan(request.model_copy(update={"backup": place or NO_BACKUP}), space_name, record)
+        check_folder(plan, record, folder)
         release_memory()  # what reading the datasets took
         writer = stack.enter_context(closing(RecordWriter(folder)))
         enter(plan, writer, retry_failed=request.retry_failed)
         progress.say("\n".join([f"{plan.summary()}, in {folder}", *plan.notes()]))
-        _check_saved_models(plan, writer)
-        if backup:
-            backup.follow(writer)
-        if tracker:
-            stack.enter_context(tracker.following(writer))
+        _publish_predictors(writer)
+        for follower in filter(None, [backup, tracker]):
+            stack.enter_context(follower.following(writer))
 
         request = request.model_copy(update={"time_budget": request.time_budget or plan.space.time_budget})
         progress.deadline = start + request.time_budget if request.time_budget else None
@@ -87,28 +87,29 @@ def search(
 def dry_run(request: Request) -> str:
     """The plan and its rough cost."""
     lines = []
-    space_name = request.space_name or record_so_far(request.out).meta.get("space_name")
-    if space_name is None:
+    space_name = request.space_name or record_so_far(request.out).run.asked.space_name
+    if not space_name:
         space_name, reason = _preset_for(request, declared_capacity(request))
         lines.append(reason)
     record = record_so_far(request.folder(space_name))
-    if request.backup and not record.settings:
-        record = read_run(request.backup, missing_ok=True)
+    if (place := backup_of(request, record)) and not record.settings:
+        record = read_run(place, missing_ok=True)
     return "\n".join(lines + describe_plan(make_plan(request, space_name, record, dry=True), record))
 
 
 def _do_jobs(plan: Plan, writer: RecordWriter, request: Request, cluster: Cluster, progress: Progress) -> None:
-    if Campaign(plan, writer, request, cluster.capacity, progress.say).is_done:
+    campaign = Campaign(plan, writer, request, cluster.capacity, progress.say)
+    campaign.discard_spare_artefacts()
+    if campaign.is_done:
         return  # without starting Ray
     cluster.connect()
     if not request.cpus_per_trial and plan.has_much_text and cluster.capacity.slots(2, 0):
         request = request.model_copy(update={"cpus_per_trial": 2})  # each trial takes gigabytes, so fewer run at once
-    budget = TimeBudget(progress.deadline, request.time_budget) if progress.deadline and request.time_budget else None
-    campaign = Campaign(plan, writer, request, cluster.capacity, progress.say, budget)
-    for share in sorted({queue.gpu_share for queue in campaign.settings}):
+    campaign = Campaign(plan, writer, request, cluster.capacity, progress.say, progress.deadline)
+    for share in sorted({setting.gpu_share for setting in campaign.settings}):
         cluster.capacity.check(request.trial_cpus, share)
         progress.say(f"{counted(campaign.slots(share), 'slot')} of {describe(request.trial_cpus, share)}")
-    if budget and (needed := campaign.least_seconds()) > budget.seconds_left:
+    if (budget := campaign.budget) and (needed := budget.least_seconds(campaign.slots(0))) > budget.seconds_left:
         progress.say(
             f"Warning: the time budget is too short. {duration(budget.seconds_left)} of it are left, and the cheapest "
             f"model needs about {duration(needed)}. Only that one will run, so that there is a predictor."
@@ -122,6 +123,11 @@ def _do_jobs(plan: Plan, writer: RecordWriter, request: Request, cluster: Cluste
 
         cluster.run(campaign, plan.datasets, tick)
     progress.update(campaign, 0, now=True)
+    if failures := campaign.not_made_again:
+        raise RunError(
+            f"{failures[0].dataset} / {failures[0].model} was lost, and could not be made again: {failures[0].error}\n"
+            "Nothing has taken its place, and its results stand. The same command tries again."
+        )
 
 
 def _check_this_machine(request: Request, progress: Progress) -> None:
@@ -131,11 +137,11 @@ def _check_this_machine(request: Request, progress: Progress) -> None:
         progress.say(problem.message)
 
 
-def _check_saved_models(plan: Plan, writer: RecordWriter) -> None:
-    writer.check_artefacts()
-    if plan.keeping.save_models:
+def _publish_predictors(writer: RecordWriter) -> None:
+    """Their copies may be damaged, or missing, as after a restore."""
+    if writer.record.run.asked.save_models:
         for dataset, model in [*writer.record.settings, *((dataset, ENSEMBLE) for dataset in writer.record.datasets)]:
-            writer.update_copy(dataset, model)
+            writer.publish(dataset, model)
 
 
 def _say_what_ships(plan: Plan, writer: RecordWriter, progress: Progress) -> None:

@@ -1,57 +1,84 @@
-"""What a user asks of a search, and the space that follows from it."""
+"""What a user asks of a search. Each field is a flag of the command, and an option of `run_search`."""
 
 import math
 import os
 import re
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tune_hmc.errors import InputError
 from tune_hmc.readers.table_options import TableOptions
-from tune_hmc.runs.entries import Keeping
-from tune_hmc.runs.record import Record
-from tune_hmc.spaces.space import Objective, Space, load_preset, load_space, parse_space, split_names
+from tune_hmc.spaces.space import Objective, split_names
 
+BUDGET, CLUSTER = "Budget", "Cluster"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+\.?\d*)\s*([smhd])\s*"
 
 
+def flag(help: str, panel: str | None = None, written_as: str | None = None, default: Any = None, **limits: Any) -> Any:
+    """`written_as` shows the form of a value that the command line takes as text."""
+    return Field(default, description=help, json_schema_extra={"panel": panel, "written_as": written_as}, **limits)
+
+
 class Request(BaseModel):
-    """The flags of `search`. Those left at None come from the space."""
+    """The flags of `search`. Those left at None come from the run that is resumed, or from the space."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    preset: str | None = None
-    space: Path | None = None
-    datasets: list[str | Path | dict[str, Any]] | None = Field(default=None, min_length=1)
-    models: list[str] | None = Field(default=None, min_length=1)
-    out: Path | None = None
-    data_dir: Path | None = None
-    trials: int | None = Field(default=None, ge=1)
-    seeds: int | None = Field(default=None, ge=0)
-    max_epochs: int | None = Field(default=None, ge=1)
-    objective: Objective | None = None
-    folds: int | None = Field(default=None, ge=1)
-    sharing: bool | None = None
-    time_budget: float | None = Field(default=None, gt=0)
-    stall_timeout: float | None = Field(default=None, gt=0)
-    cpus: int | None = Field(default=None, ge=1)
-    skip_missing: bool = False
-    retry_failed: bool = False
-    save_models: bool | None = None
-    ensemble_size: int | None = Field(default=None, ge=0)
-    backup: str | None = None
-    mlflow: str | None = None
+    preset: str | None = flag(
+        "A ready-made search: best for your own data, or demo, laptop, laptop-best, full, paper-grid or paper-best. "
+        "Default: full with GPUs, else laptop."
+    )
+    space: Path | None = flag("A space file, instead of a preset.")
+    datasets: list[str | Path | dict[str, Any]] | None = flag(
+        "Your files, benchmarks' names, or the suites paper, fun and go.", written_as="A,B", min_length=1
+    )
+    models: list[str] | None = flag(
+        "Models' names, the suites paper and all, or your own as FILE.py:Class.", written_as="A,B", min_length=1
+    )
+    out: Path | None = flag("The run folder; an existing run is resumed. Default: runs/PRESET.")
+    data_dir: Path | None = flag("Where the benchmarks' files are. Default: $TUNE_HMC_DATA, then a cache.")
+    objective: Objective | None = flag(
+        f"What to optimise: {', '.join(get_args(Objective))}. Default: map.", written_as="NAME"
+    )
+    folds: int | None = flag("Score each trial by cross-validation, with this many folds.", ge=1)
+    sharing: bool | None = flag("Try what has won on the run's other datasets. Default: no.")
+    skip_missing: bool = flag("Go on without datasets that cannot be downloaded.", default=False)
+    retry_failed: bool = flag("Run again what has failed before.", default=False)
+    save_models: bool | None = flag("Keep one final model per setting, for `predict`. Default: yes.")
+    ensemble_size: int | None = flag("The most members of a dataset's ensemble; 0 makes none. Default: 12.", ge=0)
+    mlflow: str | None = flag("Also send each finished job to this MLflow server.", written_as="URI")
 
-    address: str | None = None
-    gpus_per_trial: float | None = Field(default=None, ge=0, le=1)
-    cpus_per_trial: int | None = Field(default=None, ge=1)
-    max_workers: int | None = Field(default=None, ge=1)
-    worker_cpus: int | None = Field(default=None, ge=1)
-    worker_gpus: int | None = Field(default=None, ge=0)
-    gpu_memory: float | None = Field(default=None, gt=0)
+    trials: int | None = flag("Search trials per setting.", BUDGET, ge=1)
+    seeds: int | None = flag("Final runs per setting. With 0, the test split is never scored.", BUDGET, ge=0)
+    max_epochs: int | None = flag("Epochs per run, at most.", BUDGET, ge=1)
+    time_budget: float | None = flag("How long the whole command may take, final runs included.", BUDGET, "2h", gt=0)
+    stall_timeout: float | None = flag(
+        "End a job that neither advances nor computes for this long. Default: 10m.", BUDGET, "TIME", gt=0
+    )
+    cpus: int | None = flag("Cores to use in all. Default: every one that is allowed.", BUDGET, ge=1)
+
+    address: str | None = flag(
+        "Where to run: slurm inside a Slurm allocation, or auto or HOST:PORT for a Ray cluster. "
+        "Default: $RAY_ADDRESS, else this machine.",
+        CLUSTER,
+    )
+    backup: str | None = flag(
+        "Keep a copy of the run in s3://, gs:// or a folder, and resume from it. The run remembers it, until you give "
+        "another, or none.",
+        CLUSTER,
+        "URI",
+    )
+    gpus_per_trial: float | None = flag(
+        "The share of a GPU for each trial. Default: from the memory that a trial needs.", CLUSTER, ge=0, le=1
+    )
+    cpus_per_trial: int | None = flag("Cores per trial. Default: 1, or 2 for much text.", CLUSTER, ge=1)
+    max_workers: int | None = flag("How many workers an autoscaler can start.", CLUSTER, ge=1)
+    worker_cpus: int | None = flag("Cores per such worker. Default: 4 per GPU, or 4.", CLUSTER, ge=1)
+    worker_gpus: int | None = flag("GPUs per such worker. Default: 1 with --gpu-memory, else 0.", CLUSTER, ge=0)
+    gpu_memory: float | None = flag("The memory of the workers' smallest GPU, in GiB.", CLUSTER, gt=0)
 
     table_options: dict[str, Any] = {}
     """Those that were given. They are flags of their own."""
@@ -114,32 +141,3 @@ class Request(BaseModel):
 
     def folder(self, space_name: str) -> Path:
         return self.out or Path("runs") / Path(space_name).stem
-
-    def base_space(self, space_name: str, record: Record) -> Space:
-        """A resumed run keeps the preset that it recorded, whatever has since become of that file."""
-        if self.space:
-            return load_space(self.space)
-        if record.meta.get("space_name") != space_name:
-            return load_preset(space_name)
-        return parse_space(record.meta["space"], "the recorded space")
-
-    def is_bare_resume(self, space_name: str, record: Record) -> bool:
-        """It asks for the run's own settings, and for no others."""
-        return self._inherits(space_name, record) and not (self.datasets or self.models)
-
-    def _inherits(self, space_name: str, record: Record) -> bool:
-        return bool(self.out) and not self.space_name and record.meta.get("space_name") == space_name
-
-    @property
-    def overrides(self) -> dict[str, Any]:
-        keys = {"trials", "seeds", "max_epochs", "objective", "folds", "sharing"}
-        return self.model_dump(include=keys, exclude_none=True)
-
-    def choices(self, space_name: str, record: Record) -> dict[str, Any]:
-        """The flags that override the space. A search that names its folder but no space inherits the run's."""
-        return (record.meta["choices"] if self._inherits(space_name, record) else {}) | self.overrides
-
-    def keeping(self, space_name: str, record: Record) -> Keeping:
-        """Inherited as the choices are."""
-        inherited = record.meta.get("keeping", {}) if self._inherits(space_name, record) else {}
-        return Keeping(**inherited | self.model_dump(include=set(Keeping.model_fields), exclude_none=True))

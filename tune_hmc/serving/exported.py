@@ -1,14 +1,12 @@
 """An export's folder, and loading it. It holds `predictor.json`, `export.json`, and a few files for each member."""
 
-import hashlib
-import json
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ValidationError
 
-from tune_hmc.errors import InputError, explain, needing_extra
+from tune_hmc.errors import explain, needing_extra
 from tune_hmc.features.blocks import Features
 from tune_hmc.files import read_bytes
 from tune_hmc.learners.classic import scoring
@@ -16,21 +14,15 @@ from tune_hmc.models.links import Link
 from tune_hmc.prediction.manifest import MANIFEST, Manifest
 from tune_hmc.prediction.predictor import Predictor, Scorer
 from tune_hmc.prediction.probabilities import Array
-from tune_hmc.runs.artefacts import Files
+from tune_hmc.storing import Files, check_files, parse_index
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 EXPORT = "export.json"
-CLASSIC: dict[str, type[scoring.Stored]] = {
-    "linear": scoring.Weights,
-    "kernel": scoring.Expansion,
-    "forest": scoring.Trees,
-    "label-tree": scoring.Paths,
-}
 
 
 class ExportedMember(BaseModel):
     kind: str
-    """`onnx`, or the name of a classic learner."""
+    """`onnx`, or the kind of a classic learner's model."""
     link: Link
     arrays: str | None = None
     """The file of a classic learner's model, or of a network's first layer if that takes sparse features."""
@@ -43,7 +35,7 @@ class Contents(BaseModel):
 
     format_version: int = FORMAT_VERSION
     members: list[ExportedMember]
-    sha256: dict[str, str]
+    sha256: dict[str, str] = {}
 
 
 class Graph:
@@ -52,6 +44,7 @@ class Graph:
     def __init__(self, member: ExportedMember, graph: bytes, first_layer: scoring.Arrays, n_labels: int) -> None:
         with needing_extra("export", "an exported network"):
             import onnxruntime
+        onnxruntime.disable_telemetry_events()  # where it was loaded before this package, or on Windows
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads would hold cores
@@ -75,31 +68,23 @@ def is_export(folder: Path) -> bool:
 
 
 def load(folder: Path) -> Predictor:
-    contents = _parse(read_bytes(folder / EXPORT), folder)
+    try:
+        fields = parse_index(read_bytes(folder / EXPORT), folder / EXPORT, FORMAT_VERSION, checked_since=2)
+        contents = Contents.model_validate(fields)
+    except ValidationError as error:
+        raise explain(error, f"{folder / EXPORT} is damaged") from error
     files = {name: read_bytes(folder / name) for name in [MANIFEST, *contents.sha256]}
-    for name, checksum in contents.sha256.items():
-        if hashlib.sha256(files[name]).hexdigest() != checksum:
-            raise InputError(f"{folder / name} is damaged: its checksum is not the one that was saved; copy it again")
+    check_files(files, contents.sha256, folder)
     return from_files(files, contents.members, folder)
 
 
-def from_files(files: Files, members: list[ExportedMember], place: object) -> Predictor:
-    manifest, scorers = Manifest.parse(files[MANIFEST], place), list[Scorer]()
+def from_files(files: Files, members: list[ExportedMember], folder: Path) -> Predictor:
+    manifest = Manifest.parse(files[MANIFEST], folder)
+    scorers: list[Scorer] = []
     for member in members:
         arrays = safetensors.numpy.load(files[member.arrays]) if member.arrays else {}
         if member.graph:
             scorers.append(Graph(member, files[member.graph], arrays, len(manifest.labels)))
         else:
-            scorers.append(CLASSIC[member.kind](arrays))
+            scorers.append(scoring.KINDS[member.kind](arrays))
     return Predictor(manifest, scorers)
-
-
-def _parse(content: bytes, folder: Path) -> Contents:
-    try:
-        if (version := json.loads(content)["format_version"]) > FORMAT_VERSION:
-            raise InputError(f"{folder}: exported by a later tune_hmc, in format {version}; upgrade")
-        return Contents.model_validate_json(content)
-    except ValidationError as error:
-        raise explain(error, f"{folder}: {EXPORT} is damaged") from error
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"{folder}: {EXPORT} is damaged; copy the export again") from error

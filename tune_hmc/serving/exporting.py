@@ -1,7 +1,6 @@
 """Writing a predictor so that it runs without torch, Ray or Numba, and checking that it scores as before."""
 
 import copy
-import hashlib
 import logging
 import warnings
 from importlib.metadata import version
@@ -13,19 +12,19 @@ import torch
 from torch import nn
 
 from tune_hmc.errors import InputError, RunError, first_line, needing_extra
-from tune_hmc.files import check_is_new, write_new_folder
 from tune_hmc.learners.base import Fitted
+from tune_hmc.learners.classic import scoring
 from tune_hmc.learners.classic.base import Solved
 from tune_hmc.learners.neural.fine_tuned import ROWS_AT_ONCE
 from tune_hmc.learners.neural.learner import Network
 from tune_hmc.models.encoder import SparseLinear
-from tune_hmc.prediction.manifest import MANIFEST, Manifest, Member
+from tune_hmc.prediction.manifest import Manifest, Member
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.saving import fitted_members
-from tune_hmc.runs.artefacts import Files
 from tune_hmc.serving import exported
-from tune_hmc.serving.exported import CLASSIC, EXPORT, Contents, ExportedMember
+from tune_hmc.serving.exported import EXPORT, Contents, ExportedMember
 from tune_hmc.serving.made_up_rows import made_up_features
+from tune_hmc.storing import Files, check_is_new, with_index, write_new_folder
 
 TOLERANCE = 1e-4
 VALUES_AT_ONCE = 2**22  # in the largest tensor of a graph, such as a box model's rows × labels × width
@@ -58,12 +57,11 @@ def export(predictor: Predictor, out: Path) -> float:
     members = [
         _member(member, fitted, f"member-{number}", len(manifest.labels), files) for number, (member, fitted) in pairs
     ]
-    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    files[MANIFEST] = manifest.as_json()
-    difference = _largest_difference(predictor, exported.from_files(files, members, out))
+    manifest_file = manifest.with_files({})
+    difference = _largest_difference(predictor, exported.from_files(files | manifest_file, members, out))
     if not difference <= TOLERANCE:
         raise RunError(f"the export of {manifest.name} is not written: its scores differ by up to {difference:.1e}")
-    files[EXPORT] = Contents(members=members, sha256=checksums).model_dump_json(indent=2).encode()
+    files = with_index(EXPORT, Contents(members=members).model_dump(), files) | manifest_file
     files["requirements.txt"] = _requirements(manifest, members).encode()
     write_new_folder(out, files)
     return difference
@@ -72,9 +70,9 @@ def export(predictor: Predictor, out: Path) -> float:
 def _member(member: Member, fitted: Fitted, stem: str, n_labels: int, files: Files) -> ExportedMember:
     """Adds its files to `files`."""
     arrays_file, graph_file = f"{stem}.safetensors", f"{stem}.onnx"
-    if isinstance(fitted, Solved) and (name := member.base or member.model) in CLASSIC:
+    if isinstance(fitted, Solved) and type(fitted.model) in scoring.KINDS.values():
         files[arrays_file] = safetensors.numpy.save(fitted.model.arrays)
-        return ExportedMember(kind=name, link=fitted.link, arrays=arrays_file)
+        return ExportedMember(kind=fitted.model.kind, link=fitted.link, arrays=arrays_file)
     if not isinstance(fitted, Network):
         raise InputError(f"{member.model} cannot be exported, since it is no torch model. Serve it as it is")
     model, n_inputs = copy.deepcopy(fitted.whole).cpu(), member.n_features

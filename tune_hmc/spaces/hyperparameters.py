@@ -47,6 +47,12 @@ class CommonHyperparameters(BaseModel):
     def recipe(self) -> Recipe:
         return Recipe(**self.model_dump(include=set(Recipe._fields)))
 
+    @classmethod
+    def limits(cls, name: str) -> list[float]:
+        """The values other than 0 that this hyperparameter may take, but not pass."""
+        bounds = (getattr(rule, side, 0) for rule in cls.model_fields[name].metadata for side in ("ge", "le"))
+        return list(filter(None, bounds))
+
 
 class Hyperparameters(CommonHyperparameters):
     """What every torch model has."""
@@ -68,14 +74,3 @@ class Hyperparameters(CommonHyperparameters):
     """A transformer that reads the texts in place of TF-IDF, and is fine-tuned with the rest."""
     pretrained_lr: float = Field(default=5e-5, gt=0)
     max_tokens: int = Field(default=PLAIN.max_tokens, ge=8)
-
-
-# The values that a built-in hyperparameter may take but not pass, other than 0. A test checks it against the models.
-LIMITS: dict[str, tuple[float, ...]] = {
-    **dict.fromkeys(["epochs", "max_terms", "batch_size", "hidden_dim", "layers"], (1,)),
-    **dict.fromkeys(["trees", "min_leaf", "feature_share", "label_trees", "sample_negatives_below"], (1,)),
-    **dict.fromkeys(["label_sample_percent", "target_cv"], (100,)),
-    **{"word_ngrams": (1, 5), "char_ngrams": (8,), "max_tokens": (8,), "max_children": (3,)},
-    "volume_temperature": (MIN_TEMPERATURE, MAX_TEMPERATURE),
-}
-NETWORK_ONLY = Hyperparameters.model_fields.keys() - CommonHyperparameters.model_fields.keys()

@@ -2,26 +2,23 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.runs.artefacts import Files
-from tune_hmc.runs.entries import (
-    ENSEMBLE,
-    NO_TRIAL,
-    Decisions,
-    EnsembleEntry,
-    FinalEntry,
-    JobEntry,
-    Key,
-    SeedMeanEntry,
-    TrialEntry,
-)
+from tune_hmc.runs.entries import KINDS, Decisions, JobEntry, Key
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Protocol
+from tune_hmc.storing import Files
 from tune_hmc.training.ensemble import Candidate
 
 State = Literal["at rung", "ended", "out of memory", "out of time", "lost"]
+
+
+class Work(NamedTuple):
+    """Names a job. It is the same each time that the job is tried."""
+
+    kind: str
+    key: Key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +27,8 @@ class Job:
     dataset: str
     model: ModelSpec
     trial: int
-    configuration: Configuration = field(default_factory=dict)
     cpus: int = 1
+    threads: int = 1
     gpu_share: float = 0.0
     times_lost: int = 0
 
@@ -40,32 +37,31 @@ class Job:
         return Key(self.dataset, self.model.name, self.trial)
 
     @property
+    def work(self) -> Work:
+        return Work(self.kind, self.key)
+
+    @property
     def title(self) -> str:
         return self.kind
 
-    @property
-    def identity(self) -> tuple[str, Key]:
-        """The same each time that the job is tried."""
-        return self.kind, self.key
-
     def entry(self, **results: Any) -> JobEntry:
         """What the record gets, given these results."""
-        raise NotImplementedError
+        return KINDS[self.kind](**self._recorded() | results)
 
     def failure(self, error: str) -> JobEntry:
         return self.entry(error=error)
 
-    @property
-    def _names(self) -> dict[str, Any]:
-        return {"dataset": self.dataset, "model": self.model.name, "trial": self.trial}
+    def _recorded(self) -> dict[str, Any]:
+        return {"dataset": self.dataset, "model": self.model.name, "trial": self.trial, "threads": self.threads}
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrialJob(Job):
     kind = "trial"
+    configuration: Configuration
     protocol: Protocol
     proposal: int = 0
-    max_seconds: float | None = None
+    max_seconds: float = math.inf
     to_beat: float = -math.inf
     """Its decisions and validation scores are wanted only if it is the best so far."""
     returns_scores: bool = False
@@ -74,16 +70,17 @@ class TrialJob(Job):
     def title(self) -> str:
         return f"trial {self.trial}"
 
-    def entry(self, **results: Any) -> TrialEntry:
-        return TrialEntry(**self._names, proposal=self.proposal, configuration=self.configuration, **results)
-
     def failure(self, error: str) -> JobEntry:
         return self.entry(state="failed", error=error)
+
+    def _recorded(self) -> dict[str, Any]:
+        return super()._recorded() | {"proposal": self.proposal, "configuration": self.configuration}
 
 
 @dataclass(frozen=True, kw_only=True)
 class FinalJob(Job):
     kind = "final"
+    configuration: Configuration
     seed: int = 0
     threshold: float | None = None
     decisions: Decisions | None = field(default=None, repr=False)
@@ -99,31 +96,25 @@ class FinalJob(Job):
     def title(self) -> str:
         return f"final run, seed {self.seed}"
 
-    def entry(self, **results: Any) -> FinalEntry:
-        return FinalEntry(**self._names, seed=self.seed, **results)
-
-
-@dataclass(frozen=True, kw_only=True)
-class SeedMeanJob(Job):
-    kind = "seed mean"
-    members: list[Files] = field(repr=False)
-
-    def entry(self, **results: Any) -> SeedMeanEntry:
-        return SeedMeanEntry(**self._names, **results)
+    def _recorded(self) -> dict[str, Any]:
+        return super()._recorded() | {"seed": self.seed}
 
 
 @dataclass(frozen=True, kw_only=True)
 class EnsembleJob(Job):
     kind = "ensemble"
-    model: ModelSpec = ModelSpec(ENSEMBLE)  # noqa: RUF009  # it is frozen
-    trial: int = NO_TRIAL
-    protocol: Protocol
+    protocol: Protocol | None
+    """By which its members are chosen. A seed mean has none, and takes all."""
     offered: dict[str, tuple[int, int]]
     candidates: list[Candidate] = field(repr=False)
     max_members: int
 
-    def entry(self, **results: Any) -> EnsembleEntry:
-        return EnsembleEntry(**self._names, offered=self.offered, max_members=self.max_members, **results)
+    @property
+    def title(self) -> str:
+        return "ensemble" if self.protocol else "seed mean"
+
+    def _recorded(self) -> dict[str, Any]:
+        return super()._recorded() | {"offered": self.offered, "max_members": self.max_members}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The rows of one phase of the protocol, as features."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -10,7 +11,7 @@ import torch
 from scipy import sparse
 
 from tune_hmc.data.dataset import Dataset, Split
-from tune_hmc.data.splitting import fold_numbers
+from tune_hmc.data.splitting import folds_of
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.features.preparation import Columns, Preparation, count, texts_to_count
 from tune_hmc.features.terms import Terms
@@ -22,6 +23,7 @@ from tune_hmc.memory import release_memory
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.prediction.manifest import Member
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Recipe
+from tune_hmc.spaces.space import Protocol
 
 MIN_SAMPLED_ROWS = 2000
 
@@ -92,12 +94,12 @@ def phase_data(dataset: Dataset, phase: Phase, recipe: Recipe, device: torch.dev
     return PhaseData(prepared.preparation, training, held_out, Hierarchy(dataset.taxonomy).to(device))
 
 
-def search_phases(dataset: Dataset, n_folds: int = 1, max_cells: float | None = None) -> list[Phase]:
-    """`max_cells` bounds the validation rows × labels, except in folds."""
-    if n_folds > 1:
-        return [Fold(number, n_folds) for number in range(n_folds)]
-    n_rows = max(MIN_SAMPLED_ROWS, int(max_cells / len(dataset.taxonomy))) if max_cells else len(dataset.valid)
-    return [Sampled(n_rows) if n_rows < len(dataset.valid) else "search"]
+def search_phases(dataset: Dataset, protocol: Protocol) -> list[Phase]:
+    """`max_validation_cells` bounds the validation rows × labels, except in folds."""
+    if protocol.folds > 1:
+        return [Fold(number, protocol.folds) for number in range(protocol.folds)]
+    n_rows = max(MIN_SAMPLED_ROWS, (protocol.max_validation_cells or math.inf) / len(dataset.taxonomy))
+    return [Sampled(int(n_rows)) if n_rows < len(dataset.valid) else "search"]
 
 
 def held_out_labels(dataset: Dataset, phases: list[Phase]) -> sparse.csr_array:
@@ -143,7 +145,7 @@ def _rows(dataset: Dataset, phase: Phase) -> tuple[Indices, Indices]:
         case "final":
             training, held_out = both, both[:0]
         case Fold():
-            is_held_out = fold_numbers(dataset.train + dataset.valid, phase.of) == phase.number
+            is_held_out = folds_of(dataset, phase.of) == phase.number
             training, held_out = both[~is_held_out], both[is_held_out]
         case Sampled():
             training, held_out = train, np.sort(np.random.RandomState(0).permutation(valid)[: phase.n_rows])

@@ -20,15 +20,15 @@ from tune_hmc.errors import first_line
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import CPU, CUDA_CONTEXT_BYTES, processor_name
 from tune_hmc.memory import release_memory
-from tune_hmc.metrics.kept_scores import KeptScores
 from tune_hmc.prediction.saving import files_of, saved_tensors
-from tune_hmc.runs.artefacts import VALIDATION, Files
-from tune_hmc.runs.entries import TrialEntry
-from tune_hmc.runs.row_scores import packed
+from tune_hmc.runs.artefacts import VALIDATION
+from tune_hmc.runs.entries import JobEntry
+from tune_hmc.runs.packing import packed
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
-from tune_hmc.training.ensemble import build_ensemble
-from tune_hmc.training.final import UnfaithfulError, final_run, score_seed_mean
-from tune_hmc.training.jobs import EnsembleJob, FinalJob, Job, Outcome, SeedMeanJob, State, TrialJob
+from tune_hmc.storing import Files
+from tune_hmc.training.ensemble import build_ensemble, score_seed_mean
+from tune_hmc.training.final import UnfaithfulError, final_run
+from tune_hmc.training.jobs import EnsembleJob, FinalJob, Job, Outcome, State, TrialJob
 from tune_hmc.training.trial import SearchTrial
 
 # As torch, its libraries, Triton and the driver word their errors.
@@ -65,33 +65,29 @@ def _outcomes(job: Job, dataset: Dataset) -> Iterator[Outcome]:
             yield from _trial(job, dataset, device)
         case FinalJob():
             yield _final(job, dataset, device)
-        case SeedMeanJob():
-            yield _seed_mean(job, dataset, device)
         case EnsembleJob():
-            yield _ensemble(job, dataset)
+            yield _ensemble(job, dataset, device)
 
 
-def _hyperparameters(job: Job) -> CommonHyperparameters:
+def _hyperparameters(job: TrialJob | FinalJob) -> CommonHyperparameters:
     return job.model.learner().Hyper.model_validate(job.configuration)
 
 
 def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Outcome]:
-    hyper = _hyperparameters(job)
-    protocol, rungs = job.protocol, dict[int, float]()
-    rules = protocol.model_dump(include={"max_epochs", "patience", "objective", "folds", "max_validation_cells"})
-    trial = SearchTrial(dataset, job.model.learner(), hyper, device=device, seed=protocol.search_seed, **rules)
+    trial = SearchTrial(dataset, job.model.learner(), _hyperparameters(job), job.protocol, device)
+    rungs: dict[int, float] = {}
 
-    def entry(state: str) -> TrialEntry:
+    def entry(state: str) -> JobEntry:
         curves = {"rungs": rungs, "scores": trial.scores, "losses": trial.losses}
         return job.entry(state=state, epochs=trial.epochs, **curves, **asdict(trial.best()))
 
     start, state = time.perf_counter(), "complete"
     for _ in trial:
-        if trial.epochs in protocol.rungs:
+        if trial.epochs in job.protocol.rungs:
             rungs[trial.epochs] = trial.best().score
         if trial.is_finished:
             break
-        if job.max_seconds is not None and (time.perf_counter() - start) * (1 + 1 / trial.epochs) > job.max_seconds:
+        if (time.perf_counter() - start) * (1 + 1 / trial.epochs) > job.max_seconds:
             state = "cut short"
             break
         if trial.epochs in rungs:
@@ -100,10 +96,8 @@ def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Ou
         yield Outcome(entry(state))
         return
     release_memory()
-    decisions = trial.decisions(favour_rare_labels=protocol.favour_rare_labels)
-    release_memory()
-    kept = KeptScores.joined([fold.kept for fold in trial.at_best.scored])
-    files = {VALIDATION: saved_tensors(kept.tensors)} if job.returns_scores else None
+    decisions = trial.decisions()
+    files = {VALIDATION: saved_tensors(trial.at_best.kept.tensors)} if job.returns_scores else None
     yield Outcome(entry(state).model_copy(update={"decisions": decisions}), files=files)
 
 
@@ -120,17 +114,15 @@ def _final(job: FinalJob, dataset: Dataset, device: torch.device) -> Outcome:
         files = None
     by_row = {name: packed(values) for name, values in run.by_row().items()}
     curves = run.curves() | _size(files) if job.returns_curves else {}
-    return Outcome(job.entry(metrics=run.metrics, curves=curves, by_row=by_row), files=files)
+    can_be_saved = bool(files) or not job.returns_model
+    return Outcome(job.entry(metrics=run.metrics, curves=curves, by_row=by_row, can_be_saved=can_be_saved), files=files)
 
 
-def _seed_mean(job: SeedMeanJob, dataset: Dataset, device: torch.device) -> Outcome:
-    if len(job.members) < 2:  # seeds that were added later find the others' weights gone
-        return Outcome(job.entry(members=len(job.members)))
-    metrics = score_seed_mean(dataset, job.model, _hyperparameters(job), job.members, device)
-    return Outcome(job.entry(members=len(job.members), metrics=metrics))
-
-
-def _ensemble(job: EnsembleJob, dataset: Dataset) -> Outcome:
+def _ensemble(job: EnsembleJob, dataset: Dataset, device: torch.device) -> Outcome:
+    if not job.protocol:
+        (only,) = job.candidates
+        members = [(job.model.name, seed) for seed in only.seeds]
+        return Outcome(job.entry(members=members, metrics=score_seed_mean(dataset, only, device)))
     if not (built := build_ensemble(dataset, job.protocol, job.candidates, job.max_members)):
         return Outcome(job.entry())
     files = files_of(built.predictor)
@@ -144,7 +136,7 @@ def _size(files: Files | None) -> dict[str, int]:
 
 
 def _claim_device(job: Job) -> torch.device:
-    torch.set_num_threads(job.cpus)
+    torch.set_num_threads(job.threads)
     if not job.gpu_share:
         return CPU
     if not torch.cuda.device_count():

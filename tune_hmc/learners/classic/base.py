@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from pydantic import model_validator
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
@@ -17,7 +16,6 @@ from tune_hmc.learners.classic.scoring import Arrays, Stored
 from tune_hmc.learners.examples import Examples, Inputs
 from tune_hmc.memory import release_memory
 from tune_hmc.models.base import Task
-from tune_hmc.spaces.hyperparameters import NETWORK_ONLY, CommonHyperparameters
 
 SCALINGS = {"values": ["standard", "robust", "quantile"], "start": "robust"}
 Item = TypeVar("Item")
@@ -39,14 +37,6 @@ class Solved(Fitted):
 
     def state(self) -> dict[str, Tensor]:
         return {name: torch.from_numpy(np.ascontiguousarray(array)) for name, array in self.model.arrays.items()}
-
-
-class ClassicHyperparameters(CommonHyperparameters):
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_those_of_networks(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Released predictors and space files give these learners an `lr` and the like, which never had an effect."""
-        return {name: value for name, value in given.items() if name not in NETWORK_ONLY}
 
 
 class ClassicLearner(Learner):

@@ -13,14 +13,15 @@ from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
-from tune_hmc.learners.classic.base import ClassicHyperparameters, ClassicLearner
+from tune_hmc.learners.classic.base import ClassicLearner
 from tune_hmc.learners.classic.scoring import Arrays, Trees, for_scikit_learn, stored
 from tune_hmc.learners.examples import Examples
+from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 
 N_COMPONENTS = 48
 
 
-class ForestHyperparameters(ClassicHyperparameters):
+class ForestHyperparameters(CommonHyperparameters):
     trees: int = Field(default=200, ge=1)
     min_leaf: int = Field(default=3, ge=1)
     feature_share: float = Field(default=0.3, gt=0, le=1)

@@ -8,15 +8,16 @@ from pydantic import Field
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
-from tune_hmc.learners.classic.base import SCALINGS, ClassicHyperparameters, ClassicLearner
+from tune_hmc.learners.classic.base import SCALINGS, ClassicLearner
 from tune_hmc.learners.classic.scoring import Arrays, Expansion, Gaussian, in_parts, squares, stored
 from tune_hmc.learners.examples import Examples
+from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 
 MAX_EXACT_ROWS, N_LANDMARKS = 12_000, 3000
 JITTER = 1e-6
 
 
-class KernelHyperparameters(ClassicHyperparameters):
+class KernelHyperparameters(CommonHyperparameters):
     alpha: float = Field(default=1.0, gt=0)
     gamma: float = Field(default=1.0, gt=0)
     """Over the mean squared distance between rows."""

@@ -16,10 +16,11 @@ from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
 from tune_hmc.learners.classic import clustering
-from tune_hmc.learners.classic.base import ClassicHyperparameters, ClassicLearner, in_threads
+from tune_hmc.learners.classic.base import ClassicLearner, in_threads
 from tune_hmc.learners.classic.scoring import ROOT, Arrays, Paths, stored
 from tune_hmc.learners.classic.solvers import Floats, blocks_of, pruned, side_by_side, solve_sparse
 from tune_hmc.learners.examples import Examples
+from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 
 PASSES = 6
 NEGLIGIBLE = 0.08  # a weight, times the square root of `c`; dropping these makes the model many times smaller
@@ -27,7 +28,7 @@ NEGLIGIBLE = 0.08  # a weight, times the square root of `c`; dropping these make
 COMMON_SHARE, COMMON_ROWS = 0.02, 100
 
 
-class TreeHyperparameters(ClassicHyperparameters):
+class TreeHyperparameters(CommonHyperparameters):
     c: float = Field(default=0.5, gt=0)
     label_trees: int = Field(default=3, ge=1)
     max_children: int = Field(default=128, ge=3)

@@ -9,10 +9,11 @@ from scipy import sparse
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
-from tune_hmc.learners.classic.base import SCALINGS, ClassicHyperparameters, ClassicLearner, in_threads
+from tune_hmc.learners.classic.base import SCALINGS, ClassicLearner, in_threads
 from tune_hmc.learners.classic.scoring import Arrays, Weights, stored
 from tune_hmc.learners.classic.solvers import Floats, blocks_of, pruned, side_by_side, solve_dense, solve_sparse
 from tune_hmc.learners.examples import Examples
+from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 
 NEGLIGIBLE = 0.002  # of a label's largest weight. Most words' weights are below, and the rest are stored sparsely.
 # A large model drops more: on TIB's classes, two thirds of what is left, for 0.04 of validation MAP.
@@ -21,7 +22,7 @@ PASSES = 15
 LOGITS_PER_MARGIN = 4.0  # roughly; a search calibrates it
 
 
-class LinearHyperparameters(ClassicHyperparameters):
+class LinearHyperparameters(CommonHyperparameters):
     c: float = Field(default=0.3, gt=0)
     loss: Literal["squared_hinge", "logistic"] = "squared_hinge"
 

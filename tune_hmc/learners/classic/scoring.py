@@ -24,6 +24,8 @@ LOWEST_SCORE = -80.0  # about the logarithm of float32's smallest number
 
 
 class Stored(ABC):
+    kind: str
+    """What an export calls it."""
     link: Link = "logit"
 
     def __init__(self, arrays: Arrays) -> None:
@@ -54,6 +56,8 @@ def for_scikit_learn(block: Block) -> Block:
 
 
 class Weights(Stored):
+    kind = "linear"
+
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)
         self._weights = self._block("weights")
@@ -89,6 +93,7 @@ def in_parts(block: Block) -> list[Any]:
 
 
 class Expansion(Stored):
+    kind = "kernel"
     link = "none"
 
     def __init__(self, arrays: Arrays) -> None:
@@ -101,6 +106,7 @@ class Expansion(Stored):
 
 
 class Trees(Stored):
+    kind = "forest"
     link = "log"
 
     def __init__(self, arrays: Arrays) -> None:
@@ -164,6 +170,7 @@ class Paths(Stored):
     `scale` gives the training rows a length of 1 on average, so that one `c` suits any features.
     """
 
+    kind = "label-tree"
     link = "log"
 
     def __init__(self, arrays: Arrays) -> None:
@@ -188,3 +195,6 @@ class Paths(Stored):
             share = self.arrays["neighbour_share"].item()
             scores = (1 - share) * scores + share * self._neighbours.scores(features)
         return np.asarray(np.log(scores))
+
+
+KINDS = {model.kind: model for model in Stored.__subclasses__() if hasattr(model, "kind")}

@@ -15,6 +15,7 @@ from tune_hmc.learners.neural import cost
 from tune_hmc.learners.neural.embeddings import embeddings
 from tune_hmc.learners.neural.fine_tuned import FineTuned, build
 from tune_hmc.learners.neural.trainer import Trainer
+from tune_hmc.learners.randomness import RandomStream
 from tune_hmc.models.base import EmbeddingModel, Model, Task
 from tune_hmc.spaces.hyperparameters import Hyperparameters
 
@@ -76,8 +77,7 @@ class NeuralLearner(Learner):
         self, state: dict[str, Tensor], task: Task, hyper: Hyperparameters, seed: int, device: torch.device
     ) -> Fitted:
         task = replace(task, is_sparse=self.model_class.takes_sparse and "encoder.0.feature_weights" in state)
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(seed)  # for what a model draws once, and keeps outside its state
+        with RandomStream(seed, device).in_use():  # for what a model draws once, and keeps outside its state
             model = build(self.model_class, task, hyper)
         model.load_state_dict(state)
         return Network(model.to(device).eval(), task.is_sparse, device)

@@ -10,12 +10,12 @@ from torch import Tensor
 from tune_hmc import pulse
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.base import DivergedError
-from tune_hmc.learners.device import random_state_kept
 from tune_hmc.learners.examples import Examples
 from tune_hmc.learners.neural.adamw import AdamW
 from tune_hmc.learners.neural.fine_tuned import build
 from tune_hmc.learners.neural.graphs import StepGraphs
 from tune_hmc.learners.neural.optimisers import optimiser_for
+from tune_hmc.learners.randomness import RandomStream
 from tune_hmc.models.base import Model
 from tune_hmc.spaces.hyperparameters import Hyperparameters
 
@@ -49,7 +49,7 @@ class Trainer:
     def warm_up(self) -> None:
         """Load or compile the kernels, so that no epoch's time includes that. It changes no result."""
         if self._live.trains:
-            with random_state_kept(self._loss_sum.device):
+            with RandomStream(0, self._loss_sum.device).in_use():
                 copy.deepcopy(self.model).loss(
                     *self._examples.batch(slice(self._batch_size), as_sparse=self.is_sparse)
                 ).backward()

@@ -68,14 +68,8 @@ def _dataset(
 ) -> Dataset:
     frame = pd.DataFrame(features.astype(np.float32)).add_prefix("x")
     schema = Schema(columns=tuple(Column(name=column) for column in frame))
-    return Dataset(
-        name,
-        taxonomy,
-        schema,
-        **complete({"train": Split(frame, taxonomy.encode(labels))}, split_seed),
-        notes=(),
-        derived_columns=(),
-    )
+    splits = complete({"train": Split(frame, taxonomy.encode(labels))}, split_seed)
+    return Dataset(name, taxonomy, schema, splits["train"], splits["valid"], splits["test"])
 
 
 BUILT_IN: dict[str, Callable[..., Dataset]] = {

@@ -12,7 +12,8 @@ from pathlib import Path
 import pooch
 
 from tune_hmc.data.dataset import Size
-from tune_hmc.errors import InputError
+from tune_hmc.errors import InputError, without_passwords
+from tune_hmc.storing import replacing
 
 SOURCE = "https://raw.githubusercontent.com/EGiunchiglia/C-HMCNN/e887855ab4b3b8f22e4fafc80a0a33c1d1ac0041/HMC_data/"
 
@@ -121,13 +122,9 @@ def _is_writable(folder: Path) -> bool:
 def _download(file: File, folder: Path) -> Path:
     url = os.environ.get("TUNE_HMC_MIRROR", SOURCE).rstrip("/") + "/" + file.path
     target = folder / file.path
-    partial = target.with_suffix(f".{os.getpid()}.part")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
+    with replacing(target) as partial:  # `pooch.retrieve` cannot check a git blob's id, which is all that one file has
         pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=20)(url, str(partial), None)
         if not file.matches(partial.read_bytes()):
-            raise InputError(f"{url}: the download has the wrong checksum, and was discarded")
-        print(f"Downloaded {target}", file=sys.stderr)
-        return partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+            raise InputError(f"{without_passwords(url)}: the download has the wrong checksum, and was discarded")
+    print(f"Downloaded {target}", file=sys.stderr)
+    return target

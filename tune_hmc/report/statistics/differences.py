@@ -9,8 +9,8 @@ from scipy import stats
 
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.significance import ALPHA
+from tune_hmc.runs.packing import unpacked
 from tune_hmc.runs.record import SettingRecord
-from tune_hmc.runs.row_scores import unpacked
 
 COLUMNS = ["dataset", "model", "control", "metric", "difference", "low", "high"]
 Scores = NDArray[np.float64]  # [seeds, rows]

@@ -12,7 +12,6 @@ from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.runs.optuna_view import as_optuna_trial, distributions
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.spaces.domain import Domain
-from tune_hmc.spaces.hyperparameters import LIMITS
 from tune_hmc.spaces.space import OBJECTIVE_TITLES
 
 EDGE_SHARE = 0.05
@@ -96,18 +95,20 @@ def _on_pruning(setting: SettingRecord, winner: TrialEntry) -> list[str]:
 def edges(setting: SettingRecord) -> dict[str, str]:
     if not (winner := setting.winner):
         return {}
-    found = {name: _edge(name, domain, winner.configuration[name]) for name, domain in setting.entry.parameters.items()}
+    found = {
+        name: _edge(domain, [0, *setting.entry.limits.get(name, ())], winner.configuration[name])
+        for name, domain in setting.entry.parameters.items()
+    }
     found["epochs"] = "top" if winner.best_epoch == setting.entry.protocol.max_epochs > 1 else None
     return {name: edge for name, edge in found.items() if edge}
 
 
-def _edge(name: str, domain: Domain, value: Any) -> str | None:
+def _edge(domain: Domain, limits: list[float], value: Any) -> str | None:
     numbers = [float(extreme) for extreme in domain.extremes if not isinstance(extreme, str)]
     if len(numbers) < (3 if domain.choices else 2) or isinstance(value, str):
         return None
     low, high, found = (np.log if domain.is_log else np.asarray)([min(numbers), max(numbers), value])
     margin = 0 if domain.choices else EDGE_SHARE * (high - low)
-    limits = (0, *LIMITS.get(name, ()))
     if found >= high - margin:
         return None if max(numbers) in limits else "top"
     return "bottom" if found <= low + margin and min(numbers) not in limits else None

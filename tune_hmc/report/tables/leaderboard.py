@@ -3,7 +3,8 @@
 import pandas as pd
 
 from tune_hmc.formatting import counted, duration
-from tune_hmc.report.glossary import METRIC_WORDS, MODEL_WORDS
+from tune_hmc.report.glossary import METRIC_WORDS
+from tune_hmc.report.models import about
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.tables.table import NO_VALUE, Cell, ReportTable
@@ -36,7 +37,7 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
             Cell(str(row["wins"])),
             Cell(duration(row["seconds"]) if row["seconds"] > 0 else NO_VALUE),
             Cell(NO_VALUE if model == leader else "established" if model in behind else open_gap),
-            Cell(MODEL_WORDS.get(model) or _variant_words(results, model)),
+            Cell(about(model).words or _variant_words(results, model)),
         ]
         for model, row in data.iterrows()
     ]

@@ -4,7 +4,7 @@ import pandas as pd
 
 from tune_hmc.formatting import counted
 from tune_hmc.report.statistics.significance import ALPHA, Comparison
-from tune_hmc.report.tables.table import Cell, ReportTable, p_value
+from tune_hmc.report.tables.table import Column, ReportTable, p_value, with_digits
 from tune_hmc.report.titles import title
 
 BOXES_AND_VECTORS = [("mbm", "mvm"), ("mbm-t", "mvm-t")]
@@ -15,19 +15,15 @@ def mean_table(comparisons: dict[str, Comparison], published: ReportTable | None
     if not main or main.n_datasets < 2:
         return None
     alike = [each for each in comparisons.values() if each.table.index.equals(main.table.index)]
-    columns = {each.metric.key: each.means for each in alike}
-    header = ["Model", *(each.metric.heading for each in alike)]
+    means = {each.metric.key: each.means for each in alike}
+    columns = {each.metric.key: Column(each.metric.heading, with_digits(2)) for each in alike}
     caption = f"On the test split, over the same {counted(main.n_datasets, 'dataset')}."
     figures = _against_the_paper(published)
     if not figures.empty and set(figures["dataset"]) == set(main.table.index):
-        columns["map_less_published"] = figures.groupby("model")["difference"].mean()
-        header.append("MAP less the paper's")
-    data = pd.DataFrame(columns).reindex(main.table.columns)
-    rows = [
-        [Cell(title(model)), *(Cell() if pd.isna(mean) else Cell(f"{mean:.2f}") for mean in means)]
-        for model, means in data.iterrows()
-    ]
-    return ReportTable("means", "Means", caption, header, rows, data.rename_axis("model").reset_index())
+        means["map_less_published"] = figures.groupby("model")["difference"].mean()
+        columns["map_less_published"] = Column("MAP less the paper's", with_digits(2))
+    data = pd.DataFrame(means).reindex(main.table.columns).rename_axis("model").reset_index()
+    return ReportTable.of_frame("means", "Means", caption, data, columns={"model": Column("Model", title)} | columns)
 
 
 def findings(comparisons: dict[str, Comparison], published: ReportTable | None) -> list[str]:

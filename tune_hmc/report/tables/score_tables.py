@@ -8,7 +8,7 @@ import pandas as pd
 
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.significance import ALPHA, Comparison
-from tune_hmc.report.tables.table import Cell, ReportTable, p_value
+from tune_hmc.report.tables.table import Cell, Column, ReportTable, p_value, with_digits
 from tune_hmc.report.titles import HEADLINE, METRICS, Metric, title
 
 PUBLISHED_CAVEATS = (
@@ -79,15 +79,14 @@ def chosen_table(results: Results) -> ReportTable | None:
         "figures above are picked on the test split, which flatters them; these are not. For what to use, which "
         "may be an ensemble, see “What to ship”."
     )
-    figures = pd.DataFrame(data, columns=["dataset", "model", f"valid_{results.objective.key}", results.objective.key])
-    rows = [
-        [Cell(dataset), Cell(title(model)), *(Cell() if pd.isna(score) else Cell(f"{score:.2f}") for score in scores)]
-        for dataset, model, *scores in data
-    ]
-    header = ["Dataset", "Model", f"Validation {results.record.objective}", f"Test {results.objective.title}"]
-    return ReportTable(
-        "chosen", "The best single model on validation", caption, header, rows, figures, n_label_columns=2
-    )
+    columns = {
+        "dataset": Column("Dataset"),
+        "model": Column("Model", title),
+        f"valid_{results.objective.key}": Column(f"Validation {results.record.objective}", with_digits(2)),
+        results.objective.key: Column(f"Test {results.objective.title}", with_digits(2)),
+    }
+    figures = pd.DataFrame(data, columns=list(columns))
+    return ReportTable.of_frame("chosen", "The best single model on validation", caption, figures, 2, columns)
 
 
 def published_table(results: Results) -> ReportTable | None:

@@ -1,8 +1,10 @@
 """A table, and its spelling in CSV and Markdown. Whatever a user has named stays text in each."""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -24,6 +26,25 @@ class Cell:
         return "†" if self.is_marked else ""
 
 
+def _plain(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return str(value)
+
+
+def with_digits(digits: int) -> Callable[[float], str]:
+    return lambda value: f"{value:.{digits}f}"
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    as_text: Callable[[Any], str] = _plain
+
+    def cell(self, value: Any) -> Cell:
+        return Cell() if pd.isna(value) else Cell(self.as_text(value))
+
+
 @dataclass(frozen=True)
 class ReportTable:
     name: str
@@ -43,10 +64,18 @@ class ReportTable:
 
     @classmethod
     def of_frame(
-        cls, name: str, title: str, caption: str, frame: pd.DataFrame, n_label_columns: int = 1
+        cls,
+        name: str,
+        title: str,
+        caption: str,
+        frame: pd.DataFrame,
+        n_label_columns: int = 1,
+        columns: Mapping[str, Column] = {},
     ) -> "ReportTable":
-        rows = [[Cell(_plain(value)) for value in row] for row in frame.itertuples(index=False)]
-        return cls(name, title, caption, list(map(str, frame.columns)), rows, frame, n_label_columns)
+        """`columns` say how the frame's columns are shown. The others are shown as they are."""
+        shown = [columns.get(key) or Column(str(key)) for key in frame]
+        rows = [list(map(Column.cell, shown, row)) for row in frame.itertuples(index=False)]
+        return cls(name, title, caption, [column.heading for column in shown], rows, frame, n_label_columns)
 
     @property
     def is_grouped(self) -> bool:
@@ -79,11 +108,3 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 def p_value(p: float) -> str:
     return f"{p:.4f}" if p >= 1e-4 else f"{p:.1e}"
-
-
-def _plain(value: object) -> str:
-    if pd.isna(value):
-        return NO_VALUE
-    if isinstance(value, float):
-        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return str(value)

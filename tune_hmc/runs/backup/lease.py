@@ -18,17 +18,13 @@ RENEWAL_SECONDS, SILENT_SECONDS = 5.0, 30.0
 SETTLING_SECONDS = 1.0  # by then, a driver that began at the same moment has written too
 
 
-class TakenError(InputError):
-    """The backup belongs to another driver or to another run."""
-
-
 class Lease:
     def __init__(self, store: Store) -> None:
-        self._store, self._token = store, secrets.token_hex(8)
-        self.is_held = False
+        self._store = store
+        self._token = secrets.token_hex(8)
 
     def take(self, say: Callable[[str], None]) -> None:
-        if (seen := self._store.read(FILE_NAME)) and self._token.encode() not in seen:
+        if (seen := self._store.read(FILE_NAME)) and not self._is_ours(seen):
             say(f"{self._store.uri} was last used by a search that has not signed off. Checking whether it still runs.")
             deadline = time.monotonic() + SILENT_SECONDS
             while time.monotonic() < deadline and (now := self._store.read(FILE_NAME)):
@@ -37,30 +33,30 @@ class Lease:
                 time.sleep(RENEWAL_SECONDS / 5)
         self._write()
         time.sleep(SETTLING_SECONDS)
-        self.check()
-        self.is_held = True
-
-    def check(self) -> None:
-        """Another driver may have taken over, while this one could not reach the store."""
-        if (holder := self._store.read(FILE_NAME)) and self._token.encode() not in holder:
-            self.is_held = False
+        if (holder := self._store.read(FILE_NAME)) and not self._is_ours(holder):
             raise self._taken(holder)
 
+    def is_held(self) -> bool:
+        """While this driver was paused or cut off, another may have taken over, and even have ended."""
+        return self._is_ours(self._store.read(FILE_NAME) or b"")
+
     def renew(self) -> None:
-        self.check()
-        self._write()
+        if self.is_held():
+            self._write()
 
     def release(self) -> None:
-        self.check()
-        self._store.delete_file(FILE_NAME)
-        self.is_held = False
+        if self.is_held():
+            self._store.delete(FILE_NAME)
+
+    def _is_ours(self, holder: bytes) -> bool:
+        return self._token.encode() in holder
 
     def _write(self) -> None:
         holder = {"token": self._token, "host": socket.gethostname(), "time": time.time()}
         self._store.write(FILE_NAME, json.dumps(holder).encode())
 
-    def _taken(self, holder: bytes) -> TakenError:
-        return TakenError(
+    def _taken(self, holder: bytes) -> InputError:
+        return InputError(
             f"{self._store.uri}: another search, on {json.loads(holder)['host']}, is using this backup. Watch it with "
             "`tune-hmc status`, or choose another --backup"
         )

@@ -14,6 +14,7 @@ from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.search.checks.findings import DeviceReport, Problem
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
+from tune_hmc.spaces.space import Protocol
 from tune_hmc.training.final import final_run
 from tune_hmc.training.trial import SearchTrial
 
@@ -101,7 +102,7 @@ def measured_peak_bytes(dataset: Dataset, model: str, hyper: CommonHyperparamete
     if is_card := device.type == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
-    trial = SearchTrial(dataset, LEARNERS[model], hyper, max_epochs=2, patience=2, device=device)
+    trial = SearchTrial(dataset, LEARNERS[model], hyper, Protocol(max_epochs=2), device)
     list(trial)
     trial.best()
     del trial

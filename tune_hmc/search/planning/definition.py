@@ -7,11 +7,11 @@ from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.runs.entries import SettingEntry
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.search.methods.grid import n_points
+from tune_hmc.search.planning.resuming import with_recorded_method
 from tune_hmc.spaces.domain import Domain
-from tune_hmc.spaces.space import Parameters, Protocol, Space, n_starts
+from tune_hmc.spaces.space import Parameters, Space, n_starts
 
 MIN_AUTO_TRIALS = 3
-EARLIER_DEFAULTS = {"method": "tpe", "sharing": True}
 
 
 def define_setting(
@@ -23,8 +23,7 @@ def define_setting(
     schema: Schema | None,
     recorded: SettingRecord | None,
 ) -> SettingEntry:
-    if recorded:
-        space = _with_recorded_defaults(space, recorded.entry.protocol)
+    space = with_recorded_method(space, recorded)
     parent = recorded.entry.parent if recorded and recorded.has_success else model.parent
     parameters = setting_parameters(
         space, dataset, model, size.train * size.labels, place, schema, parent, size.characters
@@ -43,20 +42,10 @@ def define_setting(
         base=model.class_source if model.base else None,
         protocol=space.protocol,
         parameters=parameters,
-        n_asked=n_trials,
+        limits={name: limits for name in parameters if (limits := model.learner().Hyper.limits(name))},
         n_trials=n_trials,
         n_seeds=space.seeds,
     )
-
-
-def _with_recorded_defaults(space: Space, recorded: Protocol) -> Space:
-    """A setting that has begun keeps the defaults of the release that began it."""
-    kept = {
-        key: value
-        for key, value in EARLIER_DEFAULTS.items()
-        if getattr(recorded, key) == value and key not in space.model_fields_set
-    }
-    return space.model_copy(update=kept)
 
 
 def _fixed(parameters: Parameters, space: Space, place: str) -> Parameters:

@@ -1,12 +1,14 @@
 """The settings that a search will run. Planning needs neither Ray nor the benchmarks' files."""
 
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from tune_hmc.data.audit import sizes
 from tune_hmc.data.dataset import Dataset, Size
+from tune_hmc.data.splitting import folds_of
 from tune_hmc.errors import InputError
 from tune_hmc.features.datasets import load_with_features
 from tune_hmc.features.preparation import measure
@@ -15,35 +17,40 @@ from tune_hmc.learners.parameters import check_space
 from tune_hmc.learners.registry import ModelSpec, resolve_models
 from tune_hmc.readers.benchmarks import catalogue
 from tune_hmc.readers.benchmarks.catalogue import MissingDataError
-from tune_hmc.readers.spec import OLD_SPLITS, DatasetSpec, resolve
-from tune_hmc.runs.entries import DatasetEntry, Keeping, SettingEntry
+from tune_hmc.readers.spec import DatasetSpec, resolve
+from tune_hmc.runs.entries import Asked, DatasetEntry, SettingEntry
+from tune_hmc.runs.packing import WHOLE_NUMBERS, packed
 from tune_hmc.runs.record import Record
+from tune_hmc.search.planning import resuming
 from tune_hmc.search.planning.definition import define_setting
 from tune_hmc.search.planning.planned_setting import PlannedSetting
 from tune_hmc.search.request import Request
 from tune_hmc.spaces.hyperparameters import MUCH_TEXT
-from tune_hmc.spaces.space import Space
+from tune_hmc.spaces.space import Space, parse_space
 
 
 @dataclass
 class Plan:
-    space_name: str
-    base_space: Space
-    choices: dict[str, Any]
-    """The datasets, the models and the budgets that were asked for."""
-    keeping: Keeping
+    asked: Asked
     settings: list[PlannedSetting] = field(default_factory=list)
+    earlier_settings: list[PlannedSetting] = field(default_factory=list)
+    """Of these datasets, from other searches of the run."""
     datasets: dict[str, Dataset] = field(default_factory=dict)
     dataset_entries: dict[str, DatasetEntry] = field(default_factory=dict)
     sizes: dict[str, Size] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
     @cached_property
     def space(self) -> Space:
-        # A number of trials that was asked for holds on datasets of any size.
-        return self.base_space.model_copy(
-            update=self.choices | ({"max_work": None} if "trials" in self.choices else {})
-        )
+        choices = self.asked.choices.model_dump(exclude_none=True)
+        if "trials" in choices:  # a number that was asked for holds on datasets of any size
+            choices["max_work"] = None
+        return parse_space(self.asked.space, self.space_name).model_copy(update=choices)
+
+    @property
+    def space_name(self) -> str:
+        return self.asked.space_name
 
     @property
     def n_trials(self) -> int:
@@ -63,34 +70,36 @@ class Plan:
 
     def notes(self) -> list[str]:
         notes = [f"{name}: {note}" for name, dataset in self.datasets.items() for note in dataset.notes]
-        return notes + [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
+        return notes + self.warnings + [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
 
 
 def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = False) -> Plan:
     """Read and check everything, so that bad input shows before Ray starts. A dry plan fetches no benchmark."""
     if request.datasets is None and request.table_options:
         raise InputError("--label-column and the other table options need --datasets FILE")
-    base, choices = request.base_space(space_name, record), request.choices(space_name, record)
-    space = base.model_copy(update=choices)
+    asked = resuming.asked_of(request, space_name, record)
+    space = Plan(asked).space
     given = resolve(request.datasets or space.datasets or ["paper"], **request.table_options)
     if not request.datasets and not request.space_name:
         _check_recorded_files(given, request)
-    specs = [_split_as_recorded(spec, record) for spec in given]
+    specs = [resuming.read_as_recorded(spec, record) for spec in given]
     recorded_bases = {setting.entry.model: setting.entry.base for setting in record.settings.values()}
     bases = {name: base for name, base in recorded_bases.items() if base} | space.bases
     models = resolve_models(request.models or space.models or [*space.bases.values(), *space.bases] or ["paper"], bases)
-    check_space(space, models, space_name)
+    if asked.space != record.run.asked.space:
+        check_space(space, models, space_name)
     _check_setting_names(space, specs, space_name)
     sources = {"datasets": [spec.source for spec in specs], "models": [model.source for model in models]}
-    plan = Plan(space_name, base, choices | sources, request.keeping(space_name, record))
+    plan = Plan(asked.model_copy(update={"choices": asked.choices.model_copy(update=sources)}))
     unread = [spec for spec in specs if dry and not spec.train and spec.name in catalogue.files()]
     plan.sizes = {spec.name: catalogue.approximate_size(spec.name) for spec in unread}
-    _load_datasets(plan, [spec for spec in specs if spec not in unread], request)
+    _load_datasets(plan, [spec for spec in specs if spec not in unread], request, record)
     for dataset in (spec.name for spec in specs if spec.name not in plan.left_out):
         for model in models:
             if entry := _entry(plan, dataset, model, request, record):
-                _check_folds(plan, entry)
+                _settle_folds(plan, entry)
                 plan.settings.append(PlannedSetting(entry, model, plan.sizes[dataset]))
+    plan.earlier_settings = list(_earlier_settings(plan, record))
     if not plan.settings:
         raise InputError("nothing to run: " + "; ".join(f"{name}: {why}" for name, why in plan.left_out.items()))
     return plan
@@ -99,12 +108,11 @@ def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = 
 def _entry(plan: Plan, dataset: str, model: ModelSpec, request: Request, record: Record) -> SettingEntry | None:
     """None if this dataset and this model make no setting of the search."""
     recorded = record.settings.get((dataset, model.name))
-    if request.is_bare_resume(plan.space_name, record):
+    if resuming.is_bare_resume(request, record):
         if not recorded and dataset in record.datasets:
             return None  # one command asked for the dataset and another for the model, but none for the pair
-        if recorded and request.overrides.keys() <= {"seeds"} and model.has_code(recorded.entry.model_code):
-            n_seeds = recorded.entry.n_seeds if request.seeds is None else request.seeds
-            return recorded.entry.model_copy(update={"n_trials": recorded.entry.n_asked, "n_seeds": n_seeds})
+        if recorded and (entry := resuming.unchanged_entry(request, recorded, model)):
+            return entry
     if not request.models and not recorded and not _is_suited(plan, dataset, model):
         return None
     if reason := _why_not(plan, dataset, model):
@@ -127,11 +135,19 @@ def _check_recorded_files(specs: list[DatasetSpec], request: Request) -> None:
                 )
 
 
-def _split_as_recorded(spec: DatasetSpec, record: Record) -> DatasetSpec:
-    source = record.datasets[spec.name].source if spec.name in record.datasets else None
-    if not isinstance(source, dict):
-        return spec
-    return spec.model_copy(update={key: True for key in OLD_SPLITS if source.get(key)})
+def _earlier_settings(plan: Plan, record: Record) -> Iterator[PlannedSetting]:
+    planned = {(setting.entry.dataset, setting.entry.model) for setting in plan.settings}
+    for (dataset, name), setting in record.settings.items():
+        if dataset not in plan.datasets or (dataset, name) in planned or not setting.results:
+            continue
+        entry, model = setting.entry, None
+        with suppress(InputError):  # the file of a user's model may be gone
+            (model,) = resolve_models([entry.model_source], {name: entry.base} if entry.base else {})
+        if model and model.has_code(entry.model_code):
+            yield PlannedSetting(entry, model, plan.sizes[dataset], is_asked_for=False)
+        elif dataset in record.last_ensembles and name in record.last_ensembles[dataset].offered:
+            source = entry.base or entry.model_source
+            plan.warnings.append(f"Warning: {source} has changed or is gone, so it joins no new ensemble of {dataset}.")
 
 
 def _check_setting_names(space: Space, specs: list[DatasetSpec], place: str) -> None:
@@ -141,18 +157,25 @@ def _check_setting_names(space: Space, specs: list[DatasetSpec], place: str) -> 
         raise InputError(f"{place}: per_setting names {unknown[0]!r}, which is not among the datasets")
 
 
-def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request) -> None:
+def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request, record: Record) -> None:
     missing = []
     for spec in specs:
         try:
-            dataset = load_with_features(spec, request.data_dir, device="cpu")  # the GPUs belong to the trials
+            drawn = resuming.recorded_splits(spec, record)
+            dataset = load_with_features(spec, request.data_dir, device="cpu", drawn=drawn)  # the GPUs are the trials'
         except MissingDataError as error:
             missing.append(error)
             plan.left_out[spec.name] = "its files are missing and could not be downloaded"
             continue
-        plan.datasets[spec.name], plan.sizes[spec.name] = dataset, measure(dataset)
-        counts = sizes(dataset, plan.sizes[spec.name].features)
-        plan.dataset_entries[spec.name] = DatasetEntry(source=spec.source, fingerprint=dataset.fingerprint, **counts)
+        dataset.folds.update(resuming.recorded_folds(spec.name, record))
+        plan.datasets[spec.name] = dataset
+        plan.sizes[spec.name] = measure(dataset)
+        plan.dataset_entries[spec.name] = DatasetEntry(
+            source=spec.source,
+            fingerprint=dataset.fingerprint,
+            splits=None if dataset.drawn is None else packed(dataset.drawn, WHOLE_NUMBERS),
+            **sizes(dataset, plan.sizes[spec.name].features),
+        )
     if missing and not (request.skip_missing and plan.datasets):
         raise MissingDataError.of_all(missing)
 
@@ -173,7 +196,7 @@ def _why_not(plan: Plan, dataset: str, model: ModelSpec) -> str | None:
     return None
 
 
-def _check_folds(plan: Plan, entry: SettingEntry) -> None:
+def _settle_folds(plan: Plan, entry: SettingEntry) -> None:
     if entry.protocol.folds == 1:
         return
     size, dataset = plan.sizes[entry.dataset], plan.datasets.get(entry.dataset)
@@ -185,3 +208,7 @@ def _check_folds(plan: Plan, entry: SettingEntry) -> None:
             f"{entry.dataset}: its {n_rows} training and validation rows{groups} cannot make {entry.protocol.folds} "
             "folds; lower --folds"
         )
+    if dataset:
+        dataset.folds[entry.protocol.folds] = folds_of(dataset, entry.protocol.folds)
+        stored = {n_folds: packed(folds, WHOLE_NUMBERS) for n_folds, folds in dataset.folds.items()}
+        plan.dataset_entries[entry.dataset].folds = stored

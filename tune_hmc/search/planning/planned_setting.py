@@ -23,42 +23,52 @@ class PlannedSetting:
     entry: SettingEntry
     model: ModelSpec
     size: Size
-    _seconds: dict[bool, tuple[float, float]] = field(default_factory=dict, repr=False, compare=False)
+    is_asked_for: bool = True
+    """Otherwise it is an earlier search's, and is only kept whole for the ensemble."""
+    _typical_epochs: dict[bool, float] = field(default_factory=dict, repr=False, compare=False)
 
     def epoch_seconds(self, configuration: Configuration, *, on_gpu: bool) -> float:
         return self.model.learner().epoch_seconds(self._hyperparameters(configuration), self.size, on_gpu=on_gpu)
 
-    def seconds(self, *, on_gpu: bool) -> tuple[float, float]:
-        """Of a typical search trial, and of a final run."""
-        if on_gpu not in self._seconds:
-            self._seconds[on_gpu] = self._estimate(on_gpu)
-        return self._seconds[on_gpu]
+    def final_seconds(self, trial_epoch_seconds: float, epochs: int) -> float:
+        """Of a final run, from an epoch of a trial. It trains on more rows, and its metrics take half an epoch."""
+        folds = self.entry.protocol.folds
+        more_rows = 1 + self.size.valid / self.size.train if folds == 1 else 1 / (folds - 1)
+        return trial_epoch_seconds * more_rows * (epochs + 0.5)
+
+    def seconds(self, kind: str, *, on_gpu: bool = False) -> float:
+        """Of a typical trial, or of a final run."""
+        protocol = self.entry.protocol
+        if on_gpu not in self._typical_epochs:
+            self._typical_epochs[on_gpu] = self._typical_epoch(on_gpu) * self._rows_in_a_trial
+        epoch = self._typical_epochs[on_gpu]
+        is_given = protocol.method == "fixed"
+        epochs = self._epochs(self._hyperparameters(self._starts[0]).epochs if is_given else TYPICAL_EPOCHS)
+        if kind == "final":
+            return self.final_seconds(epoch, epochs)
+        return epoch * epochs * (UNPRUNED_SHARE if protocol.rungs and epochs > 1 else 1)
 
     def least_seconds(self, *, on_gpu: bool) -> float:
         """Of its first trial, if that stops after a few epochs, and of one final run as long."""
-        epochs = min(FEWEST_EPOCHS, self.entry.protocol.max_epochs) if self.model.learner().has_epochs else 1
-        trial = epochs * self.epoch_seconds(self._starts[0], on_gpu=on_gpu) + self._preparing_seconds
-        return trial * (self.entry.protocol.folds + (1.5 if self.entry.n_seeds else 0))
-
-    @property
-    def _preparing_seconds(self) -> float:
-        """Of counting the texts' terms, which a worker does once."""
-        return SECONDS_PER_CHARACTER * self.size.characters
+        epochs = self._epochs(FEWEST_EPOCHS)
+        epoch = self.epoch_seconds(self._starts[0], on_gpu=on_gpu) * self._rows_in_a_trial
+        counting_terms = SECONDS_PER_CHARACTER * self.size.characters
+        trial = counting_terms + epochs * epoch
+        return trial + (counting_terms + self.final_seconds(epoch, epochs) if self.entry.n_seeds else 0)
 
     def work_left(self, recorded: SettingRecord | None = None) -> tuple[int, int]:
         """Its trials and final runs, less those that are recorded. Further trials may find a new winner."""
         if recorded is None:
             return self.entry.n_trials, self.entry.n_seeds
-        n_settled = sum(trial.state != "cut short" for trial in recorded.trials.values())
-        if n_trials := max(0, self.entry.n_asked - n_settled):
+        if n_trials := max(0, self.entry.n_trials - len(recorded.settled_proposals)):
             return n_trials, self.entry.n_seeds
         if recorded.best_number is None:
             return 0, 0
         return 0, max(0, self.entry.n_seeds - len(recorded.finals.get(recorded.best_number, {})))
 
-    def total_seconds(self, recorded: SettingRecord | None = None, *, on_gpu: bool) -> float:
-        (n_trials, n_finals), (trial, final) = self.work_left(recorded), self.seconds(on_gpu=on_gpu)
-        return n_trials * trial + n_finals * final
+    def total_seconds(self, recorded: SettingRecord | None = None, *, on_gpu: bool = False) -> float:
+        n_trials, n_finals = self.work_left(recorded)
+        return n_trials * self.seconds("trial", on_gpu=on_gpu) + n_finals * self.seconds("final", on_gpu=on_gpu)
 
     @cached_property
     def gpu_bytes(self) -> float | None:
@@ -69,15 +79,17 @@ class PlannedSetting:
         largest = {name: max(parameters[name].extremes) for name in learner.cost_depends_on if name in parameters}
         return learner.gpu_bytes(self._hyperparameters(largest), self.size, self.entry.protocol.folds)
 
-    def _estimate(self, on_gpu: bool) -> tuple[float, float]:
-        learner, protocol, epoch = self.model.learner(), self.entry.protocol, self._typical_epoch(on_gpu)
+    @property
+    def _rows_in_a_trial(self) -> float:
+        """That all its folds train on, as a multiple of the training split."""
+        folds = self.entry.protocol.folds
+        return 1.0 if folds == 1 else (folds - 1) * (1 + self.size.valid / self.size.train)
+
+    def _epochs(self, wanted: int) -> int:
+        learner, protocol = self.model.learner(), self.entry.protocol
         if not (learner.trains and learner.has_epochs):
-            return protocol.folds * epoch, 1.5 * epoch
-        if protocol.method == "fixed":
-            epochs = self._hyperparameters(self._starts[0]).epochs
-        else:
-            epochs = min(protocol.max_epochs, TYPICAL_EPOCHS)
-        return protocol.folds * epoch * epochs * (UNPRUNED_SHARE if protocol.rungs else 1), 1.2 * epoch * epochs
+            return 1
+        return wanted if protocol.method == "fixed" else min(wanted, protocol.max_epochs)
 
     def _typical_epoch(self, on_gpu: bool) -> float:
         """The mean over its starts; with further trials, over every size that its space offers."""

@@ -1,83 +1,100 @@
-"""Entering a plan into a run's record, which may already hold some of it."""
+"""What a search takes over from the run that it goes on with. The flags that are given are laid over that."""
 
-import uuid
-from itertools import product
 from pathlib import Path
 
-from tune_hmc.errors import InputError
-from tune_hmc.runs.entries import ENSEMBLE
-from tune_hmc.runs.record import Record, changed_parts
-from tune_hmc.runs.writer import RecordWriter
-from tune_hmc.search.checks import machine
-from tune_hmc.search.planning.plan import Plan
+from tune_hmc.data.taxonomy import Indices
+from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.readers.spec import DatasetSpec
+from tune_hmc.runs.backup.store import is_uri
+from tune_hmc.runs.entries import Asked, Choices, SettingEntry
+from tune_hmc.runs.packing import WHOLE_NUMBERS, unpacked
+from tune_hmc.runs.record import Record, SettingRecord
+from tune_hmc.search.request import Request
+from tune_hmc.spaces.space import Space, load_preset, load_space
 
-REMEDY = "Results of the two cannot be mixed: undo the change, or start a new run with --out."
+NO_BACKUP = "none"
+_OF_THE_METHOD = ("method", "sharing")
+_OF_FILES = {"train", "valid", "test", "taxonomy", "label_names"}
 
 
-def enter(plan: Plan, writer: RecordWriter, *, retry_failed: bool) -> None:
-    """Data and settings on which nothing has succeeded may be redefined, so that a mistake can be mended in place."""
-    record = writer.record
-    changed_datasets = _changed_datasets(plan, record, writer.folder)
-    changed_settings = _changed_settings(plan, record, writer.folder)
-    _check_scoring(plan, record, writer.folder)
-    entries = {(setting.entry.dataset, setting.entry.model): setting.entry for setting in plan.settings}
-    for key in entries.keys() & record.settings.keys():  # a trial that was cut short is run again
-        n_cut_short = sum(trial.state == "cut short" for trial in record.settings[key].trials.values())
-        entries[key].n_trials = entries[key].n_asked + n_cut_short
-    retried = [*entries, *((dataset, ENSEMBLE) for dataset in plan.datasets)] if retry_failed else []
-    writer.forget_failures(
-        [*retried, *changed_settings, *(key for key in record.settings if key[0] in changed_datasets)]
+def backup_of(request: Request, record: Record) -> str | None:
+    place = request.backup or record.run.asked.backup
+    if place is None or place == NO_BACKUP:
+        return None
+    return place if is_uri(place) else str(Path(place).expanduser().absolute())
+
+
+def asked_of(request: Request, space_name: str, record: Record) -> Asked:
+    """A search that names its folder but no space inherits the run's choices. Any search keeps its backup."""
+    last = record.run.asked
+    inherited = last if _inherits(request, record) else Asked()
+    if last.space_name == space_name and not request.space:
+        space = last.space  # whatever has since become of that file
+    else:
+        loaded = load_space(request.space) if request.space else load_preset(space_name)
+        space = loaded.model_dump(mode="json", exclude_unset=True)
+    return Asked(
+        space_name=space_name,
+        space=space,
+        choices=inherited.choices.model_copy(update=_overrides(request)),
+        save_models=inherited.save_models if request.save_models is None else request.save_models,
+        ensemble_size=inherited.ensemble_size if request.ensemble_size is None else request.ensemble_size,
+        backup=backup_of(request, record),
     )
 
-    choices, recorded = dict(plan.choices), record.meta.get("choices", {})
-    for kind in "datasets", "models":
-        choices[kind] = list({_name(source): source for source in recorded.get(kind, []) + choices[kind]}.values())
-    included = {*plan.datasets, *(f"{dataset} / {model}" for dataset, model in entries)}
-    left_out = {name: why for name, why in record.meta.get("left_out", {}).items() if name not in included}
-    versions = machine.versions()
-    writer.declare(
-        plan.dataset_entries.values(),
-        entries.values(),
-        id=record.meta.get("id", uuid.uuid4().hex),
-        space=plan.base_space.model_dump(mode="json", exclude_unset=True),
-        choices=choices,
-        keeping=plan.keeping.model_dump(),
-        space_name=plan.space_name,
-        left_out=left_out | {name: why for name, why in plan.left_out.items() if name not in record.datasets},
-        versions=[*(other for other in record.meta.get("versions", []) if other != versions), versions],
+
+def is_bare_resume(request: Request, record: Record) -> bool:
+    """It asks for the run's own settings, and for no others."""
+    return _inherits(request, record) and not (request.datasets or request.models)
+
+
+def unchanged_entry(request: Request, recorded: SettingRecord, model: ModelSpec) -> SettingEntry | None:
+    """In a bare resume each setting keeps its own space and budget, although another was given since."""
+    if _overrides(request).keys() - {"seeds"} or not model.has_code(recorded.entry.model_code):
+        return None
+    n_seeds = recorded.entry.n_seeds if request.seeds is None else request.seeds
+    return recorded.entry.model_copy(update={"n_seeds": n_seeds, "stopped_by": None})
+
+
+def with_recorded_method(space: Space, recorded: SettingRecord | None) -> Space:
+    """A setting that has begun keeps its method, unless the space names one."""
+    unset = [key for key in _OF_THE_METHOD if key not in space.model_fields_set]
+    if not (recorded and recorded.has_success):
+        return space
+    return space.model_copy(update={key: getattr(recorded.entry.protocol, key) for key in unset})
+
+
+def read_as_recorded(spec: DatasetSpec, record: Record) -> DatasetSpec:
+    source = record.datasets[spec.name].source if spec.name in record.datasets else None
+    if isinstance(source, dict) and "as_format" in source:
+        return spec.model_copy(update={"as_format": source["as_format"]})
+    return spec
+
+
+def recorded_splits(spec: DatasetSpec, record: Record) -> Indices | None:
+    """None unless results rest on them, and the dataset is read as it was. Its files may have moved."""
+    entry = record.datasets.get(spec.name)
+    if not (entry and entry.splits and _has_results(spec.name, record)):
+        return None
+    then, now = (
+        {key: key in _OF_FILES or value for key, value in source.items()} if isinstance(source, dict) else source
+        for source in (entry.source, spec.source)
     )
-    writer.reload()
+    return unpacked(entry.splits, WHOLE_NUMBERS) if then == now else None
 
 
-def _changed_datasets(plan: Plan, record: Record, folder: Path) -> list[str]:
-    changed = []
-    for name, entry in plan.dataset_entries.items():
-        if name in record.datasets and (parts := changed_parts(record.datasets[name], entry)):
-            if any(setting.has_success for setting in record.settings_of(name)):
-                raise InputError(f"{folder}: {name} has changed since this run began ({parts}). {REMEDY}")
-            changed.append(name)
-    return changed
+def recorded_folds(dataset: str, record: Record) -> dict[int, Indices]:
+    stored = record.datasets[dataset].folds if _has_results(dataset, record) else {}
+    return {n_folds: unpacked(text, WHOLE_NUMBERS) for n_folds, text in stored.items()}
 
 
-def _changed_settings(plan: Plan, record: Record, folder: Path) -> list[tuple[str, str]]:
-    changed = []
-    for entry in (setting.entry for setting in plan.settings):
-        recorded = record.settings.get((entry.dataset, entry.model))
-        if recorded and (changes := entry.differences(recorded.entry)):
-            if recorded.has_success:
-                raise InputError(f"{folder}: the space of {recorded.name} has changed: {'; '.join(changes)}. {REMEDY}")
-            changed.append((entry.dataset, entry.model))
-    return changed
+def _has_results(dataset: str, record: Record) -> bool:
+    return any(setting.has_success for setting in record.settings_of(dataset))
 
 
-def _check_scoring(plan: Plan, record: Record, folder: Path) -> None:
-    """The validation scores of one dataset's models must be comparable."""
-    planned = {(setting.entry.dataset, setting.entry.model): setting.entry for setting in plan.settings}
-    others = [setting.entry for key, setting in record.settings.items() if key not in planned and setting.best]
-    for new, old in product(planned.values(), others):
-        if new.dataset == old.dataset and (was := old.protocol.scoring) != new.protocol.scoring:
-            raise InputError(f"{folder}: the models of {new.dataset} are compared by {was}. {REMEDY}")
+def _inherits(request: Request, record: Record) -> bool:
+    return bool(request.out and not request.space_name and record.run.asked.space_name)
 
 
-def _name(source: str | dict[str, str]) -> str:
-    return source["name"] if isinstance(source, dict) else source.rpartition(":")[2]
+def _overrides(request: Request) -> dict[str, object]:
+    return request.model_dump(include=Choices.model_fields.keys() - {"datasets", "models"}, exclude_none=True)

@@ -15,7 +15,7 @@ from typing import Any
 import joblib
 import psutil
 
-from tune_hmc.errors import InputError
+from tune_hmc.errors import InputError, RunError, first_line, without_passwords
 from tune_hmc.search.ray import slurm
 from tune_hmc.search.ray.guard import guard_ray, set_environment
 
@@ -111,17 +111,24 @@ def _init(address: str | None, own_ip: str) -> None:
 
     quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        if address is None:
-            n_cpus = joblib.cpu_count()  # Ray's own count overlooks the process's affinity
-            ray.init("local", num_cpus=n_cpus, include_dashboard=False, _node_ip_address=own_ip, **quiet)
-        elif address == slurm.ADDRESS:  # a head that runs no jobs: Slurm starts the workers, on this node too
-            ray.init("local", num_cpus=0, num_gpus=0, include_dashboard=False, _node_ip_address=own_ip, **quiet)
+        if address in (None, slurm.ADDRESS):
+            # Under Slurm the head runs no jobs: srun starts the workers, on this node too. Otherwise the cores are
+            # counted here, since Ray overlooks the process's affinity.
+            resources: dict[str, Any] = {"num_cpus": 0, "num_gpus": 0} if address else {"num_cpus": joblib.cpu_count()}
+            try:
+                ray.init("local", include_dashboard=False, _node_ip_address=own_ip, **resources, **quiet)
+            except Exception as error:  # it raises plain ones too
+                raise RunError(
+                    f"Ray cannot start on this machine: {first_line(error) or type(error).__name__}. It needs free "
+                    f"memory, and a temporary folder that it can write to; RAY_TMPDIR is {os.environ.get('RAY_TMPDIR')}"
+                ) from error
         else:
             try:
                 ray.init(address, **quiet)
-            except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-                raise InputError(f"{_naming(address)}: cannot join a Ray cluster there: {error}") from error
+            except Exception as error:
+                raise InputError(f"{_naming(str(address))}: cannot join a Ray cluster there: {error}") from error
 
 
 def _naming(address: str) -> str:
-    return f"RAY_ADDRESS={address}" if address == os.environ.get("RAY_ADDRESS") else f"--address {address}"
+    flag = "RAY_ADDRESS=" if address == os.environ.get("RAY_ADDRESS") else "--address "
+    return flag + without_passwords(address)

@@ -1,5 +1,6 @@
 """The worker's end of Tune: a trainable that does a job in a thread, and meanwhile tells how far it has come."""
 
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -66,4 +67,5 @@ class JobRunner(tune.Trainable):
             if wait([self._next], self._report_seconds).done:
                 outcome, self._next = self._next.result(), None
         self._has_reported = True
-        return {"outcome": Parcel(outcome), "beats": pulse.beats, "node": ray.get_runtime_context().get_node_id()}
+        progress = {"beats": pulse.beats, "cpu_seconds": time.process_time()}
+        return {"outcome": Parcel(outcome), "node": ray.get_runtime_context().get_node_id(), **progress}

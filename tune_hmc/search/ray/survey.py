@@ -75,20 +75,6 @@ def summon_worker() -> object:
     return ray.remote(num_cpus=1)(lambda: None).remote()
 
 
-def probe_node(node: str | None) -> Any:
-    """A task that does nothing, on this node; on any, if a job has not yet told which is its own."""
-    selector = {"ray.io/node-id": node} if node else {}
-    return ray.remote(num_cpus=0, label_selector=selector)(lambda: None).remote()
-
-
-def has_succeeded(task: Any) -> bool:
-    try:
-        ray.get(task, timeout=0)
-    except RayError:  # of which a timeout is one
-        return False
-    return True
-
-
 def _name(node: dict[str, Any], *, is_alone: bool) -> str:
     """Nodes can share a host."""
     return str(node["NodeManagerHostname"]) + ("" if is_alone else f" (node {node['NodeID'][:8]})")

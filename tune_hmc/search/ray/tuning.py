@@ -17,10 +17,10 @@ from ray.tune.search import Searcher
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import RunError
-from tune_hmc.formatting import duration
 from tune_hmc.search.checks.roster import Roster
 from tune_hmc.search.ray.runner import JobRunner, Parcel
-from tune_hmc.search.ray.survey import Survey, has_succeeded, probe_node
+from tune_hmc.search.ray.stalls import StallWatch
+from tune_hmc.search.ray.survey import Survey
 from tune_hmc.search.scheduling.campaign import Campaign
 from tune_hmc.training.jobs import Job, Outcome, TrialJob
 
@@ -38,16 +38,8 @@ class _Underway:
     """From when it has a worker."""
     started: float = 0.0
     node: str | None = None
-    beats: int | None = None
-    silent_seconds: float = 0.0
     verdict: Outcome | None = None
-    probe: Any = None
-    """A task that its node is asked to run once the job has been silent for too long."""
-
-    def node_answers(self) -> bool:
-        """Ray takes over a minute to notice that a node has vanished. Its jobs are then lost, not stalled."""
-        self.probe = self.probe or probe_node(self.node)
-        return has_succeeded(self.probe)
+    watch: StallWatch = field(default_factory=StallWatch)
 
     def retire_worker(self, verdict: Outcome) -> None:
         """Tune would give a worker the next job, whatever state it is in. It replaces only a dead one."""
@@ -120,9 +112,8 @@ class _Scheduler(FIFOScheduler):
         underway, outcome = self._bridge.jobs[trial.trial_id], result["outcome"].take()
         if underway.node is None:
             self._bridge.campaign.place(underway.job, result["hostname"])
-        if result["beats"] != underway.beats:
-            underway.node, underway.beats = result["node"], result["beats"]
-            underway.silent_seconds, underway.probe = 0.0, None
+        underway.node = result["node"]
+        underway.watch.hear(result["node"], result["pid"], result["beats"], result["cpu_seconds"])
         if outcome is None or underway.verdict:
             return self.CONTINUE
         if outcome.state == "lost":
@@ -174,9 +165,9 @@ class _Callback(tune.Callback):
             if underway.verdict and job.gpu_share:
                 bridge.survey.check_again(node)
             if outcome.state == "lost":
-                bridge.roster.blame(node, job.identity, outcome.entry.error or "", underway.started)
+                bridge.roster.blame(node, job.work, outcome.entry.error or "", underway.started)
         if entry and entry.error:
-            bridge.roster.acquit(job.identity)
+            bridge.roster.acquit(job.work)
         if outcome.state == "lost":  # before the job runs again
             bridge.roster.update(*bridge.survey.poll())
 
@@ -185,15 +176,15 @@ class _Callback(tune.Callback):
         for underway in self._bridge.jobs.values():
             if underway.trial is None or underway.verdict:
                 continue
-            underway.silent_seconds += seconds
             if underway.node in self._bridge.roster.left_out:
                 underway.retire_worker(Outcome(underway.job.failure("its node was left out"), "lost"))
             elif self._bridge.campaign.should_give_up(underway.job, time.monotonic() - underway.started):
                 underway.retire_worker(Outcome(underway.job.failure("out of time"), "out of time"))
-            elif underway.silent_seconds > limit and underway.node_answers():
-                error = f"stalled: no progress for {duration(limit)}; if it was only slow, raise --stall-timeout"
-                spent = {"seconds": time.monotonic() - underway.started}
-                underway.retire_worker(Outcome(underway.job.failure(error).model_copy(update=spent)))
+            elif stall := underway.watch.check(seconds, limit, underway.job.threads):
+                failure = underway.job.failure(stall).model_copy(
+                    update={"seconds": time.monotonic() - underway.started}
+                )
+                underway.retire_worker(Outcome(failure, "ended" if underway.node else "lost"))  # else it never began
 
 
 def run_campaign(

@@ -1,140 +1,104 @@
 """`--backup`: restoring a run from its copy, and keeping that copy up with the search."""
 
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from tune_hmc.errors import InputError, RunError, first_line
-from tune_hmc.formatting import counted, duration
+from tune_hmc.formatting import counted
+from tune_hmc.runs.artefacts import delete_artefact
 from tune_hmc.runs.backup import copying, lease
-from tune_hmc.runs.backup.lease import Lease, TakenError
+from tune_hmc.runs.backup.copying import BackedUp
+from tune_hmc.runs.backup.lease import Lease
 from tune_hmc.runs.backup.store import Store, is_uri
 from tune_hmc.runs.record import Record
-from tune_hmc.runs.record_file import has_record, record_so_far
+from tune_hmc.runs.record_file import FILE_NAME, record_so_far
 from tune_hmc.runs.writer import RecordWriter
+from tune_hmc.search.watchers.follower import Follower
 
-UPLOAD_SECONDS, REMINDER_SECONDS = 15.0, 600.0
 
-
-class Backup:
-    """Entering restores the run, if the copy is further on. Leaving brings the copy up to date a last time."""
+class Backup(Follower):
+    """Entering restores the run, if the copy is further on."""
 
     def __init__(self, uri: str, folder: Path, say: Callable[[str], None]) -> None:
+        super().__init__("backup", uri, say)
         if not is_uri(uri) and Path(uri).expanduser().resolve() == folder.resolve():
             raise InputError(f"--backup {uri} is the run folder itself; choose another place")
-        self._store, self._folder, self._say = Store(uri), folder, say
+        self._store = Store(uri)
+        self._folder = folder
         self._lease = Lease(self._store)
-        self._writer: RecordWriter | None = None
-        self._may_upload = False
-        self._n_uploaded_writes = 0
-        self._outage_began = self._outage_told = 0.0
-        self._is_ending, self._has_ended = threading.Event(), threading.Event()
-        # Two threads, since the lease must be renewed during a long upload too.
-        self._uploader = threading.Thread(target=self._keep_uploading, daemon=True)
-        self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
+        self._is_claimed = False
+        self._outdated: list[str] = []
+        """The backup's records whose jobs the folder has."""
+        self._has_ended = threading.Event()
+        self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)  # also during a long upload
 
     def __enter__(self) -> Self:
         self._renewer.start()
         try:
             self._restore()
         except BaseException:
-            self._sign_off()
+            self.__exit__()
             raise
         return self
 
-    def follow(self, writer: RecordWriter) -> None:
-        self._writer = writer
-        self._uploader.start()
-
     def __exit__(self, *_: object) -> None:
-        self._is_ending.set()
-        if self._writer:
-            self._uploader.join()
-            if self._n_uploaded_writes != self._writer.n_writes:
-                self._say(
-                    f"Warning: {self._store.uri} lacks the last results, which are only in {self._folder}. The same "
-                    "command uploads them."
-                )
-        self._sign_off()
+        self._has_ended.set()
+        self._renewer.join()
+        with suppress(OSError):  # a lease that stays behind only makes the next driver wait
+            self._lease.release()
+
+    def catch_up(self, writer: RecordWriter) -> None:
+        if not (self._is_claimed and self._lease.is_held()):  # the store was down, or this driver was paused
+            self._is_claimed = False
+            if self._claim(record_so_far(self._folder)):
+                raise InputError(f"{self._place} is further on than {self._folder}; start again to go on from there")
+            self._is_claimed = True
+        with writer.deleting:
+            self._outdated = [copying.upload(self._folder, self._store, self._outdated)]
 
     def _restore(self) -> None:
-        try:
-            if further := self._claim():
-                n_local = record_so_far(self._folder).n_jobs if has_record(self._folder) else None
-                copying.download(self._store, further, self._folder)
-                replaced = (
-                    ""
-                    if n_local is None
-                    else f" The record that was here had {n_local:,}; it is now {copying.REPLACED}."
-                )
-                self._say(f"Restored {counted(further.n_jobs, 'finished job')} from {self._store.uri}.{replaced}")
-            self._may_upload = True
-        except OSError as error:
-            if not has_record(self._folder):  # to start afresh might repeat a whole run
-                raise RunError(
-                    f"--backup {self._store.uri} cannot be reached, and may hold a run to resume: {first_line(error)}"
-                ) from error
-            self._tell_of_outage(error)
-
-    def _claim(self) -> Record | None:
-        """Become the backup's only driver. Gives its record, if that is further on than the folder's."""
-        self._lease.take(self._say)
-        theirs = copying.backed_up_record(self._store)
-        if theirs is None:
-            return None
         ours = record_so_far(self._folder)
-        if "id" not in theirs.meta or (ours.settings and ours.meta.get("id") != theirs.meta["id"]):
-            raise TakenError(f"{self._store.uri} holds another run than {self._folder}; change --backup or --out")
-        return theirs if theirs.n_jobs > ours.n_jobs or not ours.settings else None
+        try:
+            if further := self._claim(ours):
+                copying.download(self._store, further, self._folder)
+                for spare in set(ours.artefacts.values()) - set(further.record.artefacts.values()):
+                    delete_artefact(self._folder / spare)
+                self._say(f"Restored {counted(further.record.n_jobs, 'finished job')} from {self._place}.")
+            else:
+                copying.download_artefacts(self._store, ours, self._folder)
+            self._is_claimed = True
+        except OSError as error:
+            if not ours.settings:  # to start afresh might repeat a whole run
+                raise RunError(
+                    f"--backup {self._place} cannot be reached, and may hold a run to resume: {first_line(error)}"
+                ) from error
+            self.tell_of_outage(error)
 
-    def _keep_uploading(self) -> None:
-        while True:
-            is_last = self._is_ending.is_set()
-            try:
-                self._upload()
-            except InputError as error:
-                self._say(f"Warning: this search is no longer backed up. {error}.")
-                return
-            except OSError as error:
-                self._tell_of_outage(error)
-            if is_last:
-                return
-            self._is_ending.wait(UPLOAD_SECONDS)
-
-    def _upload(self) -> None:
-        assert self._writer is not None
-        if not self._may_upload and self._claim():  # the store was down when the search began
-            raise TakenError(f"{self._store.uri} is further on than {self._folder}; start again to go on from there")
-        self._may_upload = True
-        if (n_writes := self._writer.n_writes) != self._n_uploaded_writes:
-            with self._writer.deleting:
-                copying.upload(self._folder, self._store, self._lease)
-            self._n_uploaded_writes = n_writes
-            if self._outage_began:
-                self._say(f"The backup works again, after {duration(time.monotonic() - self._outage_began)}.")
-                self._outage_began = 0.0
-
-    def _tell_of_outage(self, error: OSError) -> None:
-        now = time.monotonic()
-        if not self._outage_began or now > self._outage_told + REMINDER_SECONDS:
-            self._outage_began, self._outage_told = self._outage_began or now, now
-            self._say(
-                f"Warning: the backup to {self._store.uri} fails: {first_line(error)}. The search goes on, and the "
-                "backup will catch up."
+    def _claim(self, ours: Record) -> BackedUp | None:
+        """Become the backup's only driver. Gives its record, if that is further on than ours."""
+        self._lease.take(self._say)
+        if not (found := copying.backed_up_records(self._store)):
+            return None
+        theirs = found[0].record
+        if not theirs.run.id or (ours.settings and ours.run.id != theirs.run.id):
+            raise InputError(f"{self._place} holds another run than {self._folder}; change --backup or --out")
+        only_here, only_there = ours.finished - theirs.finished, theirs.finished - ours.finished
+        if only_here and only_there:
+            raise InputError(
+                f"{self._folder} and its backup {self._place} have each gone on: the folder has "
+                f"{counted(len(only_here), 'finished job')} that the backup lacks, and the backup {len(only_there):,} "
+                "that the folder lacks. Both stay as they are. To go on with the folder's, give another --backup, or "
+                "--backup none; to go on with the backup's, give it with a new --out"
             )
+        is_further = not only_here and (only_there or not ours.settings or theirs.n_jobs > ours.n_jobs)
+        known = theirs.finished if is_further else ours.finished
+        self._outdated = [each.name for each in found if each.name != FILE_NAME and each.record.finished <= known]
+        return found[0] if is_further else None
 
     def _keep_renewing(self) -> None:
         while not self._has_ended.wait(lease.RENEWAL_SECONDS):
-            with suppress(OSError, TakenError):  # the uploader tells of both
-                if self._lease.is_held:
-                    self._lease.renew()
-
-    def _sign_off(self) -> None:
-        self._has_ended.set()
-        self._renewer.join()
-        with suppress(OSError, TakenError):  # a lease that stays behind only makes the next driver wait
-            if self._lease.is_held:
-                self._lease.release()
+            with suppress(OSError):  # `catch_up` tells of it
+                self._lease.renew()

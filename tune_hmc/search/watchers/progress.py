@@ -68,11 +68,12 @@ class Progress:
         if not now and time.monotonic() - self._refreshed < REFRESH_SECONDS:
             return
         self._refreshed = time.monotonic()
-        done = {queue.record.name: queue.record for queue in campaign.settings if queue.is_done}
+        still_open = set(campaign.open_settings)
+        done = {setting.record.name: setting.record for setting in campaign.settings if setting not in still_open}
         for name in () if self._done is None else sorted(done.keys() - self._done):
             self.say(_conclusion(done[name]))
         self._done = set(done)
-        is_blocked = n_waiting and n_waiting >= campaign.n_running
+        is_blocked = n_waiting and n_waiting >= len(campaign.underway)
         self.wait(f"a worker with {campaign.requests()}" if is_blocked else None, len(campaign.capacity.alive))
         if self._live:
             self._live.start()
@@ -83,10 +84,11 @@ class Progress:
 
     def _headline(self, campaign: Campaign, n_done: int, n_waiting: int) -> str:
         left = campaign.seconds_left()
-        n_trials = sum(len(queue.record.trials) for queue in campaign.settings)
+        n_running = len(campaign.underway) - n_waiting
+        n_trials = sum(len(setting.record.trials) for setting in campaign.settings)
         return (
             f"{n_done}/{len(campaign.settings)} settings done, {n_trials:,} trials finished, "
-            f"{campaign.n_running - n_waiting} running, {f'{n_waiting} waiting for a worker, ' if n_waiting else ''}"
+            f"{n_running} running, {f'{n_waiting} waiting for a worker, ' if n_waiting else ''}"
             f"{duration(time.monotonic() - self._started)} so far"
             + ("" if not left else f", about {duration(left)} left")
         )
@@ -94,12 +96,15 @@ class Progress:
     def _panel(self, campaign: Campaign, n_done: int, n_waiting: int) -> RenderableType:
         objective = OBJECTIVE_TITLES[campaign.settings[0].record.entry.protocol.objective]
         table = Table("Setting", "Trials", "Running", f"Best validation {objective}", box=None, pad_edge=False)
-        for queue in [queue for queue in campaign.settings if queue.running][:MAX_ROWS]:
-            setting = queue.record
+        running: dict[SettingRecord, list[str]] = {}
+        for work in campaign.underway:
+            if busy := campaign.setting_of(work):
+                running.setdefault(busy.record, []).append(work.kind)
+        for setting in [each.record for each in campaign.settings if each.record in running][:MAX_ROWS]:
             table.add_row(
                 Text(setting.name),
                 f"{len(setting.trials)}/{setting.entry.n_trials}",
-                f"{len(queue.running)} {next(iter(queue.running.values())).kind}",
+                f"{len(running[setting])} {running[setting][0]}",
                 f"{setting.best.score:.2f}" if setting.best else "",
             )
         bar = ProgressBar(total=len(campaign.settings), completed=n_done, width=60)

@@ -1,82 +1,57 @@
 """`--mlflow`: a run in MLflow for each finished trial and final run. What is missing there follows from the record."""
 
 import os
-import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tune_hmc.errors import first_line, needing_extra
+from tune_hmc.errors import needing_extra
 from tune_hmc.runs.entries import FinalEntry, TrialEntry
-from tune_hmc.runs.record import Record, SettingRecord
+from tune_hmc.runs.record import SettingRecord
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.runs.writer import RecordWriter
+from tune_hmc.search.watchers.follower import Follower
 
-SEND_SECONDS, PATIENCE_SECONDS = 10.0, 15.0
 RUN_TAG, JOB_TAG = "tune_hmc.run", "tune_hmc.job"
 # Unless the user has set them. The client's own retries last minutes, and could create a run twice.
 CLIENT_SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
 
 
-class Tracker:
+class Tracker(Follower):
     def __init__(self, uri: str, say: Callable[[str], None]) -> None:
+        super().__init__("logging", uri, say)
         with _client_settings(), needing_extra("mlflow", "--mlflow"):
             import mlflow  # noqa: F401  # so that its absence shows before the search
-        self._uri, self._say = uri, say
         self._sent: set[str] | None = None  # None where only the server can tell
-        self._n_sent_writes, self._is_down, self._last_success = -1, False, 0.0
-        self._is_ending = threading.Event()
 
     @contextmanager
     def following(self, writer: RecordWriter) -> Iterator[None]:
-        """At the end, it waits for the last jobs to be sent, but only as long as the server answers."""
-        sender = threading.Thread(target=self._keep_sending, args=[writer], daemon=True)
-        with _client_settings():
-            sender.start()
-            try:
-                yield
-            finally:
-                self._last_success = time.monotonic()
-                self._is_ending.set()
-            while sender.is_alive() and time.monotonic() < self._last_success + PATIENCE_SECONDS:
-                sender.join(0.1)
-        if self._n_sent_writes != writer.n_writes:
-            self._say(f"Warning: {self._uri} lacks some results. The same command sends them.")
+        with _client_settings(), super().following(writer):
+            yield
 
-    def _keep_sending(self, writer: RecordWriter) -> None:
-        while True:
-            is_last, n_writes = self._is_ending.is_set(), writer.n_writes
-            try:
-                if n_writes != self._n_sent_writes:
-                    self._catch_up(read_record(writer.folder), writer.folder.resolve().name)
-                self._n_sent_writes, self._is_down = n_writes, False
-            except Exception as error:  # whatever the tracker does, the search goes on
-                if not self._is_down:
-                    self._say(f"Warning: MLflow at {self._uri} fails, and will be tried again: {first_line(error)}")
-                self._sent, self._is_down = None, True
-            if is_last:
-                return
-            self._is_ending.wait(SEND_SECONDS)
-
-    def _catch_up(self, record: Record, experiment_name: str) -> None:
+    def catch_up(self, writer: RecordWriter) -> None:
         from mlflow import MlflowClient
 
-        client, run_id = MlflowClient(self._uri), record.meta["id"]
-        found = client.get_experiment_by_name(experiment_name)
-        experiment = found.experiment_id if found else client.create_experiment(experiment_name)
-        if self._sent is None:
-            self._sent = set(_jobs_there(client, experiment, run_id))
+        sent, self._sent = self._sent, None  # an error may fall after the server has taken a job
+        record = read_record(writer.folder)
+        client = MlflowClient(self._place)
+        name = writer.folder.resolve().name
+        found = client.get_experiment_by_name(name)
+        experiment = found.experiment_id if found else client.create_experiment(name)
+        if sent is None:
+            sent = set(_jobs_there(client, experiment, record.run.id))
         for setting, job in ((each, job) for each in record.settings.values() for job in each.jobs):
-            if isinstance(job, TrialEntry | FinalEntry) and (identity := _identity(job)) not in self._sent:
-                _send(client, experiment, {RUN_TAG: run_id, JOB_TAG: identity}, setting, job)
-                self._sent.add(identity)
-                self._last_success = time.monotonic()
+            if isinstance(job, TrialEntry | FinalEntry) and _identity(job) not in sent:
+                if self.is_interrupted:
+                    raise InterruptedError("the search was stopped")
+                _send(client, experiment, {RUN_TAG: record.run.id, JOB_TAG: _identity(job)}, setting, job)
+                sent.add(_identity(job))
+        self._sent = sent
 
 
 def _identity(job: TrialEntry | FinalEntry) -> str:

@@ -1,0 +1,19 @@
+"""A number for each row of a dataset, in the record: two little-endian bytes each, compressed with zlib, in base64."""
+
+import base64
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+FIGURES, WHOLE_NUMBERS = "<f2", "<u2"
+
+
+def packed(values: NDArray[Any], kind: str = FIGURES) -> str:
+    return base64.b64encode(zlib.compress(values.astype(kind).tobytes())).decode()
+
+
+def unpacked(text: str, kind: str = FIGURES) -> NDArray[Any]:
+    values = np.frombuffer(zlib.decompress(base64.b64decode(text)), kind)
+    return values.astype(np.float64 if kind == FIGURES else np.int64)

@@ -1,0 +1,69 @@
+"""Several models' held-out scores as those of their mean, and what is chosen on those."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from tune_hmc.data.dataset import Dataset
+from tune_hmc.data.walks import Walks
+from tune_hmc.learners.base import Fitted
+from tune_hmc.learners.scored import Scored
+from tune_hmc.metrics.coherence import Hierarchy
+from tune_hmc.metrics.objectives import threshold_for
+from tune_hmc.metrics.precision import Mapped
+from tune_hmc.prediction.calibration import fit_calibration
+from tune_hmc.prediction.decisions import decide
+from tune_hmc.prediction.manifest import Manifest, Member
+from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.prediction.rules import Rules
+from tune_hmc.prediction.voting import MEAN, combined, vote
+from tune_hmc.runs.entries import Calibration
+from tune_hmc.spaces.space import Protocol
+
+
+@dataclass(frozen=True)
+class Vote:
+    """One model's scores as they enter a mean: log-probabilities, if any can be had."""
+
+    scored: Scored
+    calibration: Calibration | None = None
+
+    @classmethod
+    def of(cls, raw: Scored, calibration: Calibration | None = None) -> "Vote":
+        votes = (torch.from_numpy(vote(scores.cpu().numpy(), raw.meaning, calibration)) for scores, _ in raw)
+        meaning = MEAN if calibration or raw.meaning.link != "none" else raw.meaning
+        return cls(Scored.of_chunks(votes, raw.truth, meaning), calibration)
+
+    @classmethod
+    def calibrated(cls, raw: Scored, hierarchy: Hierarchy) -> "Vote":
+        coherent = Mapped(hierarchy.to(raw.truth.device).min_of_ancestors, raw.decided)
+        return cls.of(raw, fit_calibration(coherent, raw.meaning.link))
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.scored.meaning.link != "none"
+
+
+def mean_of(votes: Sequence[Vote], walks: Walks | None = None) -> Scored:
+    """With `walks`, each label is raised to its likeliest descendant, as a predictor of several members does."""
+    first = votes[0].scored
+    chunks = zip(*(each.scored for each in votes), strict=True)
+    means = (combined([scores.cpu().numpy() for scores, _ in chunk], first.meaning.link) for chunk in chunks)
+    raised = map(walks.max_of_descendants, means) if walks else means
+    return Scored.of_chunks(map(torch.from_numpy, raised), first.truth, first.meaning)
+
+
+def rules_for(scored: Scored, dataset: Dataset, protocol: Protocol) -> Rules:
+    hierarchy = Hierarchy(dataset.taxonomy).to(scored.truth.device)
+    threshold = threshold_for(protocol.objective, scored.decided, hierarchy)
+    return Rules(dataset.taxonomy, scored.meaning, threshold, decide(scored, dataset, protocol, threshold))
+
+
+def assemble(dataset: Dataset, rules: Rules, parts: Iterable[tuple[Member, Fitted, Calibration | None]]) -> Predictor:
+    """Each part has the calibration of its vote."""
+    members, models = [], []
+    for member, model, calibration in parts:
+        members.append(member.model_copy(update={"calibration": calibration}))
+        models.append(model)
+    return Predictor(Manifest.of(dataset, members, rules.threshold, rules.decisions), models)
