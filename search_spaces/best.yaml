@@ -1,13 +1,20 @@
-description: For your own data. The few models that suit it, then their ensemble, in ten minutes.
-models: [linear, label-tree, kernel, forest, mlp, chmcnn, mbm]
+description: For your own data. The best ensemble of the models that suit it, in ten minutes at most.
+aim: ensemble
+models: [linear, label-tree, kernel, forest, boosting, neighbours, whitened, mlp, chmcnn, hmcn-f, mbm]
 suits:
   linear: {text: true, max_work: 1e8}
   label-tree: {min_work: 3e7}
   kernel: {max_rows: 12000}
   forest: {text: false, max_rows: 50000}
+  boosting: {text: false, max_work: 1e8}
+  neighbours: {text: false}
+  whitened: {text: false}
+  hmcn-f: {text: false, max_work: 2e7}
   mlp: {max_characters: 2e7}
   chmcnn: {text: false}
   mbm: {text: false, max_work: 2e7}
+folds: 5
+folds_suit: {text: false, max_rows: 3000, max_work: 2e6}
 time_budget: 600
 max_validation_cells: 3e7
 favour_rare_labels: true
@@ -52,6 +59,10 @@ for_much_text:
   pool_texts: true
 
 per_model:
+  hmcn-f:
+    layers: 1  # it has one for every level
+    layer_norm: true
+    dropout: {min: 0.1, max: 0.6, start: [0.4, 0.2, 0.3]}
   mbm:
     dropout: 0
     volume_temperature: {min: 2, max: 15, distribution: log_uniform_values}

@@ -19,3 +19,7 @@ def span(numbers: Collection[int], noun: str) -> str:
     """Such as `3 to 10 trials`."""
     low, high = min(numbers), max(numbers)
     return counted(high, noun) if low == high else f"{low:,} to {counted(high, noun)}"
+
+
+def percentages(shares: dict[str, float]) -> str:
+    return ", ".join(f"{name} {share:.0%}" for name, share in shares.items())

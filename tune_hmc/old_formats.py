@@ -9,6 +9,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -97,8 +98,9 @@ def record(old: Tables, version: int) -> Tables:
     if version < 3:  # what they called an ensemble is a seed mean. Their ensembles were "blends", and no jobs
         jobs = [job | {"kind": "seed mean"} if job["kind"] == "ensemble" else job for job in jobs]
         for blend in (body for key, body in old.run.items() if key.startswith("blend of ")):
-            jobs.append(blend | {"kind": "ensemble", "model": "ensemble", "trial": -1})
+            jobs.append(blend | {"kind": "ensemble"})
             meta["keeping"] = {"ensemble_size": blend["max_members"]}
+    jobs = [{"model": "ensemble", "trial": -1} | job for job in jobs]  # an ensemble's entry may name neither
     run: Json = {key: meta[key] for key in ("id", "versions", "left_out") if key in meta}
     if "space_name" in meta:
         run["asked"] = {key: meta[key] for key in ("space_name", "space", "choices")} | meta.get("keeping", {})
@@ -109,7 +111,7 @@ def record(old: Tables, version: int) -> Tables:
         run,
         [_dataset(dataset, version) for dataset in old.datasets],
         [_setting(setting, by_setting.get((setting["dataset"], setting["model"]), [])) for setting in old.settings],
-        [_job(job, by_setting[job["dataset"], job["model"]]) for job in jobs],
+        [today for job in jobs for today in _jobs(job, by_setting)],
     )
 
 
@@ -131,17 +133,27 @@ def _setting(setting: Json, jobs: list[Json]) -> Json:
     return setting | changed | {"stopped_by": "time" if ran_out_of_time else None}
 
 
-def _job(job: Json, siblings: list[Json]) -> Json:
+def _jobs(job: Json, by_setting: dict[tuple[str, str], list[Json]]) -> Iterator[Json]:
+    """A seed mean only counted its members. An ensemble had equal weights, and chose its members itself."""
     if job["kind"] == "trial":
-        return job | {"configuration": _in_effect(job["configuration"], job)}
-    if job["kind"] != "seed mean":
-        return job
-    finals = (other for other in siblings if other["kind"] == "final" and other["trial"] == job["trial"])
-    seeds = sorted(final["seed"] for final in finals if not final["error"])
-    n_seeds = len(seeds) if job["error"] else job["members"]  # it counted its members, and did not name them
-    members = [] if job["error"] else [(job["model"], seed) for seed in seeds[:n_seeds]]
-    offered = {job["model"]: (job["trial"], n_seeds)}
-    return job | {"kind": "ensemble", "members": members, "offered": offered, "max_members": n_seeds}
+        yield job | {"configuration": _in_effect(job["configuration"], job)}
+    elif job["kind"] == "seed mean":
+        finals = (other for other in by_setting[job["dataset"], job["model"]] if other["kind"] == "final")
+        seeds = sorted(final["seed"] for final in finals if final["trial"] == job["trial"] and not final["error"])
+        seeds = seeds if job["error"] else seeds[: job["members"]]
+        members = [(job["model"], job["trial"], seed, 1 / len(seeds)) for seed in seeds]
+        yield job | {"kind": "ensemble", "members": members}
+    elif job["kind"] == "ensemble":
+        trials = {model: trial for model, (trial, _) in job["offered"].items()}
+        n_seeds = Counter(model for model, _ in job["members"])
+        weights = [(model, trials[model], 1 / len(n_seeds)) for model in n_seeds]
+        chosen = {"kind": "selection", "trial": 0, "offered": list(trials.items()), "weights": weights}
+        yield job | chosen | {"seconds": 0}
+        members = [(model, trials[model], seed, 1 / len(n_seeds) / n_seeds[model]) for model, seed in job["members"]]
+        if members:
+            yield job | {"members": members, "selection": 0}
+    else:
+        yield job
 
 
 def artefacts(run: Path, tables: Tables) -> dict[tuple[Any, ...], str]:
@@ -149,7 +161,7 @@ def artefacts(run: Path, tables: Tables) -> dict[tuple[Any, ...], str]:
     found = dict(item for setting in tables.settings for item in _artefacts_of(run, setting, tables.jobs))
     for job in tables.jobs:
         folder = run / "models" / setting_path(job["dataset"], "ensemble")
-        if job["model"] == "ensemble" and job["members"] and folder.is_dir():
+        if job["model"] == job["kind"] == "ensemble" and folder.is_dir():
             found[job["dataset"], "ensemble", -1, None] = folder
     return {key: folder.relative_to(run).as_posix() for key, folder in found.items()}
 

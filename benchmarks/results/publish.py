@@ -50,7 +50,7 @@ def winners(results):
         singles[name] |= {"Best in Table 1": best[name], "Lead": test.loc[name, model] - best[name]}
         ensemble = results.record.ensembles[name]
         ensembles[name] = {
-            "Models": titles(dict(ensemble.members)),
+            "Models": titles(ensemble.weights),
             "MAP": ensemble.metrics["map"],
             "Over the single model": ensemble.metrics["map"] - test.loc[name, model],
             "Over its CMAP": ensemble.metrics["map"] - results.grid("cmap").loc[name, model],

@@ -11,7 +11,6 @@ import json
 import sys
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
@@ -21,25 +20,22 @@ import torch
 from scipy import stats
 
 from tune_hmc import load_dataset
-from tune_hmc.data.walks import Walks
 from tune_hmc.features.preparation import measure
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.runs.entries import Asked, TrialEntry
+from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.search.methods.study import Study
 from tune_hmc.search.planning.definition import define_setting
-from tune_hmc.search.scheduling.wanted import ENSEMBLE_SEEDS
 from tune_hmc.spaces.space import load_preset
-from tune_hmc.training.averaging import Vote, mean_of
-from tune_hmc.training.ensemble import best_subset
 from tune_hmc.training.fitting import Configured, train
 from tune_hmc.training.trial import SearchTrial
 
 RESULTS = Path(__file__).with_suffix(".jsonl")
 SPACE = load_preset("laptop").model_copy(update={"max_work": None})
-MAX_ROWS, MAX_MEMBERS = 4000, Asked().ensemble_size
+MAX_ROWS = 4000
+FINAL_SEEDS = range(1000, 1003)
 WAYS = {
     "starts": {"trials": 3},
     "ten trials": {},
@@ -47,7 +43,8 @@ WAYS = {
     "with it, and no rungs": {"portfolio": True, "rungs": []},
     "with it, and three folds": {"portfolio": True, "folds": 3},
 }
-BUT_FOLDS, TWO_MODELS, FIVE_MODELS = list(WAYS)[:-1], ["mlp", "chmcnn"], ["mlp", "chmcnn", "mbm", "forest", "kernel"]
+BUT_FOLDS = list(WAYS)[:-1]
+TWO_MODELS = ["mlp", "chmcnn"]
 # Each line has a dataset, its models, the ways of searching, and the numbers of its splits.
 EXPERIMENTS = {
     "design": [
@@ -59,10 +56,6 @@ EXPERIMENTS = {
     "go": [
         (dataset, ["mlp"], ["starts", "ten trials"], range(5)) for dataset in ("cellcycle_go", "spo_go", "derisi_go")
     ],
-    "ensembles": [
-        ("enron", FIVE_MODELS, ["ten trials"], range(10, 13)),
-        *((name, FIVE_MODELS, ["ten trials"], [10]) for name in ("cellcycle_fun", "spo_fun", "derisi_fun", "diatoms")),
-    ],
 }
 GAINS = [
     ("design", "ten trials", "starts"),
@@ -70,7 +63,6 @@ GAINS = [
     ("design", "with it, and no rungs", "with the portfolio"),
     ("design", "with it, and three folds", "with the portfolio"),
     ("go", "ten trials", "starts"),
-    ("ensembles", "ensemble of all trials", "ensemble of winners"),
 ]
 
 
@@ -83,7 +75,7 @@ class Trial:
         protocol = SPACE.protocol.model_copy(update={"search_seed": seed, "folds": folds})
         self._hyper = learner.Hyper(**configuration)
         self._run = SearchTrial(dataset, learner, self._hyper, protocol, CPU)
-        self._rungs, self._finals = {}, []
+        self._rungs = {}
 
     def rungs(self):
         """Each one's epoch and score. It trains on only when the next is asked for."""
@@ -98,22 +90,11 @@ class Trial:
         return self._run.best().score
 
     @cached_property
-    def calibration(self):
-        return self._run.decisions().calibration
-
-    @cached_property
-    def votes(self):
-        return Vote.of(self._run.at_best, self.calibration)
-
-    def finals(self, n_seeds=ENSEMBLE_SEEDS):
-        """Each one's MAP and votes on the unseen rows."""
+    def unseen_map(self):
+        """The mean of its final runs."""
         hyper = self._hyper.model_copy(update={"epochs": self._run.best_epoch})
-        while len(self._finals) < n_seeds:
-            trained = train(self._dataset, Configured(self._spec, hyper, 1000 + len(self._finals)), "final", CPU)
-            scored = Scored.of(trained.model, trained.held_out)
-            votes = Vote.of(scored, self.calibration)
-            self._finals.append((mean_average_precision(scored), votes))
-        return self._finals[:n_seeds]
+        finals = (train(self._dataset, Configured(self._spec, hyper, seed), "final", CPU) for seed in FINAL_SEEDS)
+        return fmean(mean_average_precision(Scored.of(final.model, final.held_out)) for final in finals)
 
 
 def shuffled(dataset, seed):
@@ -143,32 +124,14 @@ def finished_trials(dataset, model, space, known):
         study.tell(TrialEntry(**names, configuration=configuration, state=state, score=score, rungs=rungs))
 
 
-def mean_map(votes, dataset):
-    return mean_average_precision(mean_of(votes, Walks(dataset.taxonomy)))
-
-
-def ensemble_map(dataset, offered):
-    """Its members are chosen as a search chooses them, and each brings as many seeds as there is room for."""
-    chosen, _ = best_subset(
-        list(range(len(offered))),
-        lambda numbers: mean_map([offered[number].votes for number in numbers], dataset),
-        MAX_MEMBERS,
-    )
-    n_seeds = min(ENSEMBLE_SEEDS, MAX_MEMBERS // len(chosen))
-    return mean_map([votes for number in chosen for _, votes in offered[number].finals(n_seeds)], dataset)
-
-
-def run_split(dataset, models, ways, seed, *, with_ensembles):
+def run_split(dataset, models, ways, seed):
     """Gives each way, with the unseen MAP of each model."""
     known = {}
     for way in ways:
         space = SPACE.model_copy(update=WAYS[way] | {"search_seed": seed})
         studies = {model: list(finished_trials(dataset, model, space, known)) for model in models}
         winners = {model: max(trials, key=lambda trial: trial.score) for model, trials in studies.items()}
-        if with_ensembles:
-            yield "ensemble of winners", {"ensemble": ensemble_map(dataset, list(winners.values()))}
-            yield "ensemble of all trials", {"ensemble": ensemble_map(dataset, list(chain(*studies.values())))}
-        yield way, {model: fmean(score for score, _ in winner.finals()) for model, winner in winners.items()}
+        yield way, {model: winner.unseen_map for model, winner in winners.items()}
 
 
 def recorded():
@@ -182,7 +145,7 @@ def run(experiment):
             split = {"experiment": experiment, "dataset": name, "split": seed}
             if any(split.items() <= row.items() for row in recorded()):
                 continue
-            found = run_split(shuffled(dataset, seed), models, ways, seed, with_ensembles=experiment == "ensembles")
+            found = run_split(shuffled(dataset, seed), models, ways, seed)
             rows = [split | {"way": way, "map": pd.Series(scores).round(3).to_dict()} for way, scores in found]
             with RESULTS.open("a") as file:
                 file.writelines(json.dumps(row) + "\n" for row in rows)

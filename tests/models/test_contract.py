@@ -24,14 +24,14 @@ SPECS = resolve_models(["all", f"{ROOT}/examples/my_model.py:Prototypes"])
 every_model = pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 trained_models = pytest.mark.parametrize("spec", [s for s in SPECS if s.learner().trains], ids=lambda spec: spec.name)
 networks = pytest.mark.parametrize(
-    "spec", [s for s in SPECS if s.learner().trains and s.learner().has_epochs], ids=lambda spec: spec.name
+    "spec", [s for s in SPECS if s.learner().trains and s.learner().uses_gpu], ids=lambda spec: spec.name
 )
 
 
 def trained(spec, seed=0, **values):
-    hyper = spec.learner().Hyper(
-        **{"hidden_dim": 32, "lr": 1e-2, "epochs": 2, "dropout": 0.05, "batch_size": 32} | values
-    )
+    values = {"hidden_dim": 32, "lr": 1e-2, "epochs": 2, "dropout": 0.05, "batch_size": 32} | values
+    Hyper = spec.learner().Hyper
+    hyper = Hyper(**{name: value for name, value in values.items() if name in Hyper.model_fields})
     return final_run(DATASET, spec, hyper, seed=seed, device=CPU)
 
 
@@ -51,7 +51,7 @@ def test_beats_the_label_frequencies(spec):
 def test_the_seed_decides_the_result(spec):
     first, again, other = (trained(spec, seed).predictor.scores(DATASET.test.features) for seed in (0, 0, 1))
     assert first.equals(again)
-    assert first.equals(other) == (spec.name in ("linear", "kernel"))  # which have one optimum
+    assert first.equals(other) == (spec.name in ("linear", "kernel", "whitened"))  # which have one optimum
 
 
 @every_model

@@ -57,8 +57,10 @@ def test_the_ensemble_is_served_where_it_wins_and_stays_out_of_the_ranks(data):
     record, predictor = read_record(data / "run"), load_predictor(data / "run")
     ensemble = record.ensembles["d"]
     assert ensemble.score > max(setting.best.score for setting in record.settings.values())
-    assert [(member.model, member.seed) for member in predictor.manifest.members] == ensemble.members
-    assert len({model for model, _ in ensemble.members}) == len(ensemble.members) / 2 > 1
+    assert [(member.model, member.seed, member.weight) for member in predictor.manifest.members] == [
+        (part.model, part.seed, part.weight) for part in ensemble.members
+    ]
+    assert len(ensemble.weights) == len(ensemble.members) / 2 > 1
     assert set(load_results(data / "run").results["model"]) == set(MODELS)
     rows, truth = rows_and_truth(data, predictor)
     found = average_precision_score(truth, predictor.scores(rows, coherent=False), average="samples")
@@ -82,7 +84,7 @@ def test_an_ensemble_is_chosen_from_each_rows_best_scores_where_there_are_too_ma
 
 def test_it_is_bounded_remade_and_never_stale(data, tmp_path):
     folder = shutil.copytree(data / "run", tmp_path / "run")
-    assert [job.kind for job in search(folder, data, ensemble_size=2)] == ["ensemble"]
+    assert [job.kind for job in search(folder, data, ensemble_size=2)] == ["selection", "ensemble"]
     assert len(load_predictor(folder, model="ensemble").members) == 2
     for kind in "models", "artefacts":
         shutil.rmtree(folder / kind / "d/ensemble")

@@ -66,7 +66,7 @@ def test_a_finished_run_gets_the_ensemble_that_its_release_lacked_and_keeps_its_
     drive_request(out=folder, space="space.yaml", datasets="mixed.yaml", models="mlp")
     after = load_results(folder)
     assert all(getattr(after, name).equals(getattr(before, name)) for name in ("trials", "results", "ensembles"))
-    assert len(after.record.ensembles["mixed"].offered) == 11
+    assert len(after.record.last_selection("mixed").offered) == 11
 
 
 def test_a_predictor_that_lacked_its_label_frequencies_can_be_made_again(copy, recwarn):
@@ -92,7 +92,7 @@ def test_a_half_finished_run_resumes_on_its_own_split(copy):
     released = load_results(RELEASED / "finished").results.query("dataset == 'mixed' and model == 'mlp'")
     assert list(results.results.query("model == 'mlp'")["map"][:2]) == pytest.approx(list(released["map"]))
 
-    drive_request(out=copy / "again", space=folder / "report" / "best.yaml", seeds=1)
+    drive_request(out=copy / "again", space=build_report(folder).with_name("best.yaml"), seeds=1)
     drive_request(out=copy / "new", space="space.yaml", datasets="mixed.yaml", seeds=0)
     again, new = (read_record(copy / name).datasets["mixed"].fingerprint for name in ("again", "new"))
     assert again == after.datasets["mixed"].fingerprint != new

@@ -110,6 +110,7 @@ def test_a_bare_resume_remembers_what_to_keep(tmp_path):
     assert {job.kind for job in drive_request(out=tmp_path / "none", save_models=True)} == {
         "trial",
         "final",
+        "selection",
         "ensemble",
     }
 

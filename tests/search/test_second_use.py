@@ -59,7 +59,7 @@ def ending(run):
 @pytest.fixture(scope="module")
 def unbroken(space):
     search(space, run := space.parent / "unbroken")
-    assert len(dict(read_record(run).ensembles["d"].members)) > 1
+    assert len(read_record(run).ensembles["d"].weights) > 1
     return run
 
 
@@ -165,7 +165,9 @@ def test_a_rebuild_that_scores_otherwise_is_told_of_and_the_served_figure_follow
 def test_a_run_that_kept_no_models_gets_the_same_ones_later(space, unbroken, tmp_path):
     search(space, tmp_path, save_models=False)
     drive_request(out=tmp_path, save_models=True)
-    assert ending(tmp_path) == ending(unbroken)
+    (*later, artefacts), (*expected, with_spare_seeds) = ending(tmp_path), ending(unbroken)
+    assert later == expected
+    assert artefacts.items() <= with_spare_seeds.items()
 
 
 def test_a_job_is_made_again_with_the_threads_that_it_had(tmp_path):
@@ -194,7 +196,11 @@ def test_a_users_model_stays_in_the_ensemble_when_another_is_added(tmp_path, cap
     )
     for models in [f"{own}:Own", "kernel"], ["linear"]:
         drive(tmp_path / "run", models=models, trials=1, seeds=1, ensemble_size=4)
-    assert set(read_record(tmp_path / "run").ensembles["synthetic_tree"].offered) == {"Own", "kernel", "linear"}
+    assert set(dict(read_record(tmp_path / "run").last_selection("synthetic_tree").offered)) == {
+        "Own",
+        "kernel",
+        "linear",
+    }
     own.unlink()
     drive(tmp_path / "run", models=["prior"], trials=1, seeds=1, ensemble_size=4)
     assert "own.py:Own has changed or is gone, so it joins no new ensemble" in capsys.readouterr().err

@@ -18,7 +18,7 @@ from tune_hmc.prediction.saving import files_of, from_files
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.spaces.space import Protocol
-from tune_hmc.training.ensemble import Candidate, score_seed_mean
+from tune_hmc.training.ensemble import SavedRun, score_seed_mean
 from tune_hmc.training.final import final_run
 from tune_hmc.training.phases import phase_data
 from tune_hmc.training.trial import SearchTrial
@@ -74,7 +74,7 @@ def test_a_seed_mean_scores_the_mean_probability():
     members = [final_run(DATASET, ModelSpec("mvm"), HYPER, seed=seed, device=CPU).predictor for seed in range(3)]
     mean = sum(member.scores(DATASET.test.features, coherent=False) for member in members).to_numpy() / 3
     expected = 100 * average_precision_score(DATASET.test.labels.toarray().ravel(), mean.ravel())
-    metrics = score_seed_mean(DATASET, Candidate(ModelSpec("mvm"), dict(enumerate(map(files_of, members)))), CPU)
+    metrics = score_seed_mean(DATASET, [SavedRun(ModelSpec("mvm"), files_of(member)) for member in members], CPU)
     assert metrics["auprc"] == pytest.approx(expected, rel=1e-4)
 
 

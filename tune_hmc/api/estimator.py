@@ -18,11 +18,9 @@ from tune_hmc.data.dataset import Column, Dataset, Schema, Split
 from tune_hmc.data.sparse_rows import as_column
 from tune_hmc.data.splitting import hold_out
 from tune_hmc.errors import InputError
-from tune_hmc.learners.device import CPU, default_device
+from tune_hmc.learners.device import default_device
 from tune_hmc.learners.parameters import hyperparameters, setting_parameters
 from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.prediction.manifest import Manifest
-from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.saving import files_of, from_files
 from tune_hmc.spaces.portfolio import starts
 from tune_hmc.spaces.space import Protocol, load_preset
@@ -102,18 +100,13 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         first = starts(parameters, spec.parent or spec.name, "auto")[0]
         hyper = hyperparameters(spec.learner(), first | given | (self.params or {}), "params")
         protocol = Protocol(max_epochs=self.max_epochs, patience=self.patience, search_seed=seed)
-        trial = SearchTrial(dataset, spec.learner(), hyper, protocol, device)
-        (data,) = trial.folds
-        for _ in trial:
-            if trial.best_epoch == trial.epochs:
-                state = {name: tensor.to("cpu", copy=True) for name, tensor in trial.latest[0].state().items()}
+        trial = SearchTrial(dataset, spec.learner(), hyper, protocol, device, keeps_model=True)
+        list(trial)
         best = trial.best()
-        fitted = spec.learner().restore(state, data.training.task(dataset.taxonomy), hyper, seed, CPU)
-        self.best_epoch_, self.threshold_ = best.best_epoch, np.inf if best.threshold is None else best.threshold
+        self.best_epoch_ = best.best_epoch
+        self.threshold_ = np.inf if best.threshold is None else best.threshold
         self._spec = spec
-        self._predictor = Predictor(
-            Manifest.of(dataset, [data.member(spec, hyper, seed)], best.threshold, trial.decisions()), [fitted]
-        )
+        self._predictor = trial.predictor(spec, trial.decisions())
 
     def __getstate__(self) -> dict[str, Any]:
         """A user's own class cannot be pickled, but its predictor's files can."""

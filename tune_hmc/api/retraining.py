@@ -66,7 +66,7 @@ def retraining(
     use_allowed_cores()
     protocol = record.settings[manifest.dataset, manifest.members[0].model].entry.protocol
     try:
-        yield Retraining(rows, members, protocol, default_device(), say)
+        yield Retraining(rows, members, [member.weight for member in manifest.members], protocol, default_device(), say)
     except DivergedError as error:
         raise RunError(f"on {rows.name}, {manifest.models} {error}; search again on these rows") from error
 

@@ -1,8 +1,9 @@
 """The commands that read run folders. They also work while a search is running."""
 
 import json
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,7 +14,9 @@ from tune_hmc.cli.output import print_report, print_table
 from tune_hmc.formatting import counted, duration
 
 if TYPE_CHECKING:
-    from tune_hmc.runs.record import SettingRecord
+    from tune_hmc.runs.record import Record, SettingRecord
+
+N_STEPS_SHOWN = 5
 
 
 def status(
@@ -29,7 +32,8 @@ def status(
     if as_json:
         best = {setting.name: setting.best.score for setting in settings if setting.best}
         now = activity.model_dump(exclude={"written_at"}) if activity else {"running": [], "seconds_left": None}
-        print(json.dumps(counts | {"best": best} | now, indent=2))
+        ensembles = {name: found for name in record.datasets if (found := _ensemble(record, name))}
+        print(json.dumps(counts | {"best": best, "ensembles": ensembles} | now, indent=2))
         return
     running = activity.running if activity else []
     rows = [_row(setting, any(job.setting == setting.name for job in running)) for setting in settings]
@@ -39,6 +43,8 @@ def status(
         jobs = [(job.setting, job.job, job.node or "waiting for a worker", duration(job.seconds)) for job in running]
         print()
         print_table([("Running", "Job", "Node", "So far"), *jobs], n_label_columns=3)
+    for dataset in record.datasets:
+        _print_ensemble(record, dataset)
     print(f"\n{counts['settings_finished']} of {counts['settings_total']} settings are finished.")
     if activity and activity.seconds_left:
         print(f"About {duration(activity.seconds_left)} left, at the pace so far.")
@@ -49,10 +55,34 @@ def status(
             print(f"{setting.name}: {counted(len(errors), 'job')} failed, the last with {errors[-1]}")
 
 
+def _ensemble(record: "Record", dataset: str) -> dict[str, Any] | None:
+    """As it was last selected, and its score after each selection."""
+    if not ((last := record.last_selection(dataset)) and last.weights):
+        return None
+    members = [{"model": model, "trial": trial, "weight": weight} for model, trial, weight in last.weights]
+    judged = (each for each in record.selections[dataset] if each.unseen_score is not None)
+    return {
+        "members": sorted(members, key=lambda member: member["weight"], reverse=True),
+        "progress": [{"seconds": each.searched_seconds, "score": each.unseen_score} for each in judged],
+    }
+
+
+def _print_ensemble(record: "Record", dataset: str) -> None:
+    if not (ensemble := _ensemble(record, dataset)):
+        return
+    members = [(member["model"], member["trial"], f"{member['weight']:.0%}") for member in ensemble["members"]]
+    print()
+    print_table([(f"Ensemble of {dataset}", "Trial", "Weight"), *members])
+    if progress := ensemble["progress"]:
+        shown = progress[::-1][:: math.ceil(len(progress) / N_STEPS_SHOWN)][::-1]
+        steps = ", ".join(f"{step['score']:.2f} after {duration(step['seconds'])}" for step in shown)
+        print(f"{record.objective} on rows that the weights were not chosen on: {steps} of trials.")
+
+
 def _row(setting: "SettingRecord", is_running: bool) -> tuple[object, ...]:
     state = "running" if is_running else "failed" if setting.failure else "finished" if setting.is_finished else "open"
-    if state == "finished" and setting.entry.stopped_by == "time":
-        state = "out of time"
+    if state == "finished" and setting.entry.stopped_by:
+        state = {"time": "out of time", "no gain": "levelled off"}[setting.entry.stopped_by]
     return (
         setting.name,
         state,

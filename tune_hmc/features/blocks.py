@@ -70,9 +70,11 @@ class Features:
         return sum(block.shape[1] for block in self.blocks if sparse.issparse(block)) > MAX_DENSE_WIDTH
 
     def matrix(self) -> Block:
-        """In one piece, which is sparse if any block is."""
+        """In one piece, which is sparse if most of its columns are."""
         if len(self.blocks) == 1:
             return self.blocks[0]
+        if 2 * sum(block.shape[1] for block in self.blocks if sparse.issparse(block)) <= self.width:
+            return self.dense()
         return sparse.hstack([sparse.csr_array(block) for block in self.blocks], format="csr")
 
     def dense(self) -> Matrix:

@@ -60,12 +60,16 @@ class Learner(ABC):
     Hyper: type[CommonHyperparameters] = CommonHyperparameters
     space: Mapping[str, Any] = {}
     """Domains as in a space file. They replace the space's shared ones."""
+    space_without_text: Mapping[str, Any] = {}
+    """These replace some of those, on a dataset that has no text."""
     needs_taxonomy = False
     trains = True
     """A learner that does not train has nothing to tune either."""
     has_epochs = True
     joins_ensemble = False
     """Of a user's own. Its code must then be named whenever the ensemble is loaded."""
+    gains_from_seeds = True
+    """Whether the mean of several seeds is clearly better than one."""
     uses_gpu = False
     """Whether its jobs should get a share of a GPU, where there is one."""
     cost_depends_on: tuple[str, ...] = ()
@@ -77,6 +81,10 @@ class Learner(ABC):
         It orders the work and gives the first forecasts. Measured times soon replace it.
         """
         return SECONDS_PER_OPERATION * size.train * size.values_per_row * size.labels
+
+    def memory_bytes(self, hyper: Any, size: Size) -> float:
+        """The most that one fit holds in main memory, besides its features."""
+        return 0.0
 
     def gpu_bytes(self, hyper: Any, size: Size, folds: int = 1) -> float:
         """The most memory that a job will hold on its card."""

@@ -1,6 +1,6 @@
 """Where a space meets the models: which domains a setting gets, and whether its model can take them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -45,6 +45,7 @@ def setting_parameters(
     schema: Schema | None = None,
     parent: str | None = None,
     n_characters: int = 0,
+    recorded: Mapping[str, Domain] = {},
 ) -> Parameters:
     """The domains of one setting. `n_cells` is the dataset's training rows × labels.
 
@@ -54,10 +55,13 @@ def setting_parameters(
     learner, has_text = spec.learner(), bool(schema and schema.has_text)
     if not learner.trains:
         return {}
+    domains = {**learner.space, **({} if has_text else learner.space_without_text)}
     try:
-        own = TypeAdapter(Parameters).validate_python(learner.space if space.method != "fixed" else {})
+        own = TypeAdapter(Parameters).validate_python(domains if space.method != "fixed" else {})
     except ValidationError as error:
         raise explain(error, f"{spec.source}, space") from error
+    if not spec.path:  # a run keeps a built-in model's own domains as they were when it began
+        own = {name: recorded.get(name, domain) for name, domain in own.items()}
     shared = space.parameters | (space.for_text if has_text else {})
     inherited = space.sections_of(dataset, parent) if parent else {}
     offered = {name: domain for name, domain in (shared | inherited).items() if name in learner.Hyper.model_fields}

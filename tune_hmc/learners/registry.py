@@ -9,10 +9,13 @@ from tune_hmc.errors import InputError
 from tune_hmc.files import read_text
 from tune_hmc.learners import own_code
 from tune_hmc.learners.base import Learner
+from tune_hmc.learners.classic.boosting import Boosting
 from tune_hmc.learners.classic.forest import Forest
 from tune_hmc.learners.classic.kernel import Kernel
 from tune_hmc.learners.classic.label_tree import LabelTree
 from tune_hmc.learners.classic.linear import Linear
+from tune_hmc.learners.classic.neighbours import Neighbours
+from tune_hmc.learners.classic.whitened import Whitened
 from tune_hmc.learners.neural.learner import NeuralLearner
 from tune_hmc.models.base import Model
 from tune_hmc.models.registry import MODELS, PAPER_MODELS
@@ -20,6 +23,7 @@ from tune_hmc.runs.entries import ENSEMBLE
 
 LEARNERS: dict[str, Learner] = {name: NeuralLearner(model) for name, model in MODELS.items()}
 LEARNERS |= {"linear": Linear(), "kernel": Kernel(), "forest": Forest(), "label-tree": LabelTree()}
+LEARNERS |= {"neighbours": Neighbours(), "whitened": Whitened(), "boosting": Boosting()}
 SUITES = {"paper": list(PAPER_MODELS), "all": list(LEARNERS)}
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
@@ -49,6 +51,14 @@ class Scored:
         for number, scores in enumerate(self.kept.chunks(step, n_labels)):
             pulse.beat()
             yield scores.to(self.truth.device), self.truth(slice(number * step, (number + 1) * step))
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.truth.labels.shape[0])
+
+    def take(self, is_taken: NDArray[np.bool_]) -> "Scored":
+        truth = Truth(self.truth.labels[np.flatnonzero(is_taken)], self.truth.device)
+        return Scored(self.kept.take(torch.from_numpy(is_taken)), truth, self.meaning)
 
     @property
     def decided(self) -> Chunks:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 MAX_WHOLE_CELLS, N_BEST = 2**25, 128
+MAX_EXACT_CELLS, MAX_STORED_CELLS = 2**19, 2**23
 
 
 class KeptScores:
@@ -31,6 +32,22 @@ class KeptScores:
         if len(parts) == 1:
             return parts[0]
         return cls({name: torch.cat([part.tensors[name].cpu() for part in parts]) for name in parts[0].tensors})
+
+    def for_storing(self) -> dict[str, Tensor]:
+        """Many scores are stored in 16 bits, and of very many only each row's best."""
+        tensors = self.tensors
+        if "labels" not in tensors and tensors["scores"].numel() > MAX_STORED_CELLS:
+            return _best(tensors["scores"])
+        if "labels" not in tensors and tensors["scores"].numel() > MAX_EXACT_CELLS:
+            return {"scores": tensors["scores"].clamp(-6e4, 6e4).half()}
+        return tensors
+
+    @classmethod
+    def restored(cls, stored: dict[str, Tensor]) -> "KeptScores":
+        return cls(stored | {"scores": stored["scores"].float()})
+
+    def take(self, rows: Tensor) -> "KeptScores":
+        return KeptScores({name: tensor[rows] for name, tensor in self.tensors.items()})
 
     def chunks(self, n_rows: int, n_labels: int) -> Iterator[Tensor]:
         """[rows, labels], for so many rows at a time."""

@@ -35,7 +35,8 @@ class Member(BaseModel):
     label_frequencies: list[float] | None
     """Format 1 did not keep them."""
     calibration: Calibration | None = None
-    """Of its vote in an ensemble."""
+    weight: float = Field(default=1.0, gt=0)
+    """Both are of its vote in an ensemble."""
 
 
 class Manifest(BaseModel):
@@ -47,7 +48,7 @@ class Manifest(BaseModel):
     labels: tuple[str, ...] = Field(min_length=1)
     edges: list[tuple[str, str]]
     members: list[Member] = Field(min_length=1)
-    """Several are averaged."""
+    """Several are averaged, by their weights."""
     sha256: dict[str, str] = {}
     """Of its weights' files, once it has been saved."""
 

@@ -137,8 +137,9 @@ class Predictor:
             return scores[0]
         meanings = (Linked.of(member.link) for member in self.members)
         votes = list(map(vote, scores, meanings, (member.calibration for member in self.manifest.members)))
+        weights = (member.weight for member in self.manifest.members)
         # On validation, raising the ancestors ranks better than lowering the descendants.
-        return self.rules.walks.max_of_descendants(combined(votes, MEAN.link))
+        return self.rules.walks.max_of_descendants(combined(votes, MEAN.link, weights))
 
 
 def as_frame(rows: Rows) -> pd.DataFrame:

@@ -79,10 +79,9 @@ def _restore(
 ) -> Fitted:
     learner = spec_of(member, own_models, place).learner()
     hyper = hyperparameters(learner, member.hyperparameters, place)
-    transformer = member.preparation.tokens.transformer if member.preparation.tokens else None
 
     def with_frequencies(frequencies: list[float]) -> Fitted:
-        task = Task(member.n_features, taxonomy, torch.tensor(frequencies), transformer=transformer)
+        task = task_of(member.model_copy(update={"label_frequencies": frequencies}), taxonomy)
         try:
             return learner.restore(safetensors.torch.load(weights), task, hyper, member.seed, device)
         except (RuntimeError, safetensors.SafetensorError) as error:
@@ -100,6 +99,11 @@ def _restore(
                 stacklevel=2,
             )
     return fitted
+
+
+def task_of(member: Member, taxonomy: Taxonomy) -> Task:
+    transformer = member.preparation.tokens.transformer if member.preparation.tokens else None
+    return Task(member.n_features, taxonomy, torch.tensor(member.label_frequencies), transformer=transformer)
 
 
 def spec_of(member: Member, own_models: Sequence[ModelSpec], place: object) -> ModelSpec:

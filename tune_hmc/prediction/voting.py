@@ -1,6 +1,7 @@
 """Several models as one: the mean of their probabilities, or of their scores where those are no probabilities."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import numpy as np
 from scipy import special
@@ -20,9 +21,12 @@ def vote(scores: Array, meaning: Linked, calibration: Calibration | None = None)
     return np.asarray(special.log_expit(scores)) if meaning.link == "logit" else scores
 
 
-def combined(votes: Sequence[Array], link: Link) -> Array:
+def combined(votes: Sequence[Array], link: Link, weights: Iterable[float] | None = None) -> Array:
+    """Without weights, all count alike."""
+    shares = np.ones(len(votes)) if weights is None else np.fromiter(weights, float)
+    shares /= shares.sum()
     if link == "none":
-        return np.asarray(np.mean(votes, axis=0, dtype=np.float64), np.float32)
-    highest = np.max(votes, axis=0)  # taken off first, so that the exponentials do not all vanish
-    total = sum(np.exp(scores - highest, dtype=np.float64) for scores in votes)
-    return np.asarray(highest + np.log(total / len(votes)), np.float32)
+        return np.asarray(sum(share * scores for share, scores in zip(shares, votes, strict=True)), np.float32)
+    highest = reduce(np.maximum, votes)  # taken off first, so that the exponentials do not all vanish
+    total = sum(share * np.exp(scores - highest) for share, scores in zip(shares, votes, strict=True))
+    return np.asarray(highest + np.log(total), np.float32)

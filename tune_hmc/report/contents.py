@@ -11,7 +11,7 @@ from tune_hmc.report.figures.critical_difference import diagram
 from tune_hmc.report.figures.drawing import Picture
 from tune_hmc.report.glossary import BOXE_AUPRC, METRIC_WORDS
 from tune_hmc.report.results import Results
-from tune_hmc.report.shipping import ensemble_table
+from tune_hmc.report.shipping import ensemble_table, member_table
 from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.tables import search_tables
 from tune_hmc.report.tables.difference_table import difference_table
@@ -152,7 +152,12 @@ def sections(
         ],
         "More metrics": [metric_table(results, layout) for layout in more if unshown & set(layout.metrics)],
         "Automation": [plots.acceptance(results)],
-        "Ensembles": [ensemble_table(results), metric_table(results, SEED_MEANS, results.ensembles)],
+        "Ensembles": [
+            ensemble_table(results),
+            member_table(results),
+            plots.ensemble_gain(results),
+            metric_table(results, SEED_MEANS, results.ensembles),
+        ],
         "Label embeddings": [metric_table(results, EMBEDDINGS), plots.roc(results), plots.label_sizes(results)],
         "The search": [
             metric_table(results, validation, results.validation.rename(columns={"score": objective})),

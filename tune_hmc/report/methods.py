@@ -76,6 +76,10 @@ def _search(protocol: Protocol, settings: list[SettingRecord], is_one_of_several
     if protocol.rungs:
         rungs = f"epoch{'s' if len(protocol.rungs) > 1 else ''} {titles(map(str, protocol.rungs))}"
         sentences.append(f"Successive halving{_cite('li2020system')} could stop it at {rungs}.")
+    if protocol.aim == "ensemble":
+        sentences.append(
+            "The models' budgets were not equal: each got time in proportion to its weight in the ensemble."
+        )
     if protocol.weigh_cost:
         sentences.append("Costly configurations got fewer trials until they proved better.")
     if n_cut := sum(trial.state == "cut short" for setting in settings for trial in setting.trials.values()):
@@ -96,8 +100,15 @@ def _final_runs(results: Results, settings: list[SettingRecord]) -> Iterator[str
             f"That configuration was then trained on the training and validation rows with {span(n_seeds, 'seed')}, "
             "and each run was scored once on the test split."
         )
-    if any(ensemble.members for ensemble in results.record.ensembles.values()):
-        yield "An ensemble's members were chosen greedily, by the same validation score."
+    built = [dataset for dataset, ensemble in results.record.ensembles.items() if ensemble.members]
+    is_weighted = {results.record.selections[dataset][-1].unseen_score is not None for dataset in built}
+    if False in is_weighted:
+        yield "An ensemble of equal weights had its members chosen greedily, by the same validation score."
+    if True in is_weighted:
+        yield (
+            "An ensemble's weights minimised the squared error of its calibrated probabilities on the same held-out "
+            "rows, and members were then left out for as long as its score there stayed within the noise."
+        )
 
 
 def _compute(results: Results, settings: list[SettingRecord]) -> str:

@@ -27,6 +27,9 @@ ABOUT = {
     "kernel": About("Kernel", "Ridge regression with a Gaussian kernel"),
     "forest": About("Forest", "Extremely randomised trees", "geurts2006extremely"),
     "label-tree": About("Label tree", "Linear models along trees of labels, for many labels", "prabhu2018parabel"),
+    "neighbours": About("Neighbours", "Near rows vote, under a distance that is learnt", "ye2025revisiting"),
+    "whitened": About("Whitened", "Near rows vote, once what the labels do not explain is whitened"),
+    "boosting": About("Boosting", "Boosted trees, each for all the labels", "iosipoi2022sketchboost"),
     "prior": About("Prior", "The label frequencies alone: the floor"),
 }
 PAPER_MODELS = list(ABOUT)[:8]

@@ -40,7 +40,9 @@ def _shipment(results: Results, dataset: str, number: int) -> Shipment | None:
     if not (shipped := shipping.shipped(record, dataset)):
         return None
     job, score, metrics, curves = shipped.job, shipped.score, shipped.job.metrics, shipped.job.curves
-    members = job.members if isinstance(job, EnsembleEntry) else [(job.model, job.seed)]
+    members = (
+        [(part.model, part.seed) for part in job.members] if isinstance(job, EnsembleEntry) else [(job.model, job.seed)]
+    )
     models, seeds = (list(dict.fromkeys(column)) for column in zip(*members, strict=True))
     name = f"the ensemble of {titles(models)}" if shipped.is_ensemble else title(job.model)
     run = results.folders[dataset, models[0]]
@@ -102,6 +104,19 @@ def _error_tables(curves: dict[str, Any], dataset: str, number: int) -> list[Rep
     return tables
 
 
+def member_table(results: Results) -> ReportTable | None:
+    rows = [
+        (dataset, part.model, part.trial, part.seed, part.weight)
+        for dataset, ensemble in results.record.ensembles.items()
+        for part in sorted(ensemble.members, key=lambda part: -part.weight)
+    ]
+    columns = {"dataset": Column("Dataset"), "model": Column("Model", title), "trial": Column("Trial")}
+    columns |= {"seed": Column("Seed"), "weight": Column("Weight", "{:.0%}".format)}
+    caption = "Each member is a final run with the configuration of that trial."
+    frame = pd.DataFrame(rows, columns=list(columns))
+    return ReportTable.of_frame("members", "Members of the ensembles", caption, frame, 2, columns) if rows else None
+
+
 def ensemble_table(results: Results) -> ReportTable | None:
     rows, objective = [], results.objective
     validation, test = results.grid("score", frame=results.validation), results.grid(objective.key)
@@ -109,7 +124,7 @@ def ensemble_table(results: Results) -> ReportTable | None:
         if ensemble.members and ensemble.score:
             single = validation.loc[dataset].idxmax()
             rows.append(
-                {"Dataset": dataset, "Models": titles(dict(ensemble.members)), "Members": len(ensemble.members)}
+                {"Dataset": dataset, "Models": titles(ensemble.weights), "Members": len(ensemble.members)}
                 | {
                     "Validation": ensemble.score,
                     "Test": ensemble.metrics.get(objective.key),
@@ -118,8 +133,8 @@ def ensemble_table(results: Results) -> ReportTable | None:
                 | {"Its validation": validation.loc[dataset, single], "Its test": test.loc[dataset, single]}
             )
     caption = (
-        f"{objective.title} of the mean of the tuned models that together are best on validation, beside that of the "
-        f"best one alone, on {counted(len(rows), 'dataset')}. It is no single model, and enters no rank or test."
+        f"{objective.title} of the weighted mean that was selected on validation, beside that of the "
+        f"best model alone, on {counted(len(rows), 'dataset')}. It is no single model, and enters no rank or test."
     )
     return (
         ReportTable.of_frame("blends", "Ensembles of several models", caption, pd.DataFrame(rows), 2) if rows else None

@@ -1,5 +1,6 @@
 """What the record holds. These fields are the format: a change needs a default, or a new format version."""
 
+from collections import Counter
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -87,7 +88,7 @@ class SettingEntry(BaseModel):
     """The values other than 0 that a hyperparameter may take, but not pass."""
     n_trials: int
     n_seeds: int
-    stopped_by: Literal["time"] | None = None
+    stopped_by: Literal["time", "no gain"] | None = None
     """What ended the last search before it had run all its trials."""
 
     @property
@@ -179,7 +180,10 @@ class TrialEntry(JobEntry):
     valid_cv: float | None = None
     threshold: float | None = None
     decisions: Decisions = Decisions()
-    """Only of a trial that was the best so far."""
+    """Only of a trial whose scores were kept, or that was the best so far."""
+    link: Literal["logit", "log", "none"] | None = None
+    can_predict: bool = False
+    """Whether its artefact is also a predictor, for a search that is stopped before any final run has ended."""
 
 
 class FinalEntry(JobEntry):
@@ -196,18 +200,68 @@ class FinalEntry(JobEntry):
         return Key(self.dataset, self.model, self.trial, self.seed)
 
 
+class SelectionEntry(JobEntry):
+    """Which trials should make a dataset's ensemble. `trial` counts the dataset's selections."""
+
+    kind = "selection"
+    offered: list[tuple[str, int]]
+    """Models and trials."""
+    max_members: int
+    searched_seconds: float = 0.0
+    """Of all the dataset's trials until then."""
+    weights: list[tuple[str, int, float]] = []
+    useful: list[tuple[str, int]] = []
+    """The trials that a later selection may still want."""
+    shares: dict[str, float] = {}
+    """By model: its weight before the ensemble was made as small as it can be."""
+    score: float | None = None
+    unseen_score: float | None = None
+    """Of each half of the held-out rows, with the weights that the other half chooses."""
+
+    @property
+    def candidates(self) -> set[Key]:
+        return {Key(self.dataset, model, trial) for model, trial in self.offered}
+
+    @property
+    def chosen(self) -> dict[Key, float]:
+        return {Key(self.dataset, model, trial): weight for model, trial, weight in self.weights}
+
+
+class Part(NamedTuple):
+    """A final run in a mean."""
+
+    model: str
+    trial: int
+    seed: int
+    weight: float
+
+    def key(self, dataset: str) -> Key:
+        return Key(dataset, self.model, self.trial, self.seed)
+
+
 class EnsembleEntry(JobEntry):
-    """The mean of several final runs. A dataset's ensemble chooses its members; a setting's seed mean takes all."""
+    """The mean of several final runs: those that a selection has chosen for a dataset, or all of one setting's."""
 
     kind = "ensemble"
-    offered: dict[str, tuple[int, int]]
-    """By model that could join it: the number of its winning trial, and how many seeds it brought."""
-    max_members: int
-    members: list[tuple[str, int]] = []
-    """Models and seeds; none if one model alone was best."""
+    members: list[Part] = []
+    """None where one final run alone is best."""
+    selection: int | None = None
     score: float | None = None
+    """Its selection's."""
+    best_candidate_score: float | None = None
+    """It was preferred to that trial, if only within the noise."""
     metrics: dict[str, float] = {}
     curves: dict[str, Any] = {}
 
+    @property
+    def weights(self) -> dict[str, float]:
+        """By model, the weightiest first."""
+        weights: Counter[str] = Counter()
+        for part in self.members:
+            weights[part.model] += part.weight  # type: ignore[assignment]
+        return dict(weights.most_common())
 
-KINDS: dict[str, type[JobEntry]] = {entry.kind: entry for entry in (TrialEntry, FinalEntry, EnsembleEntry)}
+
+KINDS: dict[str, type[JobEntry]] = {
+    entry.kind: entry for entry in (TrialEntry, FinalEntry, SelectionEntry, EnsembleEntry)
+}

@@ -12,6 +12,7 @@ from tune_hmc.runs.entries import (
     JobEntry,
     Key,
     RunEntry,
+    SelectionEntry,
     SettingEntry,
     TrialEntry,
 )
@@ -68,6 +69,14 @@ class SettingRecord:
         by_seed = {} if trial is None else self.finals.get(trial, {})
         return [final for _, final in sorted(by_seed.items()) if not final.error]
 
+    def saveable_seeds(self, trial: int) -> list[int]:
+        return [final.seed for final in self.successful_finals(trial) if final.can_be_saved]
+
+    def place_among_seeds(self, final: Key) -> int:
+        """From 0, among those that have not failed."""
+        finals = self.finals.get(final.trial, {})
+        return sum(seed not in finals or not finals[seed].error for seed in range(final.seed or 0))
+
     @property
     def winner(self) -> TrialEntry | None:
         """The trial that is reported: the best of those with a successful final run, or else simply the best."""
@@ -88,7 +97,7 @@ class SettingRecord:
     @property
     def seed_mean(self) -> EnsembleEntry | None:
         mean = self.seed_means.get(self.winner_number)
-        return mean if mean and len(mean.members) > 1 else None
+        return mean if mean and mean.metrics else None
 
     def final_configuration(self, trial: TrialEntry | None) -> Configuration:
         if trial is None:
@@ -133,8 +142,11 @@ class Record:
     run: RunEntry = field(default_factory=RunEntry)
     log: list[JobEntry] = field(default_factory=list)
     """Every job in the order of its end, also those that were later done again."""
+    selections: dict[str, list[SelectionEntry]] = field(default_factory=dict)
     last_ensembles: dict[str, EnsembleEntry] = field(default_factory=dict)
-    """By dataset, current or not."""
+    """By dataset, whether or not they succeeded."""
+    ensembles: dict[str, EnsembleEntry] = field(default_factory=dict)
+    """By dataset, the last that succeeded. It is served until another has."""
     artefacts: dict[Key, str] = field(default_factory=dict)
     """The folder of each, relative to the run's."""
     discarded: set[str] = field(default_factory=set)
@@ -142,8 +154,12 @@ class Record:
 
     def add(self, job: JobEntry) -> None:
         self.log.append(job)
-        if isinstance(job, EnsembleEntry) and (job.dataset, job.model) not in self.settings:
+        if isinstance(job, SelectionEntry):
+            self.selections.setdefault(job.dataset, []).append(job)
+        elif isinstance(job, EnsembleEntry) and (job.dataset, job.model) not in self.settings:
             self.last_ensembles[job.dataset] = job
+            if not job.error:
+                self.ensembles[job.dataset] = job
         else:
             self.settings[job.dataset, job.model].add(job)
 
@@ -160,7 +176,7 @@ class Record:
 
     def entry_of(self, kind: str, key: Key) -> JobEntry | None:
         if not (setting := self.settings.get((key.dataset, key.model))):
-            return self.last_ensembles.get(key.dataset)
+            return self.last_ensembles.get(key.dataset) if kind == "ensemble" else None
         if kind == "final":
             return setting.finals.get(key.trial, {}).get(key.seed or 0)
         return setting.trials.get(key.trial) if kind == "trial" else setting.seed_means.get(key.trial)
@@ -168,14 +184,12 @@ class Record:
     def settings_of(self, dataset: str) -> list[SettingRecord]:
         return [setting for setting in self.settings.values() if setting.entry.dataset == dataset]
 
-    @property
-    def ensembles(self) -> dict[str, EnsembleEntry]:
-        """By dataset: those that were built from trials which are still their settings' winners."""
-        return {dataset: entry for dataset, entry in self.last_ensembles.items() if self._is_current(entry)}
+    def artefacts_of(self, dataset: str) -> list[Key]:
+        return [key for key in self.artefacts if key.dataset == dataset]
 
-    def _is_current(self, ensemble: EnsembleEntry) -> bool:
-        offered = ensemble.offered.items()
-        return all(self.settings[ensemble.dataset, model].winner_number == trial for model, (trial, _) in offered)
+    def last_selection(self, dataset: str) -> SelectionEntry | None:
+        """Of those that succeeded."""
+        return next((each for each in reversed(self.selections.get(dataset, [])) if not each.error), None)
 
     @property
     def n_jobs(self) -> int:
@@ -215,7 +229,9 @@ class Record:
             if key not in self.settings or setting.jobs:
                 self.settings[key] = setting
         self.log += other.log
+        self.selections |= other.selections
         self.last_ensembles |= other.last_ensembles
+        self.ensembles |= other.ensembles
         self.artefacts |= other.artefacts
         left_out = self.run.left_out | other.run.left_out
         self.run = RunEntry(

@@ -7,8 +7,8 @@ from typing import NoReturn
 
 from tune_hmc.errors import InputError
 from tune_hmc.runs.artefacts import is_copy
-from tune_hmc.runs.entries import ENSEMBLE, EnsembleEntry, FinalEntry, Key
-from tune_hmc.runs.record import Record
+from tune_hmc.runs.entries import ENSEMBLE, EnsembleEntry, FinalEntry, Key, TrialEntry
+from tune_hmc.runs.record import Record, SettingRecord
 from tune_hmc.storing import setting_path
 
 # The mean of one model's seeds has that model's validation score. It is still the better predictor, so it wins a tie.
@@ -17,9 +17,8 @@ TIE = 0.005
 
 @dataclass(frozen=True)
 class Shippable:
-    """A predictor that has been tested."""
-
     job: FinalEntry | EnsembleEntry
+    """That tested it."""
     score: float | None
     """On validation. None where its configuration was given, not searched for."""
     is_saved: bool
@@ -31,6 +30,13 @@ class Shippable:
     @property
     def is_ensemble(self) -> bool:
         return isinstance(self.job, EnsembleEntry)
+
+    @property
+    def merit(self) -> float:
+        """The validation score that a single model must pass to be shipped in its place."""
+        if isinstance(self.job, EnsembleEntry):
+            return max(self.score or 0.0, self.job.best_candidate_score or 0.0) + TIE
+        return self.score or 0.0
 
 
 def predictor_of(record: Record, dataset: str, model: str) -> Shippable | None:
@@ -56,7 +62,7 @@ def shipped(record: Record, dataset: str) -> Shippable | None:
     candidates = [found for found in tested if found.is_saved] or tested
     if len(candidates) > 1 and all(found.score is None for found in candidates):
         return None
-    return max(candidates, key=lambda found: (found.score or 0.0) + (TIE if found.is_ensemble else 0), default=None)
+    return max(candidates, key=lambda found: found.merit, default=None)
 
 
 def copy_folder(run: Path, key: Key) -> Path:
@@ -76,6 +82,10 @@ def find_predictor(run: Path, record: Record, dataset: str | None, model: str | 
     if not found and not model and any(setting.results for setting in record.settings_of(dataset)):
         _ask(run, "model", names)
     rivals = [setting for setting in record.settings_of(dataset) if model in (None, setting.entry.model)]
+    if not found and (stand_in := _best_trial_that_predicts(record, rivals)):
+        message = f"{run}: no final run has ended, so this is trial {stand_in.trial} of {stand_in.model}, untested."
+        warnings.warn(f"{message} `tune-hmc search --out {run}` makes a better predictor.", stacklevel=2)
+        return run / record.artefacts[stand_in.key]
     has_failed = any(isinstance(job, FinalEntry) and job.error for setting in rivals for job in setting.jobs)
     remedy = f"`tune-hmc search --out {run} --save-models{' --retry-failed' if has_failed else ''}` makes it"
     if not any(setting.entry.n_seeds for setting in rivals):
@@ -84,7 +94,7 @@ def find_predictor(run: Path, record: Record, dataset: str | None, model: str | 
     if not found or not folder:
         raise InputError(f"{run}: no saved model of the winning configuration; {remedy}")
     best = max((setting.best for setting in rivals if setting.best), key=lambda trial: trial.score or 0, default=None)
-    if best and found.score is not None and (best.score or 0.0) > found.score + (TIE if found.is_ensemble else 0):
+    if best and found.score is not None and (best.score or 0.0) > found.merit:
         message = (
             f"{run}: trial {best.trial} of {best.model} is better on validation, but has no saved model; {remedy}."
         )
@@ -94,20 +104,26 @@ def find_predictor(run: Path, record: Record, dataset: str | None, model: str | 
 
 def why_no_ensemble(record: Record, dataset: str) -> str:
     asked = record.run.asked
-    last = record.ensembles.get(dataset)
-    if last and last.error:
-        return f"building it failed: {last.error}"
+    jobs = [job for job in record.log if (job.dataset, job.model) == (dataset, ENSEMBLE)]
+    if jobs and jobs[-1].error:
+        return f"building it failed: {jobs[-1].error}"
     if not asked.save_models:
         return "the search was given --no-save-models"
     if asked.ensemble_size < 2:
         return f"the search was given --ensemble-size {asked.ensemble_size}"
-    if last:
-        return "no mean of models was better on validation than one model alone"
+    if (selection := record.last_selection(dataset)) and len(selection.weights) < 2:
+        return "no mean of models was clearly better on validation than one model alone"
     if not all(setting.is_finished for setting in record.settings_of(dataset)):
         return "the search has not finished"
     if any(setting.entry.model_code for setting in record.settings_of(dataset)):
         return "it takes two models that were tuned and saved, and your own join only with `joins_ensemble = True`"
     return "it takes two models that were tuned and saved"
+
+
+def _best_trial_that_predicts(record: Record, settings: list[SettingRecord]) -> TrialEntry | None:
+    trials = (trial for setting in settings for trial in setting.trials.values())
+    saved = [trial for trial in trials if trial.can_predict and trial.key in record.artefacts]
+    return max(saved, key=lambda trial: trial.score or 0.0, default=None)
 
 
 def _folder_of(run: Path, record: Record, key: Key) -> Path | None:

@@ -35,6 +35,7 @@ class RecordWriter:
 
     def close(self) -> None:
         self._connection.close()
+        self._delete_discarded()
 
     def reload(self) -> None:
         """`declare` and `forget_failures` change only the file. Call this after them."""
@@ -90,12 +91,12 @@ class RecordWriter:
         """Copy the predictor that the record serves for this model into models/. Nothing else writes there."""
         served = shipping.predictor_of(self.record, dataset, model)
         copy = shipping.copy_folder(self.folder, Key(dataset, model))
-        last_ensemble = self.record.last_ensembles.get(dataset) if model == ENSEMBLE else None
+        ensemble = self.record.ensembles.get(dataset) if model == ENSEMBLE else None
         with writing(self.folder):
             if served and self.has(served.key):
                 if not read_artefact(self.record.artefacts[served.key], copy) and (files := self.read(served.key)):
                     write_artefact(copy, files)
-            elif last_ensemble and not (last_ensemble.members or last_ensemble.error):
+            elif ensemble and not ensemble.members:
                 delete_artefact(copy)
 
     @contextmanager

@@ -13,7 +13,6 @@ from torch import nn
 
 from tune_hmc.errors import InputError, RunError, first_line, needing_extra
 from tune_hmc.learners.base import Fitted
-from tune_hmc.learners.classic import scoring
 from tune_hmc.learners.classic.base import Solved
 from tune_hmc.learners.neural.fine_tuned import ROWS_AT_ONCE
 from tune_hmc.learners.neural.learner import Network
@@ -70,7 +69,7 @@ def export(predictor: Predictor, out: Path) -> float:
 def _member(member: Member, fitted: Fitted, stem: str, n_labels: int, files: Files) -> ExportedMember:
     """Adds its files to `files`."""
     arrays_file, graph_file = f"{stem}.safetensors", f"{stem}.onnx"
-    if isinstance(fitted, Solved) and type(fitted.model) in scoring.KINDS.values():
+    if isinstance(fitted, Solved) and type(fitted.model) in exported.KINDS.values():
         files[arrays_file] = safetensors.numpy.save(fitted.model.arrays)
         return ExportedMember(kind=fitted.model.kind, link=fitted.link, arrays=arrays_file)
     if not isinstance(fitted, Network):

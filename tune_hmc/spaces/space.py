@@ -36,6 +36,8 @@ class Protocol(BaseModel):
     """Whether `auto` tries what has won with the same model on the run's other datasets."""
     weigh_cost: bool = False
     """Whether `auto` gives costly configurations fewer trials, until they have proved to be better."""
+    aim: Literal["models", "ensemble"] = "models"
+    """To compare the models under equal budgets, or to give time to what makes the best ensemble."""
     objective: Objective = "map"
     folds: int = Field(default=1, ge=1)
     """Over which a trial is scored; 1 is the validation split."""
@@ -99,6 +101,8 @@ class Space(Protocol):
     variants: dict[str, Variant] = {}
     suits: dict[str, Suits] = {}
     """By model. Models that are asked for by name run anyway."""
+    folds_suit: Suits = Suits()
+    """The datasets on which `folds` are worth their time. `--folds` holds on all."""
     time_budget: float | None = Field(default=None, gt=0)
     """In seconds."""
     trials: int = Field(default=16, ge=1)

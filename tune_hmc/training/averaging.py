@@ -45,11 +45,11 @@ class Vote:
         return self.scored.meaning.link != "none"
 
 
-def mean_of(votes: Sequence[Vote], walks: Walks | None = None) -> Scored:
+def mean_of(votes: Sequence[Vote], weights: Iterable[float] | None = None, walks: Walks | None = None) -> Scored:
     """With `walks`, each label is raised to its likeliest descendant, as a predictor of several members does."""
     first = votes[0].scored
     chunks = zip(*(each.scored for each in votes), strict=True)
-    means = (combined([scores.cpu().numpy() for scores, _ in chunk], first.meaning.link) for chunk in chunks)
+    means = (combined([scores.cpu().numpy() for scores, _ in chunk], first.meaning.link, weights) for chunk in chunks)
     raised = map(walks.max_of_descendants, means) if walks else means
     return Scored.of_chunks(map(torch.from_numpy, raised), first.truth, first.meaning)
 
@@ -60,10 +60,16 @@ def rules_for(scored: Scored, dataset: Dataset, protocol: Protocol) -> Rules:
     return Rules(dataset.taxonomy, scored.meaning, threshold, decide(scored, dataset, protocol, threshold))
 
 
-def assemble(dataset: Dataset, rules: Rules, parts: Iterable[tuple[Member, Fitted, Calibration | None]]) -> Predictor:
-    """Each part has the calibration of its vote."""
-    members, models = [], []
-    for member, model, calibration in parts:
-        members.append(member.model_copy(update={"calibration": calibration}))
-        models.append(model)
+def assemble(
+    dataset: Dataset,
+    rules: Rules,
+    members: Sequence[Member],
+    models: Sequence[Fitted],
+    calibrations: Sequence[Calibration | None],
+    weights: Sequence[float],
+) -> Predictor:
+    members = [
+        member.model_copy(update={"calibration": calibration, "weight": weight})
+        for member, calibration, weight in zip(members, calibrations, weights, strict=True)
+    ]
     return Predictor(Manifest.of(dataset, members, rules.threshold, rules.decisions), models)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.runs.entries import KINDS, Decisions, JobEntry, Key
+from tune_hmc.runs.entries import KINDS, Decisions, JobEntry, Key, Part, SelectionEntry
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.storing import Files
-from tune_hmc.training.ensemble import Candidate
+from tune_hmc.training.ensemble import Candidate, SavedRun
 
 State = Literal["at rung", "ended", "out of memory", "out of time", "lost"]
 
@@ -24,6 +24,7 @@ class Work(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Job:
     kind: ClassVar[str]
+    sees_test_split: ClassVar[bool] = False
     dataset: str
     model: ModelSpec
     trial: int
@@ -63,8 +64,9 @@ class TrialJob(Job):
     proposal: int = 0
     max_seconds: float = math.inf
     to_beat: float = -math.inf
-    """Its decisions and validation scores are wanted only if it is the best so far."""
+    """Its decisions and validation scores are wanted only if it is at least so good."""
     returns_scores: bool = False
+    returns_model: bool = False
 
     @property
     def title(self) -> str:
@@ -80,6 +82,7 @@ class TrialJob(Job):
 @dataclass(frozen=True, kw_only=True)
 class FinalJob(Job):
     kind = "final"
+    sees_test_split = True
     configuration: Configuration
     seed: int = 0
     threshold: float | None = None
@@ -101,20 +104,41 @@ class FinalJob(Job):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EnsembleJob(Job):
-    kind = "ensemble"
-    protocol: Protocol | None
-    """By which its members are chosen. A seed mean has none, and takes all."""
-    offered: dict[str, tuple[int, int]]
+class SelectionJob(Job):
+    kind = "selection"
+    protocol: Protocol
+    offered: list[tuple[str, int]]
     candidates: list[Candidate] = field(repr=False)
     max_members: int
+    searched_seconds: float
+
+    def _recorded(self) -> dict[str, Any]:
+        asked = {"offered": self.offered, "max_members": self.max_members, "searched_seconds": self.searched_seconds}
+        return super()._recorded() | asked
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleJob(Job):
+    kind = "ensemble"
+    sees_test_split = True
+    members: list[Part]
+    runs: list[SavedRun] = field(repr=False)
+    """Of each member."""
+    protocol: Protocol
+    selection: SelectionEntry | None = field(default=None, repr=False)
+    """A seed mean has none, and no candidates."""
+    best_candidate_score: float | None = None
+    candidates: list[Candidate] = field(default_factory=list, repr=False)
 
     @property
     def title(self) -> str:
-        return "ensemble" if self.protocol else "seed mean"
+        return "ensemble" if self.selection else "seed mean"
 
     def _recorded(self) -> dict[str, Any]:
-        return super()._recorded() | {"offered": self.offered, "max_members": self.max_members}
+        chosen = {"selection": self.selection.trial, "score": self.selection.score} if self.selection else {}
+        return (
+            super()._recorded() | {"members": self.members, "best_candidate_score": self.best_candidate_score} | chosen
+        )
 
 
 @dataclass(frozen=True)

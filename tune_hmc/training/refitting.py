@@ -33,6 +33,7 @@ class Retraining:
     dataset: Dataset
     """With all its rows in the training split."""
     members: Sequence[Configured]
+    weights: Sequence[float]
     protocol: Protocol
     device: torch.device
     say: Callable[[str], None]
@@ -42,12 +43,13 @@ class Retraining:
         rows_per_fold = len(self.dataset.train) / N_FOLDS
         scored, calibrations = self._out_of_fold(self._folds()[: math.ceil(ENOUGH_ROWS / rows_per_fold)])
         rules = rules_for(scored, self.dataset, self.protocol)
-        parts = []
-        for number, (configured, calibration) in enumerate(zip(self.members, calibrations, strict=True), start=1):
+        members, models = [], []
+        for number, configured in enumerate(self.members, start=1):
             self.say(f"Training {configured.spec.name} on all the rows ({number} of {len(self.members)}).")
             trained = train(self.dataset, configured, "final", self.device)
-            parts.append((trained.member, trained.model, calibration))
-        return assemble(self.dataset, rules, parts)
+            members.append(trained.member)
+            models.append(trained.model)
+        return assemble(self.dataset, rules, members, models, calibrations, self.weights)
 
     def review(self) -> pd.DataFrame:
         """A row is suspect if one of its labels is unlikely, or one that it lacks is likely."""
@@ -82,7 +84,7 @@ class Retraining:
             if not votes[-1].gives_probabilities:
                 name = configured.spec.name
                 raise InputError(f"{self.dataset.name} has too few rows to calibrate {name}; name one --model")
-        return mean_of(votes, Walks(self.dataset.taxonomy)), [each.calibration for each in votes]
+        return mean_of(votes, self.weights, Walks(self.dataset.taxonomy)), [each.calibration for each in votes]
 
     def _scored(self, configured: Configured, folds: list[Phase]) -> Scored:
         n_rows = len(held_out_rows(self.dataset, folds))

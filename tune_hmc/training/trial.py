@@ -10,12 +10,17 @@ import torch
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.learners.base import Fitted, Learner
+from tune_hmc.learners.device import CPU
 from tune_hmc.learners.randomness import RandomStream
+from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.objectives import objective_score, threshold_for
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.metrics.summary import violation_metrics
 from tune_hmc.prediction.decisions import decide
+from tune_hmc.prediction.manifest import Manifest
+from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.prediction.saving import task_of
 from tune_hmc.runs.entries import Decisions
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.spaces.space import Protocol
@@ -42,8 +47,17 @@ class SearchTrial:
     """The best epoch's scores, or its models where it has only been sketched."""
 
     def __init__(
-        self, dataset: Dataset, learner: Learner, hyper: CommonHyperparameters, protocol: Protocol, device: torch.device
+        self,
+        dataset: Dataset,
+        learner: Learner,
+        hyper: CommonHyperparameters,
+        protocol: Protocol,
+        device: torch.device,
+        *,
+        keeps_model: bool = False,
     ) -> None:
+        self._hyper = hyper
+        self._keeps_model = keeps_model
         self._dataset = dataset
         self._protocol = protocol
         self.folds = [phase_data(dataset, phase, hyper.recipe, device) for phase in search_phases(dataset, protocol)]
@@ -80,6 +94,8 @@ class SearchTrial:
                 self.best_epoch = self.epochs
                 self._best = copy.deepcopy(self.latest) if is_sketched else scored
                 self._summary = None
+                if self._keeps_model and self._max_epochs > 1:
+                    self._state = {name: tensor.to(CPU, copy=True) for name, tensor in models[0].state().items()}
             yield score
 
     @property
@@ -103,6 +119,14 @@ class SearchTrial:
 
     def decisions(self) -> Decisions:
         return decide(self.at_best, self._dataset, self._protocol, self.best().threshold)
+
+    def predictor(self, spec: ModelSpec, decisions: Decisions) -> Predictor:
+        """Of the first fold's model at the best epoch. It needs `keeps_model`."""
+        seed, model = self._protocol.search_seed, self.latest[0]
+        member = self.folds[0].member(spec, self._hyper.model_copy(update={"epochs": self.best_epoch}), seed)
+        if self._max_epochs > 1:
+            model = spec.learner().restore(self._state, task_of(member, self._dataset.taxonomy), self._hyper, seed, CPU)
+        return Predictor(Manifest.of(self._dataset, [member], self.best().threshold, decisions), [model])
 
     def _scored(self, models: list[Fitted], *, sketched: bool = False) -> Scored:
         n_rows = sum(len(fold.held_out) for fold in self.folds)

@@ -11,6 +11,7 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from itertools import compress
 from pathlib import Path
 
 import torch
@@ -26,9 +27,10 @@ from tune_hmc.runs.entries import JobEntry
 from tune_hmc.runs.packing import packed
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.storing import Files
-from tune_hmc.training.ensemble import build_ensemble, score_seed_mean
+from tune_hmc.training.ensemble import build_ensemble, score_seed_mean, votes_of
 from tune_hmc.training.final import UnfaithfulError, final_run
-from tune_hmc.training.jobs import EnsembleJob, FinalJob, Job, Outcome, State, TrialJob
+from tune_hmc.training.jobs import EnsembleJob, FinalJob, Job, Outcome, SelectionJob, State, TrialJob
+from tune_hmc.training.selection import select
 from tune_hmc.training.trial import SearchTrial
 
 # As torch, its libraries, Triton and the driver word their errors.
@@ -65,6 +67,8 @@ def _outcomes(job: Job, dataset: Dataset) -> Iterator[Outcome]:
             yield from _trial(job, dataset, device)
         case FinalJob():
             yield _final(job, dataset, device)
+        case SelectionJob():
+            yield _selection(job, dataset)
         case EnsembleJob():
             yield _ensemble(job, dataset, device)
 
@@ -74,7 +78,9 @@ def _hyperparameters(job: TrialJob | FinalJob) -> CommonHyperparameters:
 
 
 def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Outcome]:
-    trial = SearchTrial(dataset, job.model.learner(), _hyperparameters(job), job.protocol, device)
+    trial = SearchTrial(
+        dataset, job.model.learner(), _hyperparameters(job), job.protocol, device, keeps_model=job.returns_model
+    )
     rungs: dict[int, float] = {}
 
     def entry(state: str) -> JobEntry:
@@ -97,8 +103,11 @@ def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Ou
         return
     release_memory()
     decisions = trial.decisions()
-    files = {VALIDATION: saved_tensors(trial.at_best.kept.tensors)} if job.returns_scores else None
-    yield Outcome(entry(state).model_copy(update={"decisions": decisions}), files=files)
+    files = {VALIDATION: saved_tensors(trial.at_best.kept.for_storing())} if job.returns_scores else {}
+    if job.returns_model:
+        files |= files_of(trial.predictor(job.model, decisions))
+    kept = {"decisions": decisions, "link": trial.at_best.meaning.link, "can_predict": job.returns_model}
+    yield Outcome(entry(state).model_copy(update=kept), files=files)
 
 
 def _final(job: FinalJob, dataset: Dataset, device: torch.device) -> Outcome:
@@ -118,17 +127,37 @@ def _final(job: FinalJob, dataset: Dataset, device: torch.device) -> Outcome:
     return Outcome(job.entry(metrics=run.metrics, curves=curves, by_row=by_row, can_be_saved=can_be_saved), files=files)
 
 
-def _ensemble(job: EnsembleJob, dataset: Dataset, device: torch.device) -> Outcome:
-    if not job.protocol:
-        (only,) = job.candidates
-        members = [(job.model.name, seed) for seed in only.seeds]
-        return Outcome(job.entry(members=members, metrics=score_seed_mean(dataset, only, device)))
-    if not (built := build_ensemble(dataset, job.protocol, job.candidates, job.max_members)):
+def _selection(job: SelectionJob, dataset: Dataset) -> Outcome:
+    votes = votes_of(dataset, job.protocol, job.candidates)
+    if not (usable := [number for number, vote in enumerate(votes) if vote.gives_probabilities]):
         return Outcome(job.entry())
+    found = select([votes[number] for number in usable], dataset.taxonomy, job.protocol.objective, job.max_members)
+    trials = [job.offered[number] for number in usable]
+    shares = dict.fromkeys(dict(job.offered), 0.0)
+    for (model, _), share in zip(trials, found.shares, strict=True):
+        shares[model] += share
+    return Outcome(
+        job.entry(
+            weights=[(*trial, weight) for trial, weight in zip(trials, found.weights, strict=True) if weight],
+            useful=list(compress(trials, found.is_useful)),
+            shares=shares,
+            score=found.score,
+            unseen_score=found.unseen_score,
+        )
+    )
+
+
+def _ensemble(job: EnsembleJob, dataset: Dataset, device: torch.device) -> Outcome:
+    if not job.selection:
+        return Outcome(job.entry(metrics=score_seed_mean(dataset, job.runs, device)))
+    if not job.members:
+        return Outcome(job.entry())
+    trials = [candidate.trial.key for candidate in job.candidates]
+    by_trial = dict(zip(trials, votes_of(dataset, job.protocol, job.candidates), strict=True))
+    votes = [by_trial[part.key(job.dataset)._replace(seed=None)] for part in job.members]
+    built = build_ensemble(dataset, job.protocol, job.runs, votes, [part.weight for part in job.members])
     files = files_of(built.predictor)
-    members = [(member.model, member.seed) for member in built.predictor.manifest.members]
-    entry = job.entry(members=members, score=built.score, metrics=built.metrics, curves=built.curves | _size(files))
-    return Outcome(entry, files=files)
+    return Outcome(job.entry(metrics=built.metrics, curves=built.curves | _size(files)), files=files)
 
 
 def _size(files: Files | None) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""What the learners without epochs share. Their models are plain arrays, so that nothing is pickled."""
+"""What the learners that are no networks share. Their models are plain arrays, so that nothing is pickled."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -7,17 +7,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
-from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.data.taxonomy import Indices, Taxonomy
+from tune_hmc.features.blocks import Block, Features
 from tune_hmc.learners.base import Fitted, Learner
-from tune_hmc.learners.classic.scoring import Arrays, Stored
+from tune_hmc.learners.classic.nearest import MAX_STORED_ROWS
+from tune_hmc.learners.classic.scoring import Arrays, Stored, for_scikit_learn
 from tune_hmc.learners.examples import Examples, Inputs
 from tune_hmc.memory import release_memory
 from tune_hmc.models.base import Task
 
 SCALINGS = {"values": ["standard", "robust", "quantile"], "start": "robust"}
+FAIR_LABEL_ROWS = 20  # a label with more rows than this needs no help to stay among the stored ones
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -39,9 +43,16 @@ class Solved(Fitted):
         return {name: torch.from_numpy(np.ascontiguousarray(array)) for name, array in self.model.arrays.items()}
 
 
-class ClassicLearner(Learner):
+class ArrayLearner(Learner):
     Model: type[Stored]
+
+    def restore(self, state: dict[str, Tensor], task: Task, hyper: Any, seed: int, device: torch.device) -> Fitted:
+        return Solved(self.Model({name: tensor.numpy() for name, tensor in state.items()}))
+
+
+class ClassicLearner(ArrayLearner):
     has_epochs = False
+    gains_from_seeds = False
 
     @abstractmethod
     def solve(self, examples: Examples, taxonomy: Taxonomy, hyper: Any, seed: int) -> Arrays: ...
@@ -52,5 +63,46 @@ class ClassicLearner(Learner):
         release_memory()
         yield Solved(self.Model(arrays))
 
-    def restore(self, state: dict[str, Tensor], task: Task, hyper: Any, seed: int, device: torch.device) -> Fitted:
-        return Solved(self.Model({name: tensor.numpy() for name, tensor in state.items()}))
+
+def for_trees(features: Features) -> Block:
+    """By column, as they read it. Otherwise each tree would convert it."""
+    block = for_scikit_learn(features.matrix())
+    return np.asfortranarray(block) if isinstance(block, np.ndarray) else block.tocsc()
+
+
+class GrownTrees:
+    """scikit-learn's trees as arrays. Their nodes are numbered through, from one tree to the next."""
+
+    def __init__(self) -> None:
+        self.n_nodes = 0
+        self._roots: list[int] = []
+        self._splits: list[Indices] = []
+        self._thresholds: list[NDArray[np.float64]] = []
+
+    def add(self, tree: Any) -> None:
+        root = self.n_nodes
+        self._roots.append(root)
+        self._splits.append(np.column_stack([tree.feature, root + tree.children_left, root + tree.children_right]))
+        self._thresholds.append(tree.threshold.copy())
+        self.n_nodes += tree.node_count
+
+    def arrays(self) -> Arrays:
+        return {
+            "roots": np.array(self._roots, np.int32),
+            "splits": np.concatenate(self._splits).astype(np.int32),
+            "thresholds": np.concatenate(self._thresholds),
+        }
+
+
+def commonest_labels(examples: Examples, n_labels: int) -> Indices:
+    return np.sort(np.argsort(-examples.label_counts().numpy(), kind="stable")[:n_labels])
+
+
+def stored_rows(examples: Examples, seed: int) -> Examples:
+    """Those that a model of neighbours keeps. Of very many, rows with a rare label are the likelier to be drawn."""
+    if len(examples) <= MAX_STORED_ROWS:
+        return examples
+    rarity = examples.labels.multiply(1 / examples.label_counts().numpy().clip(min=1)).max(axis=1).toarray()
+    waits = np.random.RandomState(seed).exponential(size=len(examples)) / np.maximum(rarity, 1 / FAIR_LABEL_ROWS)
+    rows = np.sort(np.argsort(waits)[:MAX_STORED_ROWS])
+    return Examples(examples.features[rows], examples.device, examples.labels[rows])

@@ -35,6 +35,11 @@ class Linear(ClassicLearner):
         "scaling": SCALINGS,
         "max_terms": 500_000,
     }
+    # A row of text has a length of 1. One of scaled numbers is as long as the root of their number, and needs less `c`.
+    space_without_text = {
+        "c": {"values": [1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1], "start": [0.001, 0.03, 3e-4]},
+        "loss": {"values": ["squared_hinge", "logistic"], "start": "logistic"},
+    }
 
     def epoch_seconds(self, hyper: Any, size: Size, *, on_gpu: bool) -> float:
         return SECONDS_PER_OPERATION * 60 * size.train * size.labels * (size.values_per_row + 50)

@@ -17,7 +17,7 @@ from tune_hmc.models.links import Link
 
 Arrays = dict[str, NDArray[Any]]
 ROWS_AT_ONCE, CELLS_AT_ONCE = 2000, 2**22
-PRIOR_SHARE = 0.02  # of a forest's scores, so that labels which no leaf has are still ranked
+PRIOR_SHARE = 0.02  # of the scores of neighbours and of a forest, so that labels which no near row has are ranked
 ROOT = -1  # the parent of a label tree's top nodes
 N_NEIGHBOURS = 40
 LOWEST_SCORE = -80.0  # about the logarithm of float32's smallest number
@@ -111,35 +111,58 @@ class Trees(Stored):
 
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)
-        self._labels, members = self._block("labels").astype(np.float32), self._marked(arrays["leaves"]).T.tocsr()
+        self._labels = self._block("labels").astype(np.float32)
+        members = marked(arrays["leaves"], len(arrays["splits"])).T.tocsr()
         self._shares = sparse.diags_array(1 / (len(arrays["roots"]) * np.diff(members.indptr).clip(min=1))) @ members
         self._prior = (self._labels.sum(axis=0) + 0.5) / (self._labels.shape[0] + 1)
 
     def _scores(self, features: Features) -> NDArray[Any]:
         step, parts = max(1, CELLS_AT_ONCE // max(features.width, self._labels.shape[0])), []
         for start in range(0, max(1, len(features)), step):
-            neighbours = self._marked(self._leaves(features[start : start + step].dense())) @ self._shares
+            leaves = leaves_of(features[start : start + step].dense(), self.arrays)
+            neighbours = marked(leaves, len(self.arrays["splits"])) @ self._shares
             parts.append(neighbours.toarray().astype(np.float32) @ self._labels)
         return np.asarray(np.log((1 - PRIOR_SHARE) * np.concatenate(parts) + PRIOR_SHARE * self._prior))
 
-    def _marked(self, leaves: NDArray[Any]) -> sparse.csr_array:
-        """[rows, nodes]."""
-        parts = np.ones(leaves.size, np.float32), leaves.ravel(), np.arange(len(leaves) + 1) * leaves.shape[1]
-        return sparse.csr_array(parts, shape=(len(leaves), len(self.arrays["splits"])))
 
-    def _leaves(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """[rows, trees]. All go down together. `splits` has each node's feature and its two children."""
-        roots, splits, thresholds = (self.arrays[name] for name in ("roots", "splits", "thresholds"))
-        nodes = np.tile(roots, len(rows))
-        walking = np.arange(len(nodes))
-        while len(walking := walking[splits[nodes[walking], 0] >= 0]):
-            at = nodes[walking]
-            goes_right = rows[walking // len(roots), splits[at, 0]] > thresholds[at]
-            nodes[walking] = splits[at, 1 + goes_right]
-        return nodes.reshape(len(rows), len(roots))
+class Steps(Stored):
+    """Boosted trees. `steps` has a row for each leaf, and a column for each of the `boosted` labels."""
+
+    kind = "boosting"
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self._steps = arrays["steps"].astype(np.float32)
+        self._leaf_numbers = np.cumsum(arrays["splits"][:, 0] < 0) - 1
+
+    def _scores(self, features: Features) -> NDArray[Any]:
+        scores = np.tile(self.arrays["bias"], (len(features), 1))
+        step = max(1, CELLS_AT_ONCE // max(features.width, len(self.arrays["roots"])))
+        for rows in (slice(start, start + step) for start in range(0, len(features), step)):
+            leaves = self._leaf_numbers[leaves_of(features[rows].dense(), self.arrays)]
+            scores[rows, self.arrays["boosted"]] += marked(leaves, len(self._steps)) @ self._steps
+        return scores
 
 
-class Neighbours(Stored):
+def marked(places: NDArray[Any], width: int) -> sparse.csr_array:
+    """[rows, width], with a 1 at each of a row's places."""
+    parts = np.ones(places.size, np.float32), places.ravel(), np.arange(len(places) + 1) * places.shape[1]
+    return sparse.csr_array(parts, shape=(len(places), width))
+
+
+def leaves_of(rows: NDArray[Any], trees: Arrays) -> NDArray[Any]:
+    """[rows, trees]. All go down together. `splits` has each node's feature and its two children."""
+    roots, splits, thresholds = (trees[name] for name in ("roots", "splits", "thresholds"))
+    nodes = np.tile(roots, len(rows))
+    walking = np.arange(len(nodes))
+    while len(walking := walking[splits[nodes[walking], 0] >= 0]):
+        at = nodes[walking]
+        goes_right = rows[walking // len(roots), splits[at, 0]] > thresholds[at]
+        nodes[walking] = splits[at, 1 + goes_right]
+    return nodes.reshape(len(rows), len(roots))
+
+
+class SparseNeighbours(Stored):
     """The share of a row's nearest training rows that have each label. Each counts by its squared cosine.
 
     `training` is [features, training rows], where each row has unit length.
@@ -179,7 +202,7 @@ class Paths(Stored):
         self._levels, level = [], np.flatnonzero(parents == ROOT)
         while len(level := np.flatnonzero(np.isin(parents, level))):
             self._levels.append((level, parents[level]))
-        self._neighbours = Neighbours(arrays) if "neighbour_share" in arrays else None
+        self._neighbours = SparseNeighbours(arrays) if "neighbour_share" in arrays else None
 
     def _scores(self, features: Features) -> NDArray[Any]:
         rows, nodes = sparse.csr_array(features.matrix()), self.arrays["nodes"]
@@ -195,6 +218,3 @@ class Paths(Stored):
             share = self.arrays["neighbour_share"].item()
             scores = (1 - share) * scores + share * self._neighbours.scores(features)
         return np.asarray(np.log(scores))
-
-
-KINDS = {model.kind: model for model in Stored.__subclasses__() if hasattr(model, "kind")}

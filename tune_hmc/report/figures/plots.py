@@ -101,6 +101,26 @@ def progress(results: Results) -> Picture | None:
     return Picture("progress", "Convergence", caption, figure)
 
 
+def ensemble_gain(results: Results) -> Picture | None:
+    selections = results.record.selections
+    curves = {name: [each for each in selections[name] if each.unseen_score is not None] for name in selections}
+    if not (curves := {name: curve for name, curve in curves.items() if len(curve) > 1}):
+        return None
+    figure, grid = panels(list(curves), "Minutes of trials", f"Validation {results.record.objective}")
+    for axes, (dataset, curve) in zip(grid, curves.items(), strict=True):
+        minutes = [each.searched_seconds / 60 for each in curve]
+        settings = results.record.settings
+        singles = [max(settings[dataset, model].trials[n].score or 0 for model, n in each.offered) for each in curve]
+        style: dict[str, Any] = {"marker": "o", "markersize": 3, "drawstyle": "steps-post"}
+        axes.plot(minutes, singles, color=ORANGE, **style)
+        axes.plot(minutes, [each.unseen_score or 0 for each in curve], color=BLUE, **style)
+    caption = (
+        "Blue is the ensemble at each selection: each half of the held-out rows is scored with the weights that the "
+        "other half chooses. Orange is the best single trial until then. Minutes are summed over the slots."
+    )
+    return Picture("ensemble_gain", "What the search gained", caption, figure)
+
+
 def acceptance(results: Results) -> Picture | None:
     shipped = {dataset: shipping.shipped(results.record, dataset) for dataset in results.datasets}
     curves = {name: found.job.curves.get("acceptance", []) for name, found in shipped.items() if found}

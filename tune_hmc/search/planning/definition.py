@@ -25,8 +25,9 @@ def define_setting(
 ) -> SettingEntry:
     space = with_recorded_method(space, recorded)
     parent = recorded.entry.parent if recorded and recorded.has_success else model.parent
+    domains = recorded.entry.parameters if recorded and recorded.has_success else {}
     parameters = setting_parameters(
-        space, dataset, model, size.train * size.labels, place, schema, parent, size.characters
+        space, dataset, model, size.train * size.labels, place, schema, parent, size.characters, domains
     )
     if space.method == "fixed":
         parameters, n_trials = _fixed(parameters, space, place), 0

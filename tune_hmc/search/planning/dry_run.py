@@ -25,4 +25,9 @@ def describe_plan(plan: Plan, record: Record) -> list[str]:
     lines.append(f"Compute, roughly: {on_cpu} on one CPU core, or {on_gpu} on one H100 without MPS.")
     if largest := max(setting.gpu_bytes or 0 for setting in plan.settings):
         lines.append(f"Estimated GPU memory per trial: up to {largest / GIB:.1f} GiB.")
+    neediest = max(plan.settings, key=lambda setting: setting.memory_bytes)
+    if neediest.memory_bytes > 0.1 * GIB:
+        lines.append(
+            f"A trial of {neediest.entry.model} takes about {neediest.memory_bytes / GIB:.1f} GiB besides its data."
+        )
     return lines + plan.notes()

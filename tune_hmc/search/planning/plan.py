@@ -26,7 +26,7 @@ from tune_hmc.search.planning.definition import define_setting
 from tune_hmc.search.planning.planned_setting import PlannedSetting
 from tune_hmc.search.request import Request
 from tune_hmc.spaces.hyperparameters import MUCH_TEXT
-from tune_hmc.spaces.space import Space, parse_space
+from tune_hmc.spaces.space import Space, Suits, parse_space
 
 
 @dataclass
@@ -46,6 +46,8 @@ class Plan:
         choices = self.asked.choices.model_dump(exclude_none=True)
         if "trials" in choices:  # a number that was asked for holds on datasets of any size
             choices["max_work"] = None
+        if "folds" in choices:
+            choices["folds_suit"] = Suits()
         return parse_space(self.asked.space, self.space_name).model_copy(update=choices)
 
     @property
@@ -113,13 +115,19 @@ def _entry(plan: Plan, dataset: str, model: ModelSpec, request: Request, record:
             return None  # one command asked for the dataset and another for the model, but none for the pair
         if recorded and (entry := resuming.unchanged_entry(request, recorded, model)):
             return entry
-    if not request.models and not recorded and not _is_suited(plan, dataset, model):
+    suits = plan.space.suits.get(model.name) or plan.space.suits.get(model.parent or "")
+    if not request.models and not recorded and suits and not _is_suited(plan, dataset, suits):
         return None
     if reason := _why_not(plan, dataset, model):
         plan.left_out[f"{dataset} / {model.name}"] = reason
         return None
     schema = plan.datasets[dataset].schema if dataset in plan.datasets else None
-    return define_setting(plan.space, plan.space_name, dataset, model, plan.sizes[dataset], schema, recorded)
+    space = plan.space
+    if space.folds_suit != Suits() and not _suits_folds(plan, dataset):
+        space = space.model_copy(update={"folds": 1})
+    if recorded and not recorded.has_success and record.run.asked.space_name != plan.space_name:
+        recorded = None  # nothing ties it to the space that it was first planned in
+    return define_setting(space, plan.space_name, dataset, model, plan.sizes[dataset], schema, recorded)
 
 
 def _check_recorded_files(specs: list[DatasetSpec], request: Request) -> None:
@@ -145,7 +153,7 @@ def _earlier_settings(plan: Plan, record: Record) -> Iterator[PlannedSetting]:
             (model,) = resolve_models([entry.model_source], {name: entry.base} if entry.base else {})
         if model and model.has_code(entry.model_code):
             yield PlannedSetting(entry, model, plan.sizes[dataset], is_asked_for=False)
-        elif dataset in record.last_ensembles and name in record.last_ensembles[dataset].offered:
+        elif (selection := record.last_selection(dataset)) and name in dict(selection.offered):
             source = entry.base or entry.model_source
             plan.warnings.append(f"Warning: {source} has changed or is gone, so it joins no new ensemble of {dataset}.")
 
@@ -180,9 +188,15 @@ def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request, recor
         raise MissingDataError.of_all(missing)
 
 
-def _is_suited(plan: Plan, dataset: str, model: ModelSpec) -> bool:
-    if not (suits := plan.space.suits.get(model.name) or plan.space.suits.get(model.parent or "")):
-        return True
+def _suits_folds(plan: Plan, name: str) -> bool:
+    """They do not keep to the order of time, and each needs a group of rows."""
+    dataset = plan.datasets.get(name)
+    if dataset and (dataset.train.times is not None or dataset.train.n_groups < plan.space.folds):
+        return False
+    return _is_suited(plan, name, plan.space.folds_suit)
+
+
+def _is_suited(plan: Plan, dataset: str, suits: Suits) -> bool:
     size, columns = plan.sizes[dataset], plan.datasets[dataset].schema.columns if dataset in plan.datasets else ()
     is_sparse = any(column.kind.startswith(("text", "sparse")) for column in columns)
     return suits(size.train, size.labels, size.characters, is_sparse=is_sparse)

@@ -80,6 +80,11 @@ class PlannedSetting:
         return learner.gpu_bytes(self._hyperparameters(largest), self.size, self.entry.protocol.folds)
 
     @property
+    def memory_bytes(self) -> float:
+        """Of its first trial. It is 0 where the learner states none."""
+        return self.model.learner().memory_bytes(self._hyperparameters(self._starts[0]), self.size)
+
+    @property
     def _rows_in_a_trial(self) -> float:
         """That all its folds train on, as a multiple of the training split."""
         folds = self.entry.protocol.folds

@@ -57,10 +57,10 @@ def unchanged_entry(request: Request, recorded: SettingRecord, model: ModelSpec)
 
 
 def with_recorded_method(space: Space, recorded: SettingRecord | None) -> Space:
-    """A setting that has begun keeps its method, unless the space names one."""
-    unset = [key for key in _OF_THE_METHOD if key not in space.model_fields_set]
-    if not (recorded and recorded.has_success):
+    """A setting keeps its method, unless the space names one."""
+    if not recorded:
         return space
+    unset = [key for key in _OF_THE_METHOD if key not in space.model_fields_set]
     return space.model_copy(update={key: getattr(recorded.entry.protocol, key) for key in unset})
 
 

@@ -22,7 +22,7 @@ from tune_hmc.search.ray.runner import JobRunner, Parcel
 from tune_hmc.search.ray.stalls import StallWatch
 from tune_hmc.search.ray.survey import Survey
 from tune_hmc.search.scheduling.campaign import Campaign
-from tune_hmc.training.jobs import Job, Outcome, TrialJob
+from tune_hmc.training.jobs import Job, Outcome
 
 # Tune keeps every trial in memory, and writes them all out at its end. So one Tuner follows another.
 JOBS_PER_TUNER = 4000
@@ -78,7 +78,7 @@ class _Searcher(Searcher):
             return None if bridge.jobs else Searcher.FINISHED
         bridge.n_started += 1
         dataset, test = bridge.references[job.dataset]
-        parcel = Parcel((job, dataset, None if isinstance(job, TrialJob) else test))  # a trial cannot look at it
+        parcel = Parcel((job, dataset, test if job.sees_test_split else None))
         bridge.jobs[trial_id] = _Underway(job, parcel)
         return {
             "job": parcel,

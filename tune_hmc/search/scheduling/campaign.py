@@ -4,13 +4,14 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from tune_hmc.runs.entries import ENSEMBLE, NO_TRIAL, JobEntry, TrialEntry
+from tune_hmc.runs.entries import NO_TRIAL, JobEntry, TrialEntry
 from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.capacity import Capacity, describe
 from tune_hmc.search.planning.plan import Plan
 from tune_hmc.search.request import Request
+from tune_hmc.search.scheduling.blending import SMALL_GAIN
 from tune_hmc.search.scheduling.forecast import Forecast
 from tune_hmc.search.scheduling.ordering import make_job
 from tune_hmc.search.scheduling.recording import Hope, is_repeat, record_job
@@ -20,6 +21,7 @@ from tune_hmc.search.scheduling.wanted import DatasetNeeds
 from tune_hmc.training.jobs import Job, Outcome, Work
 
 MAX_TIMES_LOST = 5  # a job that keeps losing its worker is probably what kills it
+LEAST_SHARE = 0.03  # a model that has added nothing so far may yet, with other hyperparameters
 
 
 class Underway(NamedTuple):
@@ -43,19 +45,24 @@ class Campaign:
         self._cpus = request.trial_cpus
         self._say = say
         self._writer = writer
-        self._datasets = {name: DatasetNeeds(name, {}, writer) for name in plan.datasets}
-        self.settings: list[Setting] = []
-        """Those that this search asks for: the dearest first, or under a time budget the cheapest."""
-        for planned in [*plan.settings, *plan.earlier_settings]:
-            setting = Setting(planned, writer.record, capacity.gpu_share(planned.gpu_bytes, request))
-            self._datasets[planned.entry.dataset].settings[planned.entry.model] = setting
-            self.settings += [setting] if planned.is_asked_for else []
+        settings = [
+            Setting(planned, writer.record, capacity.gpu_share(planned.gpu_bytes, request))
+            for planned in [*plan.settings, *plan.earlier_settings]
+        ]
+        self._datasets = {
+            name: DatasetNeeds(name, [setting for setting in settings if setting.entry.dataset == name], writer)
+            for name in plan.datasets
+        }
+        self.settings = [setting for setting in settings if setting.planned.is_asked_for]
+        """The dearest first, or the cheapest where a first predictor should come soon."""
+        self._stops_by_itself = plan.asked.choices.trials is None
         self._forecast = Forecast()
-        self.settings.sort(key=self._forecast.least_seconds if deadline else lambda s: -s.planned.total_seconds())
+        is_hurried = deadline or any(needs.blending.is_the_aim for needs in self._datasets.values())
+        self.settings.sort(key=self._forecast.least_seconds if is_hurried else lambda s: -s.planned.total_seconds())
         self._rank = {setting: rank for rank, setting in enumerate(self.settings)}
         self.budget = None
         if deadline and request.time_budget:
-            self.budget = TimeBudget(deadline, request.time_budget, self.settings, self._forecast)
+            self.budget = TimeBudget(deadline, request.time_budget, self._datasets, self._forecast)
         self.underway: dict[Work, Underway] = {}
         self.not_made_again: list[JobEntry] = []
         self._to_repeat: dict[Work, Job] = {}
@@ -65,6 +72,7 @@ class Campaign:
         self._warned_of: set[str] = set()
         self._hope = Hope(set(plan.datasets), {setting.entry.model for setting in self.settings})
         for dataset in self._datasets:
+            self._stop_if_levelled_off(dataset)
             self._update(dataset)
 
     @property
@@ -99,7 +107,7 @@ class Campaign:
     def discard_spare_artefacts(self) -> None:
         """Those that a driver left when it was killed."""
         for needs in self._datasets.values():
-            self._writer.discard([key for model in (*needs.settings, ENSEMBLE) for key in needs.spare_artefacts(model)])
+            self._writer.discard(needs.spare_artefacts())
 
     def next_job(self) -> Job | None:
         """None while the cluster is full, or while all the remaining work waits for running jobs."""
@@ -154,7 +162,7 @@ class Campaign:
             entry = outcome.entry.model_copy(update={"finished_at": time.time()})
             self._record(job, entry, outcome)
         self._update(job.dataset)
-        if entry and entry.kind != "ensemble":
+        if entry and entry.kind in ("trial", "final"):
             self._hope.check(entry, has_more_work=any(self._waiting.values()))
         return entry
 
@@ -167,8 +175,10 @@ class Campaign:
         if setting and isinstance(entry, TrialEntry) and entry.trial in setting.running_trials:
             setting.end_trial(entry.trial, entry)
         record_job(entry, outcome.files, self._datasets[job.dataset], self._say)
+        if entry.kind == "selection":
+            self._stop_if_levelled_off(job.dataset)
         if setting and entry.kind == "trial":
-            self._note_if_out_of_time(setting)
+            self._note_if_stopped(setting, "time")
         if setting and entry.kind != "ensemble" and not entry.error:
             self._forecast.learn(setting, entry, self.slots(job.gpu_share))
 
@@ -180,19 +190,39 @@ class Campaign:
             setting.proposals.clear()
             if not _is_new_trial(work):
                 setting.end_trial(work.key.trial, None)
-            self._note_if_out_of_time(setting)
+            self._note_if_stopped(setting, "time")
         else:
             self._given_up.add(work)
 
-    def _note_if_out_of_time(self, setting: Setting) -> None:
-        if setting.planned.is_asked_for and not setting.is_searching and setting.record.n_trials_left:
-            setting.entry.stopped_by = "time"
+    def _stop_if_levelled_off(self, dataset: str) -> None:
+        needs = self._datasets[dataset]
+        searching = [setting for setting in needs.settings.values() if setting.proposals]
+        if searching and self._stops_by_itself and needs.blending.has_levelled_off():
+            is_news = not any(setting.entry.stopped_by for setting in searching)
+            for setting in searching:
+                setting.proposals.clear()
+                self._note_if_stopped(setting, "no gain")
+            if is_news:
+                self._say(
+                    f"{dataset}: the search stops, since its gain has levelled off: its second half added less than "
+                    f"{SMALL_GAIN} to the ensemble's {self._writer.record.objective}. With --trials it goes on regardless."
+                )
+
+    def _note_if_stopped(self, setting: Setting, cause: Literal["time", "no gain"]) -> None:
+        is_short = setting.planned.is_asked_for and not setting.proposals and setting.record.n_trials_left
+        if is_short and not setting.entry.stopped_by and (cause == "no gain" or not setting.is_searching):
+            setting.entry.stopped_by = cause
             self._writer.declare(settings=[setting.entry])
 
     def _update(self, dataset: str) -> None:
         wanted = self._datasets[dataset].wanted(self._given_up)
         repeated = [work for work in self._to_repeat if work.key.dataset == dataset]
         self._waiting[dataset] = [work for work in dict.fromkeys(repeated + wanted) if work not in self.underway]
+        if any(work.key.dataset == dataset and not self.setting_of(work) for work in [*self.underway, *repeated]):
+            # A dataset's selections and ensembles come one at a time, since each rests on the one before.
+            self._waiting[dataset] = [
+                each for each in self._waiting[dataset] if self.setting_of(each) or each in repeated
+            ]
 
     def _startable(self) -> list[Work]:
         """Work for which there will be no time is given up."""
@@ -217,14 +247,21 @@ class Campaign:
         A setting that has only failed so far yields to the others. Jobs of one share of a GPU run together, since a
         worker is reused only for the same share. Among those, trials come last. They are spread over the settings, so
         that each study learns from more finished ones; under a time budget the settings take turns, so that they end
-        level. The order of `settings` breaks a tie.
+        level. Where the aim is the ensemble, each gets a trial, and then time in proportion to its share in that. The
+        order of `settings` breaks a tie.
         """
         setting = self.setting_of(work)
         if not setting:
-            return 0, 0, False, 0, len(self._rank)
+            return 0, -1, False, 0, 0
         n_failures = 0 if setting.record.best else len(setting.record.trials)
-        turn = setting.n_started if self.budget else len(setting.running_trials)
-        return n_failures, -setting.gpu_share, _is_new_trial(work), turn, self._rank.get(setting, -1)
+        turn: float = setting.n_started if self.budget else len(setting.running_trials)
+        if (blending := self._datasets[work.key.dataset].blending).is_the_aim and setting.n_started:
+            # With half of the next trial, so that a dear one waits until it has been earned.
+            seconds = (len(setting.running_trials) + 0.5) * self._forecast.seconds(setting, "trial")
+            turn = (setting.searched_seconds + seconds) / (blending.share_of(setting) + LEAST_SHARE)
+        # In the ensemble's search, the shares would keep the models without a GPU waiting until the time is up.
+        share = 0 if blending.is_the_aim else setting.gpu_share
+        return n_failures, -share, _is_new_trial(work), turn, self._rank.get(setting, -1)
 
 
 def _is_new_trial(work: Work) -> bool:

@@ -38,15 +38,17 @@ class Forecast:
         else:
             self._busy_since += entry.seconds / slots
 
-    def seconds(self, setting: Setting, kind: str) -> float:
-        """Of one of its trials, or of one of its final runs."""
+    def seconds(self, setting: Setting, kind: str, trial: int | None = None) -> float:
+        """Of one of its trials, or of a final run: that of this trial, or else of the best."""
         record = setting.record
+        trial = record.best_number if trial is None else trial
         if kind == "trial" and record.trials:
-            return fmean(trial.seconds for trial in islice(reversed(record.trials.values()), RECENT_TRIALS))
-        if kind == "final" and (finals := record.successful_finals(record.best_number)):
+            return fmean(past.seconds for past in islice(reversed(record.trials.values()), RECENT_TRIALS))
+        if kind == "final" and (finals := record.successful_finals(trial)):
             return fmean(final.seconds for final in finals)
-        if kind == "final" and (best := record.best):
-            return setting.planned.final_seconds(best.seconds / best.epochs, best.best_epoch or 1)
+        if kind == "final" and trial in record.trials:
+            tried = record.trials[trial]
+            return setting.planned.final_seconds(tried.seconds / tried.epochs, tried.best_epoch or 1)
         measured, estimated = self._by_model.get(setting.entry.tuned_as, (self._pace, 1.0))
         return float(measured / (estimated or 1)) * setting.planned.seconds(kind, on_gpu=setting.gpu_share > 0)
 

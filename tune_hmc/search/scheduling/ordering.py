@@ -4,11 +4,18 @@ import math
 from typing import Any
 
 from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.runs.entries import ENSEMBLE, NO_TRIAL, Key
+from tune_hmc.runs.artefacts import VALIDATION
+from tune_hmc.runs.entries import ENSEMBLE, NO_TRIAL, Key, Part
 from tune_hmc.search.scheduling.setting import Setting
-from tune_hmc.search.scheduling.wanted import DatasetNeeds, Mean, place_among_seeds
-from tune_hmc.training.ensemble import Candidate
-from tune_hmc.training.jobs import EnsembleJob, FinalJob, Job, TrialJob, Work
+from tune_hmc.search.scheduling.wanted import DatasetNeeds
+from tune_hmc.spaces.space import Protocol
+from tune_hmc.storing import Files
+from tune_hmc.training.ensemble import Candidate, SavedRun
+from tune_hmc.training.jobs import EnsembleJob, FinalJob, Job, SelectionJob, TrialJob, Work
+
+
+class _DamagedError(Exception):
+    """An artefact has been damaged since the search began. The writer now knows it as lost."""
 
 
 def make_job(work: Work, needs: DatasetNeeds, cpus: int) -> Job | None:
@@ -23,10 +30,13 @@ def make_job(work: Work, needs: DatasetNeeds, cpus: int) -> Job | None:
         "threads": (recorded and recorded.threads) or cpus,
         "gpu_share": setting.gpu_share if setting else 0.0,
     }
-    if not setting or work.kind == "ensemble":
-        mean = needs.seed_mean(setting.record) if setting else needs.ensemble()
-        assert mean is not None
-        return _ensemble(mean, needs, common)
+    try:
+        if not setting:
+            return _selection(needs, common) if work.kind == "selection" else _ensemble(needs, common)
+        if work.kind == "ensemble":
+            return _seed_mean(setting, needs, common)
+    except _DamagedError:
+        return None
     if work.kind == "final":
         return _final_run(work.key, setting, needs, common)
     if work.key.trial == NO_TRIAL:
@@ -37,14 +47,16 @@ def make_job(work: Work, needs: DatasetNeeds, cpus: int) -> Job | None:
 def _new_trial(setting: Setting, needs: DatasetNeeds, common: dict[str, Any]) -> TrialJob:
     number, proposal = setting.start_trial()
     common["trial"] = number
-    best = setting.record.best
+    is_candidate = needs.blending.is_the_aim
+    best = None if is_candidate else setting.record.best
     return TrialJob(
         proposal=proposal,
         configuration=setting.study.ask(proposal),
         protocol=setting.entry.protocol,
         max_seconds=setting.max_trial_seconds,
         to_beat=best.score if best and best.score is not None else -math.inf,
-        returns_scores=needs.writer.record.run.asked.save_models,
+        returns_scores=is_candidate or needs.writer.record.run.asked.save_models,
+        returns_model=needs.lacks_a_predictor and not needs.writer.record.artefacts_of(needs.name),
         **common,
     )
 
@@ -55,7 +67,12 @@ def _trial_again(key: Key, setting: Setting, common: dict[str, Any]) -> TrialJob
     epochs = trial.best_epoch or 1
     protocol = setting.entry.protocol.model_copy(update={"max_epochs": epochs, "patience": epochs, "rungs": []})
     return TrialJob(
-        proposal=trial.proposal, configuration=trial.configuration, protocol=protocol, returns_scores=True, **common
+        proposal=trial.proposal,
+        configuration=trial.configuration,
+        protocol=protocol,
+        returns_scores=True,
+        returns_model=trial.can_predict,
+        **common,
     )
 
 
@@ -67,27 +84,60 @@ def _final_run(key: Key, setting: Setting, needs: DatasetNeeds, common: dict[str
         threshold=trial.threshold if trial else None,
         decisions=trial.decisions if trial else None,
         returns_model=needs.keeps(key),
-        returns_curves=place_among_seeds(setting.record, key) == 0,
+        returns_curves=setting.record.place_among_seeds(key) == 0,
         **common,
     )
 
 
-def _ensemble(mean: Mean, needs: DatasetNeeds, common: dict[str, Any]) -> EnsembleJob | None:
-    files = {}
-    for key in mean.inputs:
-        if not (artefact := needs.writer.read(key)):
-            return None
-        files[key] = artefact
-    candidates = [
-        Candidate(
-            needs.settings[trial.model].planned.model,
-            {seed: files[trial._replace(seed=seed)] for seed in seeds},
-            files.get(trial),
-        )
-        for trial, seeds in mean.seeds.items()
-        if files
-    ]
-    protocol = needs.settings[next(iter(mean.seeds)).model].entry.protocol if mean.chooses else None
-    return EnsembleJob(
-        protocol=protocol, offered=mean.offered, candidates=candidates, max_members=mean.max_members, **common
+def _selection(needs: DatasetNeeds, common: dict[str, Any]) -> SelectionJob:
+    blending = needs.blending
+    trials = blending.candidates()
+    return SelectionJob(
+        protocol=_protocol(needs, trials[0].model if trials else None),
+        offered=[(trial.model, trial.trial) for trial in trials],
+        candidates=[_candidate(trial.key, needs) for trial in trials if blending.max_members > 1],
+        max_members=blending.max_members,
+        searched_seconds=blending.searched_seconds,
+        **common,
     )
+
+
+def _seed_mean(setting: Setting, needs: DatasetNeeds, common: dict[str, Any]) -> EnsembleJob:
+    parts = needs.seed_mean(setting.record)
+    return EnsembleJob(members=parts, runs=_saved_runs(parts, needs), protocol=setting.entry.protocol, **common)
+
+
+def _ensemble(needs: DatasetNeeds, common: dict[str, Any]) -> EnsembleJob:
+    selection = needs.blending.selection
+    parts = needs.blending.parts(is_closing=needs.is_closing)
+    assert selection is not None and parts is not None
+    offered = [needs.writer.record.settings[needs.name, model].trials[trial] for model, trial in selection.offered]
+    return EnsembleJob(
+        members=parts,
+        runs=_saved_runs(parts, needs),
+        protocol=_protocol(needs, parts[0].model if parts else None),
+        selection=selection,
+        best_candidate_score=max((trial.score or 0.0 for trial in offered), default=None),
+        candidates=[_candidate(trial, needs) for trial in selection.chosen if parts],
+        **common,
+    )
+
+
+def _protocol(needs: DatasetNeeds, model: str | None) -> Protocol:
+    """A dataset's settings all score their trials in one way."""
+    return needs.settings[model or next(iter(needs.settings))].entry.protocol
+
+
+def _candidate(trial: Key, needs: DatasetNeeds) -> Candidate:
+    setting = needs.settings[trial.model]
+    return Candidate(setting.planned.model, setting.record.trials[trial.trial], _read(trial, needs)[VALIDATION])
+
+
+def _saved_runs(parts: list[Part], needs: DatasetNeeds) -> list[SavedRun]:
+    return [SavedRun(needs.settings[part.model].planned.model, _read(part.key(needs.name), needs)) for part in parts]
+
+
+def _read(key: Key, needs: DatasetNeeds) -> Files:
+    if not (files := needs.writer.read(key)):
+        raise _DamagedError
+    return files

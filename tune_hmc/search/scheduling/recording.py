@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from tune_hmc.errors import RunError
-from tune_hmc.runs.entries import EnsembleEntry, FinalEntry, JobEntry, TrialEntry
-from tune_hmc.search.scheduling.wanted import DatasetNeeds, place_among_seeds
+from tune_hmc.formatting import percentages
+from tune_hmc.runs.entries import EnsembleEntry, FinalEntry, JobEntry, SelectionEntry, TrialEntry
+from tune_hmc.search.scheduling.wanted import DatasetNeeds
 from tune_hmc.storing import Files
 
 HOPELESS_FAILURES = 6
@@ -13,7 +14,7 @@ HOPELESS_FAILURES = 6
 def is_repeat(entry: JobEntry, recorded: JobEntry | None) -> bool:
     """Whether this job had succeeded before, and was done again for its artefact."""
     if isinstance(entry, EnsembleEntry) and isinstance(recorded, EnsembleEntry):
-        return not recorded.error and (entry.offered, entry.max_members) == (recorded.offered, recorded.max_members)
+        return not recorded.error and (entry.selection, entry.members) == (recorded.selection, recorded.members)
     return recorded is not None and not recorded.error
 
 
@@ -31,14 +32,15 @@ def record_job(entry: JobEntry, files: Files | None, needs: DatasetNeeds, say: C
         )
     cannot_be_saved = isinstance(entry, FinalEntry) and not entry.can_be_saved
     writer.add(entry, files, only_files=not (is_new or cannot_be_saved))
-    if writer.record.run.asked.save_models and not isinstance(entry, TrialEntry):
+    if writer.record.run.asked.save_models and isinstance(entry, FinalEntry | EnsembleEntry):
         writer.publish(entry.dataset, entry.model)
-    writer.discard(needs.spare_artefacts(entry.model))
+    if files or not isinstance(entry, TrialEntry):
+        writer.discard(needs.spare_artefacts())
 
-    if isinstance(entry, EnsembleEntry) and entry.error:
+    if isinstance(entry, SelectionEntry | EnsembleEntry) and entry.error:
         say(f"{name}: {'its seed mean ' if entry.model in needs.settings else ''}FAILED, {entry.error}")
-    elif isinstance(entry, EnsembleEntry) and entry.score is not None:
-        say(f"{name} ({' + '.join(dict(entry.members))}): validation {writer.record.objective} {entry.score:.2f}")
+    elif isinstance(entry, EnsembleEntry) and entry.members and entry.score is not None:
+        say(f"{name} ({percentages(entry.weights)}): validation {writer.record.objective} {entry.score:.2f}")
 
 
 def _figure(entry: JobEntry) -> float:
@@ -50,7 +52,7 @@ def _figure(entry: JobEntry) -> float:
 
 def _is_served(entry: JobEntry, needs: DatasetNeeds) -> bool:
     if isinstance(entry, FinalEntry):
-        return place_among_seeds(needs.settings[entry.model].record, entry.key) == 0
+        return needs.settings[entry.model].record.place_among_seeds(entry.key) == 0
     return isinstance(entry, EnsembleEntry)
 
 

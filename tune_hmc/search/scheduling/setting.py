@@ -19,6 +19,7 @@ class Setting:
         self.entry = self.record.entry
         self.gpu_share = gpu_share
         self.max_trial_seconds = math.inf
+        self.searched_seconds = sum(trial.seconds for trial in self.record.trials.values())
         self._run = run
         settled = self.record.settled_proposals
         unsettled = (proposal for proposal in count() if proposal not in settled)
@@ -64,5 +65,6 @@ class Setting:
         self.running_trials.remove(number)
         if entry:
             self.study.tell(entry)
+            self.searched_seconds += entry.seconds
         if not self.is_searching:
             del self.study  # which holds every trial

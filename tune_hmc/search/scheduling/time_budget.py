@@ -2,29 +2,31 @@
 
 import math
 import time
-from collections.abc import Sequence
 
+from tune_hmc.runs.entries import Key
 from tune_hmc.search.planning.planned_setting import FEWEST_EPOCHS
 from tune_hmc.search.scheduling.forecast import Forecast
 from tune_hmc.search.scheduling.setting import Setting
+from tune_hmc.search.scheduling.wanted import DatasetNeeds
 from tune_hmc.training.jobs import Job, Work
 
 USABLE_SHARE = 0.85  # the rest covers starting workers, wrong estimates, the ensemble and the report
 GRACE = 0.1  # of the budget: so long after the deadline, a job that is running may still finish
+ENDING_SECONDS = 10  # to stop Ray and to write the report
 
 
 class TimeBudget:
-    """Gives every setting the same number of trials: as many as the time that is left will pay for."""
-
-    def __init__(self, deadline: float, seconds: float, settings: Sequence[Setting], forecast: Forecast) -> None:
+    def __init__(self, deadline: float, seconds: float, datasets: dict[str, DatasetNeeds], forecast: Forecast) -> None:
         self._deadline = deadline
         self._seconds = seconds
-        self._settings = settings
+        self._datasets = datasets
+        self._by_dataset = {
+            name: [setting for setting in needs.settings.values() if setting.planned.is_asked_for]
+            for name, needs in datasets.items()
+        }
+        self._settings = [setting for settings in self._by_dataset.values() for setting in settings]
         self._forecast = forecast
         self._max_trials = math.inf
-        self._by_dataset: dict[str, list[Setting]] = {}
-        for setting in settings:
-            self._by_dataset.setdefault(setting.entry.dataset, []).append(setting)
 
     @property
     def seconds_left(self) -> float:
@@ -40,14 +42,60 @@ class TimeBudget:
         dataset = work.key.dataset
         if setting and setting is self._surest(dataset):
             return True  # whatever the time, since its dataset has no result yet
+        if not setting:  # what the search was for, so it may run into the grace
+            return time.monotonic() + self._blending_seconds(dataset) / 2 < self._deadline + GRACE * self._seconds
         if not self.seconds_left:
             return False
-        if not setting or setting.n_started or setting.record.finals or self._has_room_for(setting):
+        if work.key.seed and work.key.seed >= setting.entry.n_seeds:  # a member's further seed
+            seconds = self._forecast.seconds(setting, "final", work.key.trial)
+            return seconds + self._blending_seconds(dataset) < self.seconds_left
+        if setting.n_started or setting.record.finals or self._has_room_for(setting):
             return True
         return False if self._forecast.has_measured or self._has_result(dataset) else None
 
     def grant_trial(self, setting: Setting, slots: int) -> bool:
         """False if the setting has had its share. Otherwise this limits the trial's time."""
+        if self._datasets[setting.entry.dataset].blending.is_the_aim:
+            return self._grant_for_the_ensemble(setting, slots)
+        return self._grant_equally(setting, slots)
+
+    def _grant_for_the_ensemble(self, setting: Setting, slots: int) -> bool:
+        """Any trial may start while it leaves time for the final runs that are known to be needed, and for its own."""
+        forecast = self._forecast
+        finals = self._closing_finals()
+        running = sum(len(other.running_trials) * forecast.seconds(other, "trial") / 2 for other in self._settings)
+        blending = [self._blending_seconds(dataset) for dataset in self._datasets]
+        shared = (running + sum(finals) + sum(blending) - max(blending)) / slots
+        closing = max([shared, *finals]) + max(blending)
+        left = self.seconds_left - closing - min(ENDING_SECONDS, self.seconds_left / 10)
+        final_per_trial = setting.planned.final_seconds(1 / FEWEST_EPOCHS, FEWEST_EPOCHS)
+        setting.max_trial_seconds = left / (1 + final_per_trial * min(1, setting.entry.n_seeds))
+        if setting is self._surest(setting.entry.dataset) and not setting.n_started:
+            return True
+        if setting.record.trials:
+            return forecast.seconds(setting, "trial") <= setting.max_trial_seconds
+        return forecast.least_seconds(setting) <= left
+
+    def _closing_finals(self) -> list[float]:
+        """The seconds of each that would be wanted if the search ended now."""
+        finals: dict[Key, float] = {}
+        for needs in self._datasets.values():
+            keys = needs.finals_of_members(is_closing=True)
+            for setting in self._by_dataset[needs.name]:
+                best, done = setting.record.best, setting.record.finals.get(setting.record.best_number or 0, {})
+                keys += [best.key._replace(seed=seed) for seed in setting.seeds_left if best and seed not in done]
+            finals |= {key: self._forecast.seconds(needs.settings[key.model], "final", key.trial) for key in keys}
+        return list(finals.values())
+
+    def _blending_seconds(self, dataset: str) -> float:
+        """Of a selection and of an ensemble. Until one is measured, each counts as half a cheap final run."""
+        blending = self._datasets[dataset].blending
+        tried = [setting for setting in self._by_dataset[dataset] if setting.record.best]
+        guess = min((self._forecast.seconds(setting, "final") for setting in tried), default=0) / 2
+        return sum(1.5 * job.seconds if job else guess for job in (blending.selection, blending.built))
+
+    def _grant_equally(self, setting: Setting, slots: int) -> bool:
+        """Every setting gets the same number of trials: as many as the time that is left will pay for."""
         forecast = self._forecast
         left = self.seconds_left * USABLE_SHARE
         rivals = [other for other in self._settings if other is setting or other.n_started or self._has_room_for(other)]

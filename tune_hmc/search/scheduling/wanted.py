@@ -1,97 +1,91 @@
 """What a dataset still needs, from the record alone. An artefact that is lost is a job that is wanted again."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 
-from tune_hmc.runs.entries import ENSEMBLE, EnsembleEntry, Key
+from tune_hmc.runs.entries import ENSEMBLE, EnsembleEntry, Key, Part
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.runs.writer import RecordWriter
+from tune_hmc.search.scheduling.blending import MAX_SEEDS, Blending
 from tune_hmc.search.scheduling.setting import Setting
 from tune_hmc.training.jobs import Work
 
-ENSEMBLE_SEEDS = 3  # the most that one model brings to an ensemble
 
-
-@dataclass(frozen=True)
-class Mean:
-    """An ensemble or a seed mean, as it should be built now."""
-
-    key: Key
-    seeds: dict[Key, list[int]]
-    """The final runs that are offered to it, by their trial."""
-    max_members: int
-    chooses: bool
-
-    @property
-    def offered(self) -> dict[str, tuple[int, int]]:
-        return {trial.model: (trial.trial, len(seeds)) for trial, seeds in self.seeds.items()}
-
-    @property
-    def inputs(self) -> list[Key]:
-        """The artefacts that it is built from. To choose, it needs the trials' validation scores too."""
-        finals = [trial._replace(seed=seed) for trial, seeds in self.seeds.items() for seed in seeds]
-        if not self.chooses:
-            return finals
-        return [*self.seeds, *finals] if self.max_members > 1 else []
-
-    def is_recorded_as(self, entry: EnsembleEntry | None) -> bool:
-        return entry is not None and (entry.offered, entry.max_members) == (self.offered, self.max_members)
-
-
-@dataclass
 class DatasetNeeds:
-    name: str
-    settings: dict[str, Setting]
-    """By model. They include those of earlier searches, whose results may join the ensemble."""
-    writer: RecordWriter
+    def __init__(self, name: str, settings: list[Setting], writer: RecordWriter) -> None:
+        self.name = name
+        self.settings = {setting.entry.model: setting for setting in settings}
+        """By model. They include those of earlier searches, whose results may join the ensemble."""
+        self.writer = writer
+        self.blending = Blending(name, self.settings, writer.record)
+        self._asked = writer.record.run.asked
+
+    @property
+    def is_closing(self) -> bool:
+        return not any(setting.is_searching for setting in self.settings.values())
 
     def wanted(self, given_up: set[Work]) -> list[Work]:
         """It includes the jobs that are running. A new trial has no number yet."""
         work = [each for setting in self.settings.values() for each in self._of_setting(setting)]
-        if given_up.issuperset(work) and not any(setting.is_searching for setting in self.settings.values()):
-            work += self._towards_ensemble()
+        if self.blending.is_the_aim:
+            work += self._towards_a_first_predictor() + self._towards_ensemble(given_up)
+        elif self._asked.save_models and self.is_closing and given_up.issuperset(work):
+            work += self._towards_ensemble(given_up)
         return [each for each in dict.fromkeys(work) if each not in given_up]
 
-    def seed_mean(self, setting: SettingRecord) -> Mean | None:
-        """None if there is nothing to average, or if the record has it."""
+    def seed_mean(self, setting: SettingRecord) -> list[Part]:
+        """Its members. There are none if there is nothing to average, or if the record has their mean."""
         trial = setting.winner_number
-        seeds = _saveable_seeds(setting, trial)
-        mean = Mean(setting.key(trial), {setting.key(trial): seeds}, len(seeds), chooses=False)
-        return mean if len(seeds) > 1 and not mean.is_recorded_as(setting.seed_means.get(trial)) else None
+        seeds = setting.saveable_seeds(trial) if setting.entry.n_seeds > 1 else []
+        parts = [Part(setting.entry.model, trial, seed, 1 / len(seeds)) for seed in seeds]
+        recorded = setting.seed_means.get(trial)
+        return parts if len(parts) > 1 and not (recorded and recorded.members == parts) else []
 
-    def ensemble(self) -> Mean | None:
-        """None if fewer than two models can join it."""
-        seeds = {}
-        for record in (self.settings[model].record for model in self._models_that_may_join):
-            if record.winner and (saved := _saveable_seeds(record, record.winner.trial)):
-                seeds[record.winner.key] = saved[:ENSEMBLE_SEEDS]
-        size = self.writer.record.run.asked.ensemble_size
-        return Mean(Key(self.name, ENSEMBLE), seeds, size, chooses=True) if len(seeds) > 1 else None
+    def finals_of_members(self, *, is_closing: bool) -> list[Key]:
+        """Those that the chosen trials still lack."""
+        if not (self.blending.is_the_aim and self.makes_predictors):
+            return []
+        return [
+            trial._replace(seed=seed)
+            for trial, count in self.blending.n_seeds(is_closing=is_closing).items()
+            for seed in range(count)
+            if seed not in self.settings[trial.model].record.finals.get(trial.trial, {})
+        ]
+
+    @property
+    def makes_predictors(self) -> bool:
+        return self._asked.save_models and any(setting.entry.n_seeds for setting in self.settings.values())
+
+    @property
+    def lacks_a_predictor(self) -> bool:
+        """Where the aim is the ensemble, a search must leave one whenever it is stopped."""
+        has_one = any(setting.record.results for setting in self.settings.values())
+        return self.blending.is_the_aim and self.makes_predictors and not has_one
 
     def keeps(self, final: Key) -> bool:
         """Whether this final run's predictor is worth its room."""
         setting = self.settings[final.model]
-        record, asked = setting.record, self.writer.record.run.asked
+        record = setting.record
         mean = record.seed_means.get(final.trial)
-        n_seeds = max(record.entry.n_seeds, len(record.successful_finals(final.trial)))
         awaits_seed_mean = bool(setting.seeds_left and not setting.is_searching) or self.seed_mean(record)
-        if n_seeds > 1 and (awaits_seed_mean or (mean and mean.error)):
+        if record.entry.n_seeds > 1 and (awaits_seed_mean or (mean and mean.error)):
             return True
-        n_kept = ENSEMBLE_SEEDS if asked.ensemble_size > 1 else 1
-        return asked.save_models and place_among_seeds(record, final) < n_kept
+        n_kept = MAX_SEEDS if self._asked.ensemble_size > 1 else 1
+        return self._asked.save_models and record.place_among_seeds(final) < n_kept
 
-    def spare_artefacts(self, model: str) -> list[Key]:
-        """Even with --no-save-models, a predictor that an earlier search has put under models/ stays served."""
-        record = self.writer.record
-        own = [key for key in record.artefacts if (key.dataset, key.model) == (self.name, model)]
-        if model not in self.settings:
-            last = record.last_ensembles.get(self.name)
-            return [] if last and (last.members or last.error) else own
-        setting = self.settings[model].record
-        outdated = [key for key in own if key.trial not in (setting.best_number, setting.winner_number)]
-        finals = [key for key in own if key.seed is not None and key not in outdated]
-        return outdated + [key for key in finals if not (self.keeps(key) or self.writer.is_published(key))]
+    def spare_artefacts(self) -> list[Key]:
+        return [key for key in self.writer.record.artefacts_of(self.name) if self._is_spare(key)]
+
+    def _is_spare(self, key: Key) -> bool:
+        if not (setting := self.settings.get(key.model)):
+            built = self.blending.built
+            return key.model == ENSEMBLE and bool(built and not built.members)
+        is_current = key.trial in (setting.record.best_number, setting.record.winner_number)
+        if key.seed is None:
+            return not (is_current or self.blending.keeps_scores_of(key))
+        if not (is_current or self.blending.keeps_final_runs_of(key)):
+            return True
+        # Even with --no-save-models, a predictor that an earlier search has put under models/ stays served.
+        return not (self.keeps(key) or self.writer.is_published(key))
 
     def _of_setting(self, setting: Setting) -> Iterator[Work]:
         record = setting.record
@@ -102,41 +96,57 @@ class DatasetNeeds:
         if (best := record.best_number) is not None and setting.seeds_left:
             yield from (Work("final", record.key(best, seed)) for seed in setting.seeds_left)
             return
-        if self.writer.record.run.asked.save_models:
+        if self._asked.save_models:
             yield from self._to_make_again([final.key for final in record.results[:1] if final.can_be_saved])
-        if mean := self.seed_mean(record):
-            yield from self._towards(mean)
+        if parts := self.seed_mean(record):
+            finals = [part.key(self.name) for part in parts]
+            yield from self._once_whole(Work("ensemble", record.key(record.winner_number)), finals)
 
-    def _towards_ensemble(self) -> list[Work]:
-        record = self.writer.record
-        if not (record.run.asked.save_models and (mean := self.ensemble())):
+    def _towards_a_first_predictor(self) -> list[Work]:
+        """The first trial that has succeeded gets a final run at once."""
+        if not self.lacks_a_predictor:
             return []
-        last = record.last_ensembles.get(self.name)
-        is_lost = last and last.members and not self.writer.has(last.key)
-        is_unwanted = mean.max_members < 2 and not (last and last.members)
-        return [] if is_unwanted or (mean.is_recorded_as(last) and not is_lost) else self._towards(mean)
+        trials = (trial for setting in self.settings.values() for trial in setting.record.trials.values())
+        first = min((trial for trial in trials if trial.can_predict), key=lambda t: t.finished_at, default=None)
+        is_wanted = first and first.trial not in self.settings[first.model].record.finals
+        return [Work("final", first.key._replace(seed=0))] if first and is_wanted else []
 
-    def _towards(self, mean: Mean) -> list[Work]:
-        """It is never built from fewer than all that is offered to it."""
-        return self._to_make_again(mean.inputs) or [Work("ensemble", mean.key)]
+    def _towards_ensemble(self, given_up: set[Work]) -> list[Work]:
+        """While the search goes on, a selection that is being built is not replaced, or it might never be."""
+        blending, is_closing = self.blending, self.is_closing
+        if not is_closing and blending.is_worth_building_early():
+            building = self._towards_building(given_up, is_closing=False)
+            if not given_up.issuperset(building):
+                return building
+        if key := blending.next_selection(is_closing=is_closing):
+            inputs = [trial.key for trial in blending.candidates()] if blending.max_members > 1 else []
+            return self._once_whole(Work("selection", key), inputs)
+        return self._towards_building(given_up, is_closing=True) if is_closing else []
+
+    def _towards_building(self, given_up: set[Work], *, is_closing: bool) -> list[Work]:
+        selection, built = self.blending.selection, self.blending.built
+        if not (selection and self.makes_predictors):
+            return []
+        finals = [Work("final", key) for key in self.finals_of_members(is_closing=is_closing)]
+        if not given_up.issuperset(finals):
+            return finals
+        parts = self.blending.parts(is_closing=is_closing)
+        if parts is None or not (parts or (built and built.members)):
+            return []
+        if built and built.selection == selection.trial and self._stands(built, parts):
+            return []
+        members = [part.key(self.name) for part in parts]
+        return self._once_whole(
+            Work("ensemble", Key(self.name, ENSEMBLE)), members + [m._replace(seed=None) for m in members]
+        )
+
+    def _stands(self, built: EnsembleEntry, parts: list[Part]) -> bool:
+        """One that failed is tried again only with --retry-failed."""
+        return set(built.members) == set(parts) and bool(built.error or self.writer.has(built.key))
+
+    def _once_whole(self, work: Work, inputs: list[Key]) -> list[Work]:
+        """Nothing is built from fewer than all its inputs."""
+        return self._to_make_again(inputs) or [work]
 
     def _to_make_again(self, artefacts: list[Key]) -> list[Work]:
         return [Work("trial" if key.seed is None else "final", key) for key in artefacts if not self.writer.has(key)]
-
-    @cached_property
-    def _models_that_may_join(self) -> list[str]:
-        """A user's model must ask to. The order is not that in which they were asked for, which may vary."""
-        if any(model.lower() == ENSEMBLE for model in self.settings):
-            return []  # a user's model has taken the name
-        specs = {model: setting.planned.model for model, setting in self.settings.items()}
-        return sorted(model for model, spec in specs.items() if not spec.path or spec.learner().joins_ensemble)
-
-
-def place_among_seeds(setting: SettingRecord, final: Key) -> int:
-    """From 0, among those that have not failed."""
-    finals = setting.finals.get(final.trial, {})
-    return sum(seed not in finals or not finals[seed].error for seed in range(final.seed or 0))
-
-
-def _saveable_seeds(setting: SettingRecord, trial: int) -> list[int]:
-    return [final.seed for final in setting.successful_finals(trial) if final.can_be_saved]
