@@ -3,7 +3,7 @@
 It searches within a benchmark's training split, and scores the predictor on the validation split. The test split is not
 used. LABEL names the version of the code, since the script also runs with an earlier checkout on PYTHONPATH.
 
-The results are added to budget.jsonl, and what is already there is not run again. Without arguments, it only shows them.
+The results are added to budget.jsonl, and what is already there is not run again. Without arguments, it shows them.
 """
 
 import json

@@ -196,7 +196,8 @@ def test_a_users_model_stays_in_the_ensemble_when_another_is_added(tmp_path, cap
     )
     for models in [f"{own}:Own", "kernel"], ["linear"]:
         drive(tmp_path / "run", models=models, trials=1, seeds=1, ensemble_size=4)
-    assert set(dict(read_record(tmp_path / "run").last_selection("synthetic_tree").offered)) == {
+    offered = read_record(tmp_path / "run").last_selection("synthetic_tree").offered
+    assert set(dict(offered)) == {
         "Own",
         "kernel",
         "linear",

@@ -205,7 +205,7 @@ class Campaign:
             if is_news:
                 self._say(
                     f"{dataset}: the search stops, since its gain has levelled off: its second half added less than "
-                    f"{SMALL_GAIN} to the ensemble's {self._writer.record.objective}. With --trials it goes on regardless."
+                    f"{SMALL_GAIN} to the ensemble's {self._writer.record.objective}. With --trials it goes on."
                 )
 
     def _note_if_stopped(self, setting: Setting, cause: Literal["time", "no gain"]) -> None:
