@@ -48,9 +48,9 @@ class PlannedSetting:
             return self.final_seconds(epoch, epochs)
         return epoch * epochs * (UNPRUNED_SHARE if protocol.rungs and epochs > 1 else 1)
 
-    def least_seconds(self, *, on_gpu: bool) -> float:
-        """Of its first trial, if that stops after a few epochs, and of one final run as long."""
-        epochs = self._epochs(FEWEST_EPOCHS)
+    def least_seconds(self, *, on_gpu: bool, epochs: int = FEWEST_EPOCHS) -> float:
+        """Of its first trial, if that stops after so many epochs, and of one final run as long."""
+        epochs = self._epochs(epochs)
         epoch = self.epoch_seconds(self._starts[0], on_gpu=on_gpu) * self._rows_in_a_trial
         counting_terms = SECONDS_PER_CHARACTER * self.size.characters
         trial = counting_terms + epochs * epoch

@@ -10,6 +10,7 @@ from tune_hmc.runs.entries import NO_TRIAL, JobEntry, TrialEntry
 from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.capacity import Capacity, describe
 from tune_hmc.search.planning.plan import Plan
+from tune_hmc.search.planning.planned_setting import TYPICAL_EPOCHS
 from tune_hmc.search.request import Request
 from tune_hmc.search.scheduling.blending import SMALL_GAIN
 from tune_hmc.search.scheduling.forecast import Forecast
@@ -57,8 +58,10 @@ class Campaign:
         """The dearest first, or the cheapest where a first predictor should come soon."""
         self._stops_by_itself = plan.asked.choices.trials is None
         self._forecast = Forecast()
-        is_hurried = deadline or any(needs.blending.is_the_aim for needs in self._datasets.values())
-        self.settings.sort(key=self._forecast.least_seconds if is_hurried else lambda s: -s.planned.total_seconds())
+        if any(needs.blending.is_the_aim for needs in self._datasets.values()):
+            self.settings.sort(key=lambda s: s.planned.least_seconds(on_gpu=s.gpu_share > 0, epochs=TYPICAL_EPOCHS))
+        else:
+            self.settings.sort(key=self._forecast.least_seconds if deadline else lambda s: -s.planned.total_seconds())
         self._rank = {setting: rank for rank, setting in enumerate(self.settings)}
         self.budget = None
         if deadline and request.time_budget:

@@ -124,9 +124,10 @@ class TimeBudget:
 
     def is_in_vain(self, job: Job, setting: Setting | None, seconds_so_far: float) -> bool:
         """Whether a running job can no longer be of use."""
-        if setting and job.kind == "trial":  # its final run would take at least as long again
+        if setting and job.kind == "trial":
             has_another = any(other.record.best for other in self._by_dataset[job.dataset])
-            return has_another and self.seconds_left < (seconds_so_far if setting.entry.n_seeds else 1e-9)
+            final = seconds_so_far / max(1, setting.entry.protocol.folds - 1)  # at the least
+            return has_another and self.seconds_left < (final if setting.entry.n_seeds else 1e-9)
         return time.monotonic() > self._deadline + GRACE * self._seconds and self._has_result(job.dataset)
 
     def _has_room_for(self, setting: Setting) -> bool:
