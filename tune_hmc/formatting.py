@@ -17,7 +17,8 @@ def counted(number: int, noun: str) -> str:
 
 def span(numbers: Collection[int], noun: str) -> str:
     """Such as `3 to 10 trials`."""
-    low, high = min(numbers), max(numbers)
+    low = min(numbers)
+    high = max(numbers)
     return counted(high, noun) if low == high else f"{low:,} to {counted(high, noun)}"
 
 

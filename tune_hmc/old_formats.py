@@ -17,7 +17,9 @@ from typing import Any, NamedTuple
 
 from tune_hmc.storing import Files, Json, checksum, checksums, damaged, setting_path
 
-_INDEX, _MANIFEST, _WEIGHTS = "artefact.json", "predictor.json", "weights.safetensors"
+_INDEX = "artefact.json"
+_MANIFEST = "predictor.json"
+_WEIGHTS = "weights.safetensors"
 _DAMAGE = (OSError, ValueError, LookupError, TypeError)
 # These learners once took the hyperparameters of networks, which had no effect on them.
 _CLASSIC = ("linear", "kernel", "forest", "label-tree")
@@ -91,7 +93,8 @@ class Tables(NamedTuple):
 
 def record(old: Tables, version: int) -> Tables:
     """Formats 1 to 3. `old.run` has the rows of their table `meta`."""
-    meta, jobs = dict(old.run), old.jobs
+    meta = dict(old.run)
+    jobs = old.jobs
     if version == 1:
         meta["keeping"] = {"ensemble_size": 0}
         jobs = [{"proposal": job["trial"], "score": job.get("valid_map")} | job for job in jobs]

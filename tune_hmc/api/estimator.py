@@ -53,12 +53,19 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         validation_fraction: float = 0.15,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
-        self.model, self.labels, self.params = model, labels, params
+        self.model = model
+        self.labels = labels
+        self.params = params
         # A generator could be neither cloned nor read twice.
         self.taxonomy = list(taxonomy) if isinstance(taxonomy, Iterator) else taxonomy
-        self.lr, self.hidden_dim, self.layers, self.dropout = lr, hidden_dim, layers, dropout
-        self.max_epochs, self.patience = max_epochs, patience
-        self.validation_fraction, self.random_state = validation_fraction, random_state
+        self.lr = lr
+        self.hidden_dim = hidden_dim
+        self.layers = layers
+        self.dropout = dropout
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -71,8 +78,10 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             sparse.issparse(checked),
             Targets.of(y, named_edges(self.taxonomy), self.labels),
         )
-        self.classes_, taxonomy = self._targets.classes, self._targets.taxonomy
-        features, truth = self._features(checked), self._targets.encode(y)
+        self.classes_ = self._targets.classes
+        taxonomy = self._targets.taxonomy
+        features = self._features(checked)
+        truth = self._targets.encode(y)
         check_consistent_length(features, truth)
         if len(features) < 2:
             raise InputError("1 sample is too few, since some are held out")

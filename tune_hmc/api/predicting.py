@@ -85,7 +85,8 @@ def predict_file(
     """
     if out.resolve() == source.resolve():
         raise InputError(f"{out}: the predictions would overwrite the input; choose another --out")
-    schema, wanted = predictor.manifest.columns, Wanted(**options)
+    schema = predictor.manifest.columns
+    wanted = Wanted(**options)
     prefix = "" if predictor.gives_probabilities else "score:"
 
     def frames() -> Iterator[pd.DataFrame]:
@@ -110,7 +111,8 @@ def _parts(predictor: Predictor, source: Path, for_scores: bool) -> Iterator[tup
     """Features, each with its rows' ids if the input has any."""
     from tune_hmc.readers.formats import ROWS_AT_ONCE, read_chunks
 
-    schema, n_rows = predictor.manifest.columns, chunk_rows(len(predictor.taxonomy)) if for_scores else ROWS_AT_ONCE
+    schema = predictor.manifest.columns
+    n_rows = chunk_rows(len(predictor.taxonomy)) if for_scores else ROWS_AT_ONCE
     if split := _named_split(source, predictor):
         yield from ((split.features[start : start + n_rows], None) for start in range(0, len(split), n_rows))
         return

@@ -42,7 +42,8 @@ def retraining(
     **table_options: Any,
 ) -> Iterator[Retraining]:
     """Of the predictor that `predict` would take from this run. `spared` is an output, which no input may be."""
-    record, (model, own) = read_record(run), own_models(model, code)
+    record = read_record(run)
+    model, own = own_models(model, code)
     folder = find_predictor(run, record, dataset, model)
     manifest = Manifest.read(folder)
     members = []

@@ -36,7 +36,8 @@ class Targets:
     def of(cls, y: Any, edges: Edges, labels: Sequence[Any] | None) -> "Targets":
         if y is None:
             raise InputError("HierarchicalClassifier requires y to be passed, but the target y is None")
-        in_edges, is_single = [name for edge in edges for name in edge], False
+        in_edges = [name for edge in edges for name in edge]
+        is_single = False
         if (matrix := _indicators(y)) is not None:
             classes = np.asarray(getattr(y, "columns", range(matrix.shape[1]) if labels is None else labels))
             if len(classes) != matrix.shape[1]:
@@ -51,7 +52,8 @@ class Targets:
             )
         else:
             check_classification_targets(single := column_or_1d(y, warn=True))
-            classes, is_single = np.unique(single), True
+            classes = np.unique(single)
+            is_single = True
         return cls(classes, Taxonomy.from_edges([(str(a), str(b)) for a, b in edges], map(str, classes)), is_single)
 
     @property

@@ -94,7 +94,8 @@ def _print_evaluation(found: "Evaluation") -> None:
 
 
 def _print_comparison(comparison: "Comparison", other: Path | None) -> None:
-    metrics, labels = comparison.metrics, comparison.labels
+    metrics = comparison.metrics
+    labels = comparison.labels
     verdicts = {"better": metrics["low"] > 0, "worse": metrics["high"] < 0}
     for verdict, holds in verdicts.items():
         if holds.any():

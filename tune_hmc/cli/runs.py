@@ -27,8 +27,10 @@ def status(
     from tune_hmc.runs.activity import read_activity
     from tune_hmc.runs.backup.copying import read_run
 
-    record, activity = read_run(run), read_activity(Path(run))
-    counts, settings = record.status(), list(record.settings.values())
+    record = read_run(run)
+    activity = read_activity(Path(run))
+    counts = record.status()
+    settings = list(record.settings.values())
     if as_json:
         best = {setting.name: setting.best.score for setting in settings if setting.best}
         now = activity.model_dump(exclude={"written_at"}) if activity else {"running": [], "seconds_left": None}

@@ -11,7 +11,8 @@ from tune_hmc.data.dataset import Dataset
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.formatting import counted
 
-FEW_ROWS, N_SHOWN = 5, 6
+FEW_ROWS = 5
+N_SHOWN = 6
 
 
 def sizes(dataset: Dataset, n_features: int) -> dict[str, Any]:
@@ -79,7 +80,8 @@ class Audit:
 
     def top(self) -> dict[str, list[str]]:
         """The commonest labels of the first level, each with its commonest children."""
-        taxonomy, counts = self.dataset.taxonomy, self.rows_per_label
+        taxonomy = self.dataset.taxonomy
+        counts = self.rows_per_label
 
         def commonest(labels: Indices) -> Indices:
             return labels[np.argsort(-counts[labels], kind="stable")[:N_SHOWN]]

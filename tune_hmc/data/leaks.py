@@ -14,9 +14,11 @@ from tune_hmc.data.taxonomy import Indices
 from tune_hmc.formatting import counted
 
 MIN_DISTINCT_ROWS, MIN_DISTINCT_SHARE = 20, 0.1  # with fewer, equal features are chance, and no copies
-SAMPLED_ROWS, MIN_TELLING_ROWS = 5000, 10
+SAMPLED_ROWS = 5000
+MIN_TELLING_ROWS = 10
 MAX_TELLING_VALUES = 0.8  # per row; a column with more can neither decide the labels nor follow from them
-NEARLY_ALWAYS, MAX_BY_CHANCE = 0.98, 0.9
+NEARLY_ALWAYS = 0.98
+MAX_BY_CHANCE = 0.9
 
 
 def group_rows(splits: dict[str, Split], keys: dict[str, pd.DataFrame], notes: list[str]) -> dict[str, Split]:
@@ -24,7 +26,8 @@ def group_rows(splits: dict[str, Split], keys: dict[str, pd.DataFrame], notes: l
 
     `keys` has, for each split, the columns `id` and `group` where the data have them; "" is no value.
     """
-    splits, keys = dict(splits), dict(keys)
+    splits = dict(splits)
+    keys = dict(keys)
     for name in [name for name in splits if "id" in keys[name]]:
         n_rows = len(splits[name])
         splits[name], keys[name] = merged(splits[name], keys[name])
@@ -80,7 +83,8 @@ def _overlaps(ties: pd.DataFrame) -> Iterator[str]:
 
 def _components(ties: pd.DataFrame) -> Indices:
     """Rows that share any key, directly or through others, get one number."""
-    rows, links = np.arange(len(ties)), []
+    rows = np.arange(len(ties))
+    links = []
     for _, column in ties.items():
         codes = pd.factorize(column)[0]
         firsts = np.unique(codes, return_index=True)[1]

@@ -20,7 +20,8 @@ class SparseRow:
 def as_column(matrix: sparse.sparray) -> NDArray[np.object_]:
     rows = sparse.csr_array(matrix)
     rows.sum_duplicates()
-    indices, values = rows.indices.astype("<i4"), rows.data.astype("<f4")
+    indices = rows.indices.astype("<i4")
+    values = rows.data.astype("<f4")
     cells = (SparseRow(indices[a:b].tobytes(), values[a:b].tobytes()) for a, b in pairwise(rows.indptr))
     return np.fromiter(cells, object, rows.shape[0])
 

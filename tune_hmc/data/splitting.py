@@ -30,9 +30,11 @@ def hold_out(
     if split.times is not None:
         return _hold_out_latest(split, split.times, n_rows)
     remaining = np.bincount(split.labels.indices, minlength=split.labels.shape[1]).tolist()
-    indices, ends = split.labels.indices.tolist() if spare_labels else [], split.labels.indptr.tolist()
+    indices = split.labels.indices.tolist() if spare_labels else []
+    ends = split.labels.indptr.tolist()
     held: list[int] = []
-    needed, too_large = list[list[int]](), list[list[int]]()
+    needed = list[list[int]]()
+    too_large = list[list[int]]()
     for rows in _shuffled_groups(split, seed):
         if len(held) + len(rows) > n_rows:
             too_large.append(rows)
@@ -120,7 +122,8 @@ def folds_of(dataset: Dataset, n_folds: int) -> Indices:
 
 def fold_numbers(split: Split, n_folds: int) -> Indices:
     """Each row's fold. The largest groups are placed first, each in the fold that has the fewest rows."""
-    folds, sizes = np.empty(len(split), np.int64), np.zeros(n_folds, np.int64)
+    folds = np.empty(len(split), np.int64)
+    sizes = np.zeros(n_folds, np.int64)
     for rows in sorted(_shuffled_groups(split, seed=0), key=len, reverse=True):
         folds[rows] = fold = sizes.argmin()
         sizes[fold] += len(rows)

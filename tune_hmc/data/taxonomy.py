@@ -11,7 +11,9 @@ from scipy import sparse
 
 from tune_hmc.errors import InputError
 
-MAX_LABELS, MAX_DEPTH, MAX_ANCESTOR_PAIRS = 500_000, 100, 20_000_000
+MAX_LABELS = 500_000
+MAX_DEPTH = 100
+MAX_ANCESTOR_PAIRS = 20_000_000
 
 Indices = NDArray[np.int64]
 
@@ -85,13 +87,15 @@ def check_size(n_labels: int) -> None:
 
 def _levels(links: Indices, n_labels: int) -> Indices | None:
     """Push each child below its parents, until nothing moves. None if that takes more than `MAX_DEPTH` levels."""
-    levels, (parents, children) = np.zeros(n_labels, np.int64), links
+    levels = np.zeros(n_labels, np.int64)
+    parents, children = links
     for level in range(1, MAX_DEPTH + 1):
         if not len(children):
             return levels
         levels[children] = level
         goes_on = levels[parents] == level
-        parents, children = parents[goes_on], children[goes_on]
+        parents = parents[goes_on]
+        children = children[goes_on]
     return None
 
 

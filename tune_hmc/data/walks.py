@@ -45,7 +45,8 @@ class Walks:
 
     def deepest(self, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Of label sets: the labels that have no child in their set."""
-        deepest, step = chosen.copy(), self._to_parents
+        deepest = chosen.copy()
+        step = self._to_parents
         deepest[:, step.targets] &= ~_offered(chosen, step, np.maximum)
         return deepest
 

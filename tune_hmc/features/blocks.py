@@ -11,8 +11,10 @@ from scipy import sparse
 
 Matrix = NDArray[np.float32]
 Block: TypeAlias = Matrix | sparse.csr_array
-MAX_DENSE_CELLS, MAX_DENSE_WIDTH = 2**25, 2000
-CHUNK_CELLS, MAX_CHUNK_ROWS = 2**22, 8192
+MAX_DENSE_CELLS = 2**25
+MAX_DENSE_WIDTH = 2000
+CHUNK_CELLS = 2**22
+MAX_CHUNK_ROWS = 8192
 
 
 def chunk_rows(n_labels: int) -> int:

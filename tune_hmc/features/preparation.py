@@ -18,7 +18,8 @@ from tune_hmc.features.tokens import Tokens
 from tune_hmc.features.transforms import Category, Number, Numbers, Sparse
 from tune_hmc.spaces.hyperparameters import MUCH_TEXT, PLAIN, Recipe
 
-MEASURED_ROWS, MEASURED_TEXTS = 200, 5000
+MEASURED_ROWS = 200
+MEASURED_TEXTS = 5000
 LENGTH_BESIDE_POOLED = 0.5
 
 Step = Number | Category | Text | Sparse
@@ -113,7 +114,9 @@ class Preparation(BaseModel):
 
 def measure(dataset: Dataset) -> Size:
     """The dataset's size once its columns are features, by the plain recipe."""
-    rows, taxonomy, texts = dataset.train.features, dataset.taxonomy, dataset.schema.text_columns
+    rows = dataset.train.features
+    taxonomy = dataset.taxonomy
+    texts = dataset.schema.text_columns
     # A part of the texts mostly has as many terms as the plain recipe keeps, and so tells its width.
     fitted_on = rows.iloc[:: max(1, len(rows) // MEASURED_TEXTS)] if texts else rows
     counted: dict[Columns, Counted] = {(name,): Counted(Terms(fitted_on[name])) for name in texts}

@@ -63,7 +63,8 @@ class Sequences:
     def of(cls, lists: Iterable[Iterable[str]]) -> "Sequences":
         """Numbered in alphabetical order."""
         seen: defaultdict[str, int] = defaultdict(count().__next__)
-        numbers, starts = array("i"), array("q", [0])
+        numbers = array("i")
+        starts = array("q", [0])
         for strings in lists:
             pulse.beat()
             numbers.extend(map(seen.__getitem__, strings))
@@ -132,7 +133,8 @@ class Terms:
             self._phrases[word_ngrams] = self._count_phrases(word_ngrams)
         if char_ngrams and char_ngrams not in self._pieces:
             parts = Sequences.of(pieces(token, char_ngrams) if token else () for token in self._tokens.lowered_names())
-            by_piece, names = self._tokens.matrix() @ parts.matrix(), parts.names
+            by_piece = self._tokens.matrix() @ parts.matrix()
+            names = parts.names
             self._pieces[char_ngrams] = Counts(by_piece, lambda terms: names.take(terms).to_pylist())
         return [self._phrases[word_ngrams], *([self._pieces[char_ngrams]] if char_ngrams else [])]
 
@@ -143,7 +145,9 @@ class Terms:
     def _count_phrases(self, longest: int) -> Counts:
         """A phrase is a shorter phrase and one more word, so one integer can stand for it."""
         words = self._tokens.expanded(self._words_by_token)
-        matrix, names, base = words.matrix(), words.names, len(words.names) + 1
+        matrix = words.matrix()
+        names = words.names
+        base = len(words.names) + 1
         matrix.sum_duplicates()
         phrases = np.arange(base - 1, dtype=np.int32)[:, None]  # [phrases, words], padded with -1
         at_each_word = words.numbers  # the longest phrase so far that begins there, or -1
@@ -156,7 +160,8 @@ class Terms:
             longer = at_each_word[places].astype(np.int64) * base + words.numbers[places + length - 1] + 1
             # Sorted together with the shorter ones, which keeps all in alphabetical order.
             keys, numbers = _numbered(np.concatenate([np.arange(len(phrases)) * base, longer]))
-            shorter, at_each_word = numbers[: len(phrases)], np.full(len(fits), -1, np.int32)
+            shorter = numbers[: len(phrases)]
+            at_each_word = np.full(len(fits), -1, np.int32)
             at_each_word[places] = numbers[len(phrases) :]
             phrases = np.column_stack([phrases[keys // base], (keys % base - 1).astype(np.int32)])
             added = _uses(at_each_word[places], np.searchsorted(places, words.starts), len(keys))

@@ -63,7 +63,8 @@ class Text(BaseModel):
         return sum(others, first)
 
     def _weighted(self, counts: Counts, rows: Indices | slice) -> sparse.csr_array:
-        matrix, columns = counts.matrix[rows], np.full(counts.matrix.shape[1], -1, np.int32)
+        matrix = counts.matrix[rows]
+        columns = np.full(counts.matrix.shape[1], -1, np.int32)
         columns[list(counts.spelt.values())] = [self._numbers.get(term, -1) for term in counts.spelt]
         indices = columns[matrix.indices]
         is_known = indices >= 0

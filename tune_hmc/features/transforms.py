@@ -12,7 +12,9 @@ from scipy import sparse, special
 from tune_hmc.data.sparse_rows import MAX_WIDTH, as_matrix
 from tune_hmc.spaces.hyperparameters import Scaling
 
-N_QUANTILES, MAX_CATEGORIES, ROWS_AT_ONCE = 200, 1000, 8192
+N_QUANTILES = 200
+MAX_CATEGORIES = 1000
+ROWS_AT_ONCE = 8192
 LIMIT = 1e4  # far beyond any training row, and far below where a model overflows
 
 
@@ -39,12 +41,11 @@ class Number(BaseModel):
             normal = special.ndtri(np.bincount(tie, shares) / np.bincount(tie))
             # Where one value fills nearly all quantiles, as 0 does in a sparse column, the rare others need a knot.
             if np.count_nonzero(tie == 0) > 1 and known.min() < points[0]:
-                points, normal = np.r_[known[known < points[0]].max(), points], np.r_[special.ndtri(shares[0]), normal]
+                points = np.r_[known[known < points[0]].max(), points]
+                normal = np.r_[special.ndtri(shares[0]), normal]
             if np.count_nonzero(tie == tie[-1]) > 1 and known.max() > points[-1]:
-                points, normal = (
-                    np.r_[points, known[known > points[-1]].min()],
-                    np.r_[normal, special.ndtri(shares[-1])],
-                )
+                points = np.r_[points, known[known > points[-1]].min()]
+                normal = np.r_[normal, special.ndtri(shares[-1])]
             return cls(mean=mean, knots=(points.tolist(), normal.tolist()))
         if scaling == "robust":
             low, median, high = np.quantile(known, [0.25, 0.5, 0.75])
@@ -113,7 +114,8 @@ class Sparse(BaseModel):
         return len(self.columns)
 
     def __call__(self, column: pd.Series) -> sparse.csr_array:
-        matrix, (columns, scales) = as_matrix(column), self._arrays
+        matrix = as_matrix(column)
+        columns, scales = self._arrays
         places = np.searchsorted(columns, matrix.indices)
         is_known = columns[places] == matrix.indices
         values = np.clip(matrix.data[is_known] / scales[places[is_known]], -LIMIT, LIMIT)

@@ -12,7 +12,8 @@ from torch import Tensor
 from tune_hmc.kernels import chunked, cpu, reference
 from tune_hmc.kernels.optimiser import AdamWGroup, AdamWState
 
-VALUE_TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-3
+VALUE_TOLERANCE = 1e-4
+GRADIENT_TOLERANCE = 1e-3
 FUSED = {"cpu": "tune_hmc.kernels.cpu", "cuda": "tune_hmc.kernels.cuda"}
 
 
@@ -48,7 +49,8 @@ def backend_or_fallback(device: torch.device) -> Backend:
 def checked_backend(device: torch.device) -> Backend:
     """The device's fused kernels. It raises unless they run there, and agree with the reference."""
     backend: Backend = import_module(FUSED[device.type])
-    pairs, wanted = torch.combinations(torch.arange(5)).T, torch.eye(5, 11, dtype=torch.bool)
+    pairs = torch.combinations(torch.arange(5)).T
+    wanted = torch.eye(5, 11, dtype=torch.bool)
     _compare(lambda module, x, c, s: module.mbm_log_probability(x, c, s, 5.0), backend, device)
     _compare(lambda module, x, c, s: module.mbm_log_probability(x, c, s, 5.0, wanted.to(x.device)), backend, device)
     _compare(lambda module, x, c, s: module.boxe_squared_distance(x, c, s), backend, device)

@@ -14,7 +14,8 @@ def mbm_log_probability(points: Tensor, centre: Tensor, half_width: Tensor, temp
     offsets = points[:, None, :] - centre
     cut_off = _soft_ramp(offsets - half_width + DELTA) + _soft_ramp(-offsets - half_width + DELTA)
     whole = (2 * DELTA - GUMBEL_SHRINKAGE) / temperature
-    u, of_whole = whole - cut_off / temperature, math.log1p(math.exp(whole))
+    u = whole - cut_off / temperature
+    of_whole = math.log1p(math.exp(whole))
     return torch.where(u < -12, u - math.log(of_whole), (softplus(u.clamp(min=-12)) / of_whole).log()).sum(-1)
 
 

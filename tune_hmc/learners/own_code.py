@@ -33,7 +33,8 @@ def module_of(path: str, code: str) -> ModuleType:
 def code_behind(name: str, code: str) -> str:
     """The file without the definitions that `name` does not use, so that editing those changes nothing for it."""
     statements = [statement for statement in ast.parse(code).body if not _is_docstring(statement)]
-    wanted, kept = {name}, list[ast.stmt]()
+    wanted = {name}
+    kept = list[ast.stmt]()
     while True:
         # A statement that defines nothing may do anything, so it always counts.
         needed = [statement for statement in statements if not _defined(statement) or _defined(statement) & wanted]

@@ -52,7 +52,8 @@ def setting_parameters(
     Each of these overrides those before it: the shared domains, the sections of the `parent` model, the model class's
     own domains, the sections that name the model, those for much text, and what is said of a variant.
     """
-    learner, has_text = spec.learner(), bool(schema and schema.has_text)
+    learner = spec.learner()
+    has_text = bool(schema and schema.has_text)
     if not learner.trains:
         return {}
     domains = {**learner.space, **({} if has_text else learner.space_without_text)}

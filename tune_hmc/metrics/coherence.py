@@ -19,13 +19,16 @@ def _best_source(
 
     Gives the label that each score came from. All are [labels, rows], so that rows vectorise.
     """
-    best, origin = scores.copy(), np.empty(scores.shape, np.int32)
+    best = scores.copy()
+    origin = np.empty(scores.shape, np.int32)
     for label in range(len(scores)):
         origin[label] = label
     for edge in range(len(targets)):
-        to, by = targets[edge], sources[edge]
+        to = targets[edge]
+        by = sources[edge]
         for row in range(scores.shape[1]):
-            held, offered = (best[to, row], origin[to, row]), (best[by, row], origin[by, row])
+            held = (best[to, row], origin[to, row])
+            offered = (best[by, row], origin[by, row])
             wins = (offered[0] > held[0]) & (groups[to, row] == groups[by, row])
             best[to, row], origin[to, row] = offered if wins else held
     return origin
@@ -35,7 +38,8 @@ def _best_source(
 def _count_violations(scores: NDArray[np.float32], pairs: NDArray[np.int64]) -> NDArray[np.int32]:
     counts = np.zeros(scores.shape[1], np.int32)
     for pair in range(pairs.shape[1]):
-        ancestor, descendant = scores[pairs[0, pair]], scores[pairs[1, pair]]
+        ancestor = scores[pairs[0, pair]]
+        descendant = scores[pairs[1, pair]]
         for row in range(len(ancestor)):
             counts[row] += descendant[row] > ancestor[row]
     return counts

@@ -14,7 +14,9 @@ _CHUNK_ELEMENTS = 2**24
 def _count(matrix: NDArray[np.float32], rows: NDArray[np.int64], thresholds: NDArray[np.float32]) -> NDArray[np.int64]:
     counts = np.empty(len(rows), np.int64)
     for query in range(len(rows)):
-        row, threshold, count = matrix[rows[query]], thresholds[query], 0
+        row = matrix[rows[query]]
+        threshold = thresholds[query]
+        count = 0
         for column in range(len(row)):
             count += row[column] >= threshold
         counts[query] = count

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-MAX_WHOLE_CELLS, N_BEST = 2**25, 128
-MAX_EXACT_CELLS, MAX_STORED_CELLS = 2**19, 2**23
+MAX_WHOLE_CELLS = 2**25
+N_BEST = 128
+MAX_EXACT_CELLS = 2**19
+MAX_STORED_CELLS = 2**23
 
 
 class KeptScores:

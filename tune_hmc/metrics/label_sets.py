@@ -11,7 +11,9 @@ from torch.nn.functional import avg_pool1d
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import Chunks, Mapped, PrecisionRecall
 
-MACRO_CANDIDATES, SMOOTHED, MIN_TRUE_ROWS = 64, 5, 10
+MACRO_CANDIDATES = 64
+SMOOTHED = 5
+MIN_TRUE_ROWS = 10
 RARITY_SLOPES = 0.05, 0.1, 0.15, 0.2
 
 
@@ -48,7 +50,8 @@ def thresholds_by_frequency(coherent: Chunks, hierarchy: Hierarchy, threshold: f
     counts: Tensor = sum(truth.sum(0) for _, truth in coherent) + 1  # type: ignore[assignment]
     rarity = (counts.max() / counts).log()
     plain = label_set_metrics(coherent, hierarchy, threshold)
-    best, best_f1 = None, plain["macro_f1"]
+    best = None
+    best_f1 = plain["macro_f1"]
     for slope in RARITY_SLOPES:
         lifted = Mapped(hierarchy.max_of_descendants, Mapped((slope * rarity).add, coherent))
         shared = PrecisionRecall.of(lifted).best_threshold or 0.0
@@ -56,7 +59,8 @@ def thresholds_by_frequency(coherent: Chunks, hierarchy: Hierarchy, threshold: f
         if found["micro_f1"] < plain["micro_f1"]:
             break
         if found["macro_f1"] > best_f1:
-            best, best_f1 = shared - slope * rarity, found["macro_f1"]
+            best = shared - slope * rarity
+            best_f1 = found["macro_f1"]
     return best
 
 
@@ -87,7 +91,8 @@ def _label_counts(chunks: Chunks, thresholds: Tensor) -> tuple[Tensor, Tensor, T
     """Hits and predictions, [thresholds, labels], and true rows, [labels]. The thresholds ascend."""
 
     def tally(scores: Tensor, truth: Tensor) -> Tensor:
-        n_labels, n_bins = scores.shape[1], len(thresholds) + 1
+        n_labels = scores.shape[1]
+        n_bins = len(thresholds) + 1
         reached = torch.bucketize(scores.contiguous(), thresholds.to(scores.device), right=True)
         bins = reached.mul_(n_labels).add_(torch.arange(n_labels, device=scores.device))
         counts = [cells.flatten().bincount(minlength=n_bins * n_labels) for cells in (bins[truth], bins)]

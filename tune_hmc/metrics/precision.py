@@ -52,7 +52,8 @@ def _by_counting(scores: Tensor, truth: Tensor) -> Tensor:
 def _by_sorting(scores: Tensor, truth: Tensor) -> Tensor:
     """More work, but in shapes that are known beforehand, so that a GPU is never asked for a count."""
     ordered, order = (-scores).contiguous().sort(1)
-    is_true, reached = truth.gather(1, order), torch.searchsorted(ordered, ordered, right=True)
+    is_true = truth.gather(1, order)
+    reached = torch.searchsorted(ordered, ordered, right=True)
     hits = is_true.cumsum(1, dtype=torch.int32)
     return ((hits.gather(1, reached - 1) * is_true).double() / reached).sum(1) / hits[:, -1]
 

@@ -20,9 +20,11 @@ def ranking_metrics(chunks: Chunks, is_leaf: Tensor) -> dict[str, float]:
 def ranking_by_row(scores: Tensor, truth: Tensor, is_leaf: Tensor) -> Tensor:
     """[rows, the three metrics], as shares. A row without a leaf has NaN."""
     if not is_leaf.all():
-        scores, truth = scores[:, is_leaf], truth[:, is_leaf]
+        scores = scores[:, is_leaf]
+        truth = truth[:, is_leaf]
     gains = 1 / torch.arange(2, DEPTH + 2, dtype=torch.float64).log2()
-    n_true, hits = truth.count_nonzero(1).cpu(), _hits(scores, truth).cpu()
+    n_true = truth.count_nonzero(1).cpu()
+    hits = _hits(scores, truth).cpu()
     ideal = gains.cumsum(0)[n_true.clamp(1, DEPTH) - 1]
     figures = torch.stack([hits[:, 0], hits.sum(1) / DEPTH, hits @ gains[: hits.shape[1]] / ideal], dim=1)
     return figures.where(n_true[:, None] > 0, torch.nan)

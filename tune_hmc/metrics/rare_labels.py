@@ -14,7 +14,8 @@ RARE_SHARE = 0.01
 
 def rare_label_metrics(scored: Chunks, training_shares: Tensor) -> dict[str, float]:
     """Over the labels that have a true test row. Rare ones are in at most 1% of the training rows."""
-    precision, shares = label_average_precision(scored).cpu().numpy(), training_shares.numpy()
+    precision = label_average_precision(scored).cpu().numpy()
+    shares = training_shares.numpy()
     precision, shares = precision[~np.isnan(precision)], shares[~np.isnan(precision)]
     rare = precision[shares <= RARE_SHARE]
     figures = {"rare_map": 100 * float(rare.mean())} if len(rare) else {}

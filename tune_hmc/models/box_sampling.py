@@ -13,16 +13,19 @@ from torch import Tensor
 from tune_hmc import kernels
 
 MIN_ESTIMATED_ROWS = 16  # fewer are scored sooner than estimated
-EXACT_ROWS, EXACT_SKETCHED_ROWS = 2, 16
+EXACT_ROWS = 2
+EXACT_SKETCHED_ROWS = 16
 SLOPE_STEPS = 12
-MIN_CHANCE, LIKELY = 1e-3, 0.005
+MIN_CHANCE = 1e-3
+LIKELY = 0.005
 Boxes = tuple[Tensor, Tensor, float]
 """Centres, half-widths and the temperature."""
 
 
 class NegativeSampler:
     def __init__(self, below: float) -> None:
-        self._below, self._steps = below, 0
+        self._below = below
+        self._steps = 0
 
     def losses(
         self, points: Tensor, boxes: Boxes, truth: Tensor, log_loss: Callable[[Tensor, Tensor], Tensor]
@@ -67,7 +70,8 @@ def sketched_scores(points: Tensor, boxes: Boxes) -> Tensor:
 @torch.enable_grad()
 def _tangent_slopes(points: Tensor, boxes: Boxes) -> Tensor:
     """[labels, width]."""
-    centre, mean = boxes[0].detach().requires_grad_(), points.detach().mean(0, keepdim=True)
+    centre = boxes[0].detach().requires_grad_()
+    mean = points.detach().mean(0, keepdim=True)
     scores = kernels.mbm_log_probability(mean, centre, boxes[1].detach(), boxes[2])
     return torch.autograd.grad(-scores.sum(), centre)[0]  # a score depends on point − centre
 
@@ -75,7 +79,8 @@ def _tangent_slopes(points: Tensor, boxes: Boxes) -> Tensor:
 @torch.no_grad()
 def _estimates(points: Tensor, boxes: Boxes, slopes: Tensor, n_exact: int) -> Tensor:
     """[rows, labels], of which the first rows are exact."""
-    exact, planes = kernels.mbm_log_probability(points[:n_exact], *boxes), points @ slopes.T
+    exact = kernels.mbm_log_probability(points[:n_exact], *boxes)
+    planes = points @ slopes.T
     estimates = planes.add_((exact - planes[:n_exact]).mean(0))
     estimates[:n_exact] = exact
     return estimates

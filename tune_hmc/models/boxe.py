@@ -38,7 +38,8 @@ class BoxE(EmbeddingModel):
 
     def label_scores(self, pairs: Tensor) -> Tensor:
         """The score of the second label's centre in the first label's box."""
-        (centre, width), (first, second) = self._boxes(), pairs
+        centre, width = self._boxes()
+        first, second = pairs
         return -boxe_distances(centre[second] - centre[first], width[first]).square().sum(1).sqrt()
 
     def label_sizes(self) -> Tensor:
@@ -55,6 +56,7 @@ def margin_terms(scores: Tensor, truth: Tensor) -> Tensor:
     # NumPy's sort is vectorised; torch's, on a CPU, is not.
     order = torch.from_numpy(shifted.detach().numpy().argsort(1)) if scores.is_cpu else shifted.argsort(1)
     is_true = truth.gather(1, order)
-    true_below, false_below = is_true.cumsum(1), (~is_true).cumsum(1)
+    true_below = is_true.cumsum(1)
+    false_below = (~is_true).cumsum(1)
     weights = torch.where(is_true, false_below - false_below[:, -1:], true_below)
     return shifted.gather(1, order) * weights

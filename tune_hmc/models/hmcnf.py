@@ -53,7 +53,8 @@ class HMCNF(Model):
     def _logits(self, features: Tensor) -> Tensor:
         """[2, rows, labels]: local and global. Labels are numbered by level, so the local ones just line up."""
         x = self.input_dropout(features)
-        hidden, local = x[:, :0], []
+        hidden = x[:, :0]
+        local = []
         for layer, head in zip(self.layers, self.local_heads, strict=True):
             hidden = layer(torch.cat([hidden, x], dim=1))
             local.append(head(hidden))

@@ -46,7 +46,8 @@ class MBM(EmbeddingModel):
 
     def __init__(self, task: Task, hyper: BoxHyperparameters) -> None:
         super().__init__(task, hyper)
-        self.temperature, self.width_lr_factor = hyper.temperature, hyper.width_lr_factor
+        self.temperature = hyper.temperature
+        self.width_lr_factor = hyper.width_lr_factor
         self.sampler = NegativeSampler(hyper.sample_negatives_below) if hyper.sample_negatives_below else None
         self.sketches = self.sampler is not None
         self.encoder = encoder(task, hyper)
@@ -67,7 +68,8 @@ class MBM(EmbeddingModel):
 
     def _label_loss(self, features: Tensor, truth: Tensor, half_width: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the scores of those rows that were scored whole."""
-        points, boxes = self.encoder(features), (self.centre, half_width, self.temperature)
+        points = self.encoder(features)
+        boxes = (self.centre, half_width, self.temperature)
         if self.sampler:
             losses, scores = self.sampler.losses(points, boxes, truth, self.log_loss)
         else:

@@ -20,7 +20,8 @@ class TaxonomyHyperparameters(EmbeddingHyperparameters):
 
     def share_and_weight(self, task: Task) -> tuple[float, float]:
         """The share of labels to sample, and ν, for this task."""
-        n_pairs, share = task.taxonomy.pairs.shape[1], self.label_sample_percent / 100
+        n_pairs = task.taxonomy.pairs.shape[1]
+        share = self.label_sample_percent / 100
         weight = self.taxonomy_weight * (self.weight_at_pairs or n_pairs) / n_pairs
         excess = max(1.0, share**2 * n_pairs / (self.max_sampled_pairs or n_pairs))
         return share / math.sqrt(excess), weight * excess
@@ -39,7 +40,8 @@ class TaxonomyLoss(Model):
     def __init__(self, task: Task, hyper: TaxonomyHyperparameters) -> None:
         super().__init__(task, hyper)
         self.register_buffer("pairs", torch.tensor(task.taxonomy.pairs), persistent=False)
-        self.n_labels, n_pairs = task.n_labels, self.pairs.shape[1]
+        self.n_labels = task.n_labels
+        n_pairs = self.pairs.shape[1]
         share, self.taxonomy_weight = hyper.share_and_weight(task)
         self.n_sampled = max(2, round(task.n_labels * share))
         # A GPU must not wait to learn how many pairs were drawn, so it pads them to a count that is never reached.

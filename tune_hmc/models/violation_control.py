@@ -10,7 +10,8 @@ from tune_hmc.models.base import Task
 RATE = 0.02  # the factor falls by at most 2% a step
 MAX_EXCESS = 3  # and rises at most this many times as fast
 MAX_FACTOR = 10_000
-N_PROBED_PAIRS, MIN_PROBED_CELLS = 1000, 16_000
+N_PROBED_PAIRS = 1000
+MIN_PROBED_CELLS = 16_000
 
 
 class ViolationControl(nn.Module):

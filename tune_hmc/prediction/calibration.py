@@ -12,7 +12,10 @@ from tune_hmc.models.links import Link
 from tune_hmc.prediction.probabilities import unbounded
 from tune_hmc.runs.entries import Calibration
 
-MAX_BINS, MIN_PER_BIN, MAX_CELLS, N_LIKELIEST = 20, 10, 2**21, 20
+MAX_BINS = 20
+MIN_PER_BIN = 10
+MAX_CELLS = 2**21
+N_LIKELIEST = 20
 MIN_ROWS, ROWS_PER_PIECE, MAX_PIECES, LEAST_RISE = 10, 50, 8, 0.01  # of the confidence
 
 
@@ -47,7 +50,8 @@ def _cells(decided: Chunks, link: Link) -> tuple[NDArray[Any], NDArray[Any], NDA
     stride = -(-sum(scores.numel() for scores, _ in decided) // MAX_CELLS)
     parts = []
     for scores, truth in decided:
-        scores, truth = scores.cpu(), truth.cpu()
+        scores = scores.cpu()
+        truth = truth.cpu()
         is_sure = truth.scatter(1, scores.topk(min(N_LIKELIEST, scores.shape[1]), dim=1).indices, True) | (stride == 1)
         drawn = torch.from_numpy(np.random.RandomState(0).randint(scores.numel(), size=scores.numel() // stride))
         sampled = drawn[~is_sure.flatten()[drawn]]
@@ -72,7 +76,8 @@ def fit_confidence(support: NDArray[Any], is_right: NDArray[Any]) -> Calibration
     """
     from scipy.optimize import minimize
 
-    n_right, n_wrong = int(is_right.sum()), int((~is_right).sum())
+    n_right = int(is_right.sum())
+    n_wrong = int((~is_right).sum())
     if len(support) < MIN_ROWS:
         return None
     n_pieces = int(np.clip(min(n_right, n_wrong) // ROWS_PER_PIECE, 1, MAX_PIECES))

@@ -16,7 +16,8 @@ from tune_hmc.prediction.judging import Answers, ranks_by_row
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.probabilities import Array
 
-RESAMPLES, AT_ONCE = 2000, 50
+RESAMPLES = 2000
+AT_ONCE = 50
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def compare(this: Predictor, other: Predictor, splits: tuple[Split, Split]) -> C
         raise InputError("the two predictors have no label in common")
     places = [np.array([predictor.taxonomy.index[label] for label in shared]) for predictor in (this, other)]
     is_leaf = this.taxonomy.n_descendants[places[0]] == 0
-    ours, theirs = _ByRow.of(this, splits[0], places[0], is_leaf), _ByRow.of(other, splits[1], places[1], is_leaf)
+    ours = _ByRow.of(this, splits[0], places[0], is_leaf)
+    theirs = _ByRow.of(other, splits[1], places[1], is_leaf)
     labels = pd.DataFrame({"label": shared, "support": ours.truth.sum(0).astype(int)})
     labels = labels.assign(this=ours.label_f1(), other=theirs.label_f1()).query("support > 0")
     labels["difference"] = labels["this"] - labels["other"]
@@ -90,7 +92,8 @@ def _differences(ours: _ByRow, theirs: _ByRow, n_rows: int) -> pd.DataFrame:
         with np.errstate(invalid="ignore"):  # a metric of leaves, where no row has one
             return pd.DataFrame(ours.metrics(weights)), pd.DataFrame(theirs.metrics(weights))
 
-    random, chances = np.random.default_rng(0), np.full(n_rows, 1 / n_rows)
+    random = np.random.default_rng(0)
+    chances = np.full(n_rows, 1 / n_rows)
     draws = (random.multinomial(n_rows, chances, AT_ONCE).astype(np.float32) for _ in range(RESAMPLES // AT_ONCE))
     resampled = pd.concat(this - other for this, other in map(both, draws))
     this, other = (frame.iloc[0] for frame in both(np.ones((1, n_rows))))

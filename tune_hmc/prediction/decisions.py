@@ -47,7 +47,8 @@ def decide(scored: Scored, dataset: Dataset, protocol: Protocol, threshold: floa
 
 def _with_confidence(rules: Rules, chunks: Chunks) -> Decisions:
     answers = Answers.of(rules, chunks)
-    is_right, has_leaf = answers.is_right, answers.predicted @ rules.is_leaf
+    is_right = answers.is_right
+    has_leaf = answers.predicted @ rules.is_leaf
     # Where every true set reaches a leaf, one that stops at a parent is wrong, however sure that parent is.
     rates = [(is_right[rows].sum() + 0.5) / (answers.support[rows].sum() + 0.5) for rows in (~has_leaf, has_leaf)]
     factor = float(min(1.0, rates[0] / rates[1]))

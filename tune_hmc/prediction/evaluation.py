@@ -40,7 +40,8 @@ def scored(predictor: Predictor, split: Split) -> Scored:
 
 
 def evaluate(predictor: Predictor, split: Split, unknown_labels: dict[str, int]) -> Evaluation:
-    chunks, rules = scored(predictor, split), predictor.rules
+    chunks = scored(predictor, split)
+    rules = predictor.rules
     metrics = judge(chunks, rules, Hierarchy(predictor.taxonomy))
     if frequencies := predictor.manifest.members[0].label_frequencies:
         metrics |= rare_label_metrics(chunks, torch.tensor(frequencies))
@@ -74,7 +75,8 @@ def named(sets: sparse.csr_array, taxonomy: Taxonomy) -> list[list[str]]:
 
 
 def _by_row(predictor: Predictor, split: Split, answers: Answers) -> pd.DataFrame:
-    rules, schema = predictor.rules, predictor.manifest.columns
+    rules = predictor.rules
+    schema = predictor.manifest.columns
     frame = pd.DataFrame(
         {
             "truth": named(answers.truth, rules.taxonomy),

@@ -29,7 +29,9 @@ class Answers:
     @classmethod
     def of(cls, rules: Rules, chunks: Chunks) -> "Answers":
         """Without a threshold, no label is predicted."""
-        predicted, true, support = [], [], []
+        predicted = []
+        true = []
+        support = []
         for scores, truth in ((scores.cpu().numpy(), truth.cpu().numpy()) for scores, truth in chunks):
             chosen = np.zeros_like(truth) if rules.threshold is None else rules.chosen(scores)
             predicted.append(sparse.csr_array(chosen))
@@ -44,7 +46,8 @@ class Answers:
 
 def judge(chunks: Chunks, rules: Rules, hierarchy: Hierarchy) -> dict[str, float]:
     """`threshold` comes back as a probability, where there are any."""
-    metrics, decided = evaluate(chunks, hierarchy), Mapped(rules.meaning.decision_scores, chunks)
+    metrics = evaluate(chunks, hierarchy)
+    decided = Mapped(rules.meaning.decision_scores, chunks)
     if rules.gives_probabilities:
         chances = Mapped.in_numpy(rules.in_units, Mapped(hierarchy.min_of_ancestors, decided))
         metrics["calibration_error"] = _calibration_error(chances)
@@ -79,7 +82,8 @@ def by_row(chunks: Chunks, answers: Answers, hierarchy: Hierarchy) -> dict[str, 
     violations = torch.cat([hierarchy.violations_by_row(scores).cpu() for scores, _ in chunks])
     figures["cv"] = 100 * violations.numpy() / (hierarchy.pairs.shape[1] + hierarchy.n_labels)
     # F1 is a ratio of sums. To first order, a row adds to it what its own two sums are worth.
-    hits, sizes = answers.predicted.multiply(answers.truth).sum(1), answers.predicted.sum(1) + answers.truth.sum(1)
+    hits = answers.predicted.multiply(answers.truth).sum(1)
+    sizes = answers.predicted.sum(1) + answers.truth.sum(1)
     f1 = 2 * hits.sum() / max(1, sizes.sum())
     return figures | {"h_f1": 100 * (f1 + (2 * hits - f1 * sizes) / max(sizes.mean(), 1e-9))}
 
@@ -89,7 +93,8 @@ def _calibration_error(chances: Chunks) -> float:
 
     The usual error is per cell, and so is near 0 on any large taxonomy.
     """
-    excess, n_true = torch.zeros(N_BINS, dtype=torch.float64), 0
+    excess = torch.zeros(N_BINS, dtype=torch.float64)
+    n_true = 0
     for chance, truth in chances:
         is_above_first = chance >= 1 / N_BINS  # few are
         gaps = chance[is_above_first] - truth[is_above_first].double()

@@ -37,7 +37,9 @@ class Predictor:
     """Takes a DataFrame or a list of dicts with the training data's columns, matched by name. It keeps the index."""
 
     def __init__(self, manifest: Manifest, members: Sequence[Scorer]) -> None:
-        self.manifest, self.members, self.taxonomy = manifest, members, manifest.taxonomy
+        self.manifest = manifest
+        self.members = members
+        self.taxonomy = manifest.taxonomy
         meaning = Linked.of(members[0].link) if len(members) == 1 else MEAN
         self.rules = Rules(self.taxonomy, meaning, manifest.threshold, manifest.decisions, manifest.name)
         preparations = [member.preparation.model_dump() for member in manifest.members] if len(members) > 1 else [{}]
@@ -82,7 +84,8 @@ class Predictor:
     def answers(self, features: pd.DataFrame, wanted: Wanted, *, confidence: bool = False) -> dict[str, list[Any]]:
         """The columns `labels` and, if it is asked for, `confidence`."""
         wanted.check()
-        labels, chances = list[list[str]](), list[float]()
+        labels = list[list[str]]()
+        chances = list[float]()
         for scores in self.raw_chunks(features):
             label_sets = self.rules.label_sets(scores, wanted)
             labels += [self._names[numbers].tolist() for numbers in label_sets]

@@ -25,7 +25,9 @@ def calibrated_logits(decided: Array, link: Link, calibration: Calibration) -> A
     # Where only each row's best scores were kept, nearly all the others are one number, which is worked out once.
     flat = decided.ravel()
     starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]])[: len(flat)])
-    odds, xs, ys = unbounded(flat[starts], link), calibration.scores, calibration.logits
+    odds = unbounded(flat[starts], link)
+    xs = calibration.scores
+    ys = calibration.logits
     beyond = (odds - odds.clip(xs[0], xs[-1])) * ((ys[-1] - ys[0]) / (xs[-1] - xs[0]))
     return np.repeat(np.interp(odds, xs, ys) + beyond, np.diff(starts, append=len(flat))).reshape(decided.shape)
 

@@ -11,10 +11,12 @@ from tune_hmc.prediction.predictor import Predictor
 
 def learnt_relations(predictor: Predictor, *, min_probability: float, per_label: int) -> pd.DataFrame:
     """For each label, the likeliest parents by P(parent | child), of those whose box is the larger one."""
-    model, taxonomy = getattr(predictor.members[0], "model", None), predictor.taxonomy
+    model = getattr(predictor.members[0], "model", None)
+    taxonomy = predictor.taxonomy
     if not isinstance(model, MBM):
         raise InputError(f"{predictor.manifest.name} has no P(parent | child); use --model mbm or --model mbm-t")
-    sizes, known = model.label_sizes().detach().numpy(), set(map(tuple, taxonomy.pairs.T.tolist()))
+    sizes = model.label_sizes().detach().numpy()
+    known = set(map(tuple, taxonomy.pairs.T.tolist()))
     rows = []
     for child, name in enumerate(taxonomy.labels):
         parents = np.flatnonzero(sizes > sizes[child])

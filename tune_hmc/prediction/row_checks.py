@@ -31,7 +31,8 @@ class RowChecks:
     """Looks at one input, which may come in several parts, and warns once at its end."""
 
     def __init__(self, schema: Schema, preparation: Preparation) -> None:
-        self._schema, self._categories = schema, known_categories(preparation)
+        self._schema = schema
+        self._categories = known_categories(preparation)
         self._unseen: dict[str, set[str]] = {name: set() for name in self._categories}
         self._filled_columns: set[str] = set()
         self._blank_rows: list[str] = []

@@ -110,7 +110,8 @@ class Rules:
     def support(self, scores: Array, sets: Array) -> Array:
         """[rows]: the chance that a set's weakest label is true, and that the strongest one outside it is false."""
         decided = self.decided(scores)
-        weakest, strongest = decided.min(1, where=sets, initial=np.inf), decided.max(1, where=~sets, initial=-np.inf)
+        weakest = decided.min(1, where=sets, initial=np.inf)
+        strongest = decided.max(1, where=~sets, initial=-np.inf)
         ends = np.stack([weakest, strongest])
         chances = self.in_units(np.nan_to_num(ends, posinf=0, neginf=0))
         chances = np.where(np.isinf(ends), ends > 0, chances if self.gives_probabilities else special.expit(chances))
@@ -155,7 +156,8 @@ class Rules:
     def _one_path(self, chosen: Array, scores: Array) -> Array:
         """From the top, go on to the likeliest chosen child for as long as there is one."""
         parents, children = self.taxonomy.edges
-        forked, ends = np.flatnonzero(self.walks.deepest(chosen).sum(1) > 1), []
+        forked = np.flatnonzero(self.walks.deepest(chosen).sum(1) > 1)
+        ends = []
         for row in forked:
             candidates = np.flatnonzero(chosen[row] & (self.taxonomy.levels == 0))
             while len(candidates):

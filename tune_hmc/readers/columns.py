@@ -28,8 +28,11 @@ from tune_hmc.tables.vectors import as_vector
 _ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|guid|key|sku|index))$|^(?i:id)[\s_.-]|[a-z](Id|ID)$")
 _WORDS = re.compile(rf"\w\W*\s\W*\w|[{UNSPACED}]{{4}}")
 _OF_TEXT: dict[str, Kind] = {"tfidf": "text", "sentence": "sentence", "both": "text and sentence"}
-MIN_ROWS_TO_GUESS, MAX_FEW_VALUES = 10, 20
-SAMPLED_CELLS, GUESSED_CELLS, GUESSED_CHARACTERS = 30, 2000, 200
+MIN_ROWS_TO_GUESS = 10
+MAX_FEW_VALUES = 20
+SAMPLED_CELLS = 30
+GUESSED_CELLS = 2000
+GUESSED_CHARACTERS = 200
 
 
 def infer_schema(table: Table, spec: DatasetSpec, labelling: Labelling, notes: list[str]) -> Schema:
@@ -40,7 +43,8 @@ def infer_schema(table: Table, spec: DatasetSpec, labelling: Labelling, notes: l
         None, [*labelling.columns, *labelling.indicators, *spec.ignore_columns, spec.group_column, spec.time_column]
     )
     left_out = {*map(table.require, others), id_column}
-    names, columns = [name for name in table.cells.columns if name not in left_out], []
+    names = [name for name in table.cells.columns if name not in left_out]
+    columns = []
     for name in names:
         kind = declared.get(name) or _guess(table, name, names)
         if kind == "index":

@@ -56,7 +56,8 @@ def read_labelled_arff(paths: dict[str, Path], spec: DatasetSpec, notes: list[st
         id_column=named["id"].name if "id" in named else None,
         label_separator="@" if is_clus else "|",
     )
-    splits, ties = {}, {}
+    splits = {}
+    ties = {}
     for name, file in files.items():
         frame = file.features(features)
         if is_sparse:

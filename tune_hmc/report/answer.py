@@ -21,7 +21,8 @@ def answer(results: Results, comparison: Comparison | None, control: str, differ
             "No final run has finished; any scores below are from the validation split.",
         ]
     elif comparison.n_models == 1:
-        (model,), metric = comparison.leaders, comparison.metric.title
+        (model,) = comparison.leaders
+        metric = comparison.metric.title
         mean = f"{title(model)} has a mean {metric} of {comparison.means.iloc[0]:.2f} on {_where(comparison)}."
         sentences = [mean, *comparison.limits()]
     else:
@@ -34,13 +35,12 @@ def _where(comparison: Comparison) -> str:
 
 
 def _standings(comparison: Comparison) -> list[str]:
-    metric, where, means, ranks = (
-        comparison.metric.title,
-        _where(comparison),
-        comparison.means,
-        comparison.average_ranks,
-    )
-    best, is_single = ranks.index[0], comparison.n_datasets == 1
+    metric = comparison.metric.title
+    where = _where(comparison)
+    means = comparison.means
+    ranks = comparison.average_ranks
+    best = ranks.index[0]
+    is_single = comparison.n_datasets == 1
     if len(comparison.leaders) > 1:
         by = metric if is_single else f"average rank by {metric}"
         sentences = [f"{titles(comparison.leaders)} tie for the best {by} on {where}."]
@@ -81,7 +81,8 @@ def _verdict(comparison: Comparison, control: str, differences: pd.DataFrame) ->
 def _by_dataset(differences: pd.DataFrame) -> list[str]:
     sentences = []
     for dataset, found in differences.groupby("dataset", sort=False):
-        is_above, is_below = found["low"] > 0, found["high"] < 0
+        is_above = found["low"] > 0
+        is_below = found["high"] < 0
         verdicts = {
             "clearly below": is_above,
             "clearly above": is_below,
@@ -120,7 +121,8 @@ def _significance(comparison: Comparison, control: str) -> list[str]:
         behind = comparison.established_behind(control)
         ahead_of = f"By Wilcoxon's test with Holm's correction, {title(control)} is ahead of"
         return [f"The ranks differ ({overall}).", *([f"{ahead_of} {titles(behind)}."] if behind else [])]
-    ranks, adjusted = comparison.average_ranks, comparison.holm_p(control)
+    ranks = comparison.average_ranks
+    adjusted = comparison.holm_p(control)
     verdicts: dict[str, list[str]] = {
         "significantly ahead of": [],
         "significantly behind": [],

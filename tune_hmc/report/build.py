@@ -61,9 +61,11 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
         control = named[0]
     control = control or _default_control(results, main)
     gaps = differences(results, control, list(comparisons))
-    opening, notes = answer(results, main, control, gaps), caveats(results, list(comparisons.values()))
+    opening = answer(results, main, control, gaps)
+    notes = caveats(results, list(comparisons.values()))
     importances = {setting: studies.importances(setting) for setting in results.settings if setting.trials}
-    top, shipped = leaderboard(results, main), shipments(results)
+    top = leaderboard(results, main)
+    shipped = shipments(results)
     with house_style():
         parts = sections(results, comparisons, control, importances, gaps)
         listed = [top, *chain(*parts.values()), *chain(*(shipment.tables for shipment in shipped))]

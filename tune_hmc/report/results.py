@@ -34,7 +34,8 @@ class Results:
     def read(
         cls, runs: Sequence[str | Path], scores: Sequence[Path] = (), lower_is_better: Sequence[str] = ()
     ) -> "Results":
-        record, folders = Record(), dict[tuple[str, str], str]()
+        record = Record()
+        folders = dict[tuple[str, str], str]()
         for run in dict.fromkeys(run if is_uri(run) else Path(run) for run in runs):
             record.merge(own := read_run(run), run)
             folders |= {key: str(run) for key, setting in own.settings.items() if record.settings[key] is setting}

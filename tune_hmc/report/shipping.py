@@ -39,7 +39,10 @@ def _shipment(results: Results, dataset: str, number: int) -> Shipment | None:
     record = results.record
     if not (shipped := shipping.shipped(record, dataset)):
         return None
-    job, score, metrics, curves = shipped.job, shipped.score, shipped.job.metrics, shipped.job.curves
+    job = shipped.job
+    score = shipped.score
+    metrics = shipped.job.metrics
+    curves = shipped.job.curves
     members = (
         [(part.model, part.seed) for part in job.members] if isinstance(job, EnsembleEntry) else [(job.model, job.seed)]
     )
@@ -60,14 +63,18 @@ def _shipment(results: Results, dataset: str, number: int) -> Shipment | None:
 
 def _commands(record: Record, shipped: Shippable, place: str, models: list[str]) -> tuple[str, list[str]]:
     """What must be done first, if anything, and all the commands up to a prediction."""
-    dataset, model, run = shipped.key.dataset, shipped.key.model, "runs/restored" if is_uri(place) else place
+    dataset = shipped.key.dataset
+    model = shipped.key.model
+    run = "runs/restored" if is_uri(place) else place
     entries = [record.settings[dataset, name].entry for name in models]
     own_code = [entry.base or entry.model_source for entry in entries if entry.model_code]
     if own_code and not (shipped.is_ensemble or entries[0].base):
-        model, own_code = own_code[0], []
+        model = own_code[0]
+        own_code = []
     code = [argument for source in own_code for argument in ("--code", source)]
     commands = [["predict", run, "new.csv", "--dataset", dataset, "--model", model, *code, "--out", "predictions.csv"]]
-    remark, has_files = "", shipped.is_saved and (is_uri(place) or Path(run, record.artefacts[shipped.key]).is_dir())
+    remark = ""
+    has_files = shipped.is_saved and (is_uri(place) or Path(run, record.artefacts[shipped.key]).is_dir())
     if not has_files:
         remark = "It is not saved. The first command trains it again, and any others that the run lacks."
         commands.insert(0, ["search", "--out", run, "--save-models"])
@@ -118,8 +125,10 @@ def member_table(results: Results) -> ReportTable | None:
 
 
 def ensemble_table(results: Results) -> ReportTable | None:
-    rows, objective = [], results.objective
-    validation, test = results.grid("score", frame=results.validation), results.grid(objective.key)
+    rows = []
+    objective = results.objective
+    validation = results.grid("score", frame=results.validation)
+    test = results.grid(objective.key)
     for dataset, ensemble in results.record.ensembles.items():
         if ensemble.members and ensemble.score:
             single = validation.loc[dataset].idxmax()

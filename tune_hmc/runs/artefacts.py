@@ -12,7 +12,9 @@ from pathlib import Path
 from tune_hmc.runs.entries import NO_TRIAL, Key
 from tune_hmc.storing import PARTIAL, Files, checksum, checksums, setting_path, write_file
 
-ARTEFACTS, INDEX, VALIDATION = "artefacts", "artefact.json", "validation.safetensors"
+ARTEFACTS = "artefacts"
+INDEX = "artefact.json"
+VALIDATION = "validation.safetensors"
 # Any other file in one of these folders is the user's.
 _OWN_NAME = re.compile(rf"(artefact|predictor)\.json|(validation|weights(-\d+)?)\.safetensors|{re.escape(PARTIAL)}.*")
 

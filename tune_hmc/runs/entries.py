@@ -98,7 +98,8 @@ class SettingEntry(BaseModel):
 
     def differences(self, recorded: "SettingEntry") -> list[str]:
         """What keeps this setting's results from being mixed with the recorded one's. Budgets may differ."""
-        now, then = self._definition(), recorded._definition()
+        now = self._definition()
+        then = recorded._definition()
         return [
             f"{key} was {then.get(key, 'not set')}, and is now {now.get(key, 'not set')}"
             for key in now | then

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FIGURES, WHOLE_NUMBERS = "<f2", "<u2"
+FIGURES = "<f2"
+WHOLE_NUMBERS = "<u2"
 
 
 def packed(values: NDArray[Any], kind: str = FIGURES) -> str:

@@ -128,7 +128,8 @@ def _best_trial_that_predicts(record: Record, settings: list[SettingRecord]) -> 
 
 def _folder_of(run: Path, record: Record, key: Key) -> Path | None:
     """The copy if it is this artefact's, since that is the folder that users know."""
-    copy, artefact = copy_folder(run, key), record.artefacts[key]
+    copy = copy_folder(run, key)
+    artefact = record.artefacts[key]
     folder = copy if is_copy(copy, artefact) else run / artefact
     return folder if folder.is_dir() else None
 

@@ -88,7 +88,8 @@ def declared_capacity(request: Request) -> Capacity:
 
 def launcher_capacity(path: Path) -> Capacity:
     config = read_yaml(path)
-    workers, memories = [], []
+    workers = []
+    memories = []
     for name, kind in config.get("available_node_types", {}).items():
         resources = kind.get("resources") or {}
         if name != config.get("head_node_type") and resources.get("CPU"):

@@ -22,7 +22,8 @@ def diagnose(address: str | None, *, quiet: bool = False) -> dict[str, Any]:
         from tune_hmc.search.ray.survey import Survey, summon_worker
 
         progress.say("Training every model on each node, which takes a minute.")
-        capacity, survey = declared_capacity(request), Survey(is_embedded=not address, thorough=True)
+        capacity = declared_capacity(request)
+        survey = Survey(is_embedded=not address, thorough=True)
         summons = summon_worker() if capacity.declared else None
         while True:
             alive, new_reports = survey.poll()

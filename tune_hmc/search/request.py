@@ -12,7 +12,8 @@ from tune_hmc.errors import InputError
 from tune_hmc.readers.table_options import TableOptions
 from tune_hmc.spaces.space import Objective, split_names
 
-BUDGET, CLUSTER = "Budget", "Cluster"
+BUDGET = "Budget"
+CLUSTER = "Cluster"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d+\.?\d*)\s*([smhd])\s*"
 

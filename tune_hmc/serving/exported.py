@@ -51,7 +51,9 @@ class Graph:
         options.log_severity_level = 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads would hold cores
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-        self.link, self._step, self._first_layer = member.link, member.rows_at_once, first_layer
+        self.link = member.link
+        self._step = member.rows_at_once
+        self._first_layer = first_layer
         self._no_rows = np.zeros((0, n_labels), np.float32)
 
     def scores(self, features: Features) -> Array:

@@ -68,17 +68,20 @@ def export(predictor: Predictor, out: Path) -> float:
 
 def _member(member: Member, fitted: Fitted, stem: str, n_labels: int, files: Files) -> ExportedMember:
     """Adds its files to `files`."""
-    arrays_file, graph_file = f"{stem}.safetensors", f"{stem}.onnx"
+    arrays_file = f"{stem}.safetensors"
+    graph_file = f"{stem}.onnx"
     if isinstance(fitted, Solved) and type(fitted.model) in exported.KINDS.values():
         files[arrays_file] = safetensors.numpy.save(fitted.model.arrays)
         return ExportedMember(kind=fitted.model.kind, link=fitted.link, arrays=arrays_file)
     if not isinstance(fitted, Network):
         raise InputError(f"{member.model} cannot be exported, since it is no torch model. Serve it as it is")
-    model, n_inputs = copy.deepcopy(fitted.whole).cpu(), member.n_features
+    model = copy.deepcopy(fitted.whole).cpu()
+    n_inputs = member.n_features
     if fitted.is_sparse:
         first: SparseLinear = model.get_submodule("encoder.0")  # type: ignore[assignment]
         arrays = {"weights": first.feature_weights.detach().numpy(), "bias": first.bias.detach().numpy()}
-        files[arrays_file], n_inputs = safetensors.numpy.save(arrays), len(first.bias)
+        files[arrays_file] = safetensors.numpy.save(arrays)
+        n_inputs = len(first.bias)
         model.set_submodule("encoder.0", nn.Identity())
     files[graph_file], takes_many_rows = _graph(model, n_inputs, member.model)
     width = member.hyperparameters["hidden_dim"] if fitted.model.scoring_cost > 1 else 1

@@ -13,11 +13,13 @@ from tune_hmc.features.text import Text
 from tune_hmc.features.transforms import Category, Number
 from tune_hmc.prediction.manifest import Manifest
 
-N_ROWS, VALUES_PER_ROW = 128, 12
+N_ROWS = 128
+VALUES_PER_ROW = 12
 
 
 def made_up_features(manifest: Manifest) -> pd.DataFrame:
-    random, columns = np.random.default_rng(0), dict[str, Any]()
+    random = np.random.default_rng(0)
+    columns = dict[str, Any]()
     for preparation in (member.preparation for member in manifest.members):
         for name in preparation.tokens.columns if preparation.tokens else ():
             columns.setdefault(name, _texts(list(string.ascii_lowercase), random))

@@ -17,7 +17,9 @@ from tune_hmc.prediction.predictor import Predictor, as_frame
 from tune_hmc.prediction.rules import Wanted
 from tune_hmc.tables.table import Table, column_key
 
-MAX_BODY_BYTES, MAX_ROWS, MAX_SCORES = 10 * 2**20, 10_000, 2_000_000
+MAX_BODY_BYTES = 10 * 2**20
+MAX_ROWS = 10_000
+MAX_SCORES = 2_000_000
 _TOO_LARGE = f"the body is larger than the limit of {MAX_BODY_BYTES:,} bytes; send fewer rows at a time"
 
 
@@ -108,7 +110,8 @@ def _answer(predictor: Predictor, question: Question) -> dict[str, Any]:
     if question.scores and len(question.rows) * len(predictor.taxonomy) > MAX_SCORES:
         raise InputError(f"more scores than the limit of {MAX_SCORES:,}; send fewer rows at a time")
     _check_cells(question.rows, predictor.manifest.columns)
-    table, checks = Table.of_frame(as_frame(question.rows), "the request"), predictor.new_checks()
+    table = Table.of_frame(as_frame(question.rows), "the request")
+    checks = predictor.new_checks()
     features = predictor.features(table, checks)
     has_confidence = question.confidence and predictor.manifest.decisions.confidence is not None
     columns = predictor.answers(features, question, confidence=has_confidence)

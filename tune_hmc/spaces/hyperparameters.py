@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field
 
 # The volume temperatures at which the box kernels are tested, and so the ones that a space may use.
-MIN_TEMPERATURE, MAX_TEMPERATURE = 0.5, 100.0
+MIN_TEMPERATURE = 0.5
+MAX_TEMPERATURE = 100.0
 MUCH_TEXT = 20_000_000  # characters. Their pieces would take gigabytes, and their pairs of words add little
 
 Value = bool | int | float | str

@@ -14,9 +14,11 @@ import pyarrow as pa
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.errors import InputError
 
-MAX_COLUMNS, MAX_CELL_CHARACTERS = 100_000, 10_000_000
+MAX_COLUMNS = 100_000
+MAX_CELL_CHARACTERS = 10_000_000
 TOO_LONG = f"a cell has more than the limit of {MAX_CELL_CHARACTERS:,} characters"
-STRING, MAX_NOTES = pa.large_string(), 3
+STRING = pa.large_string()
+MAX_NOTES = 3
 # Stands between a cell's labels where a format has its own way of telling them apart.
 LABEL_BREAK = "\x1f"
 LABELS, FEATURES, TEXT = "labels", "features", "text"  # the columns of formats that name none

@@ -32,7 +32,9 @@ from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.storing import Files
 from tune_hmc.training.fitting import Configured, train
 
-CHECKED_ROWS, N_WORST, MIN_SUPPORT = 64, 8, 10
+CHECKED_ROWS = 64
+N_WORST = 8
+MIN_SUPPORT = 10
 TOLERANCE = 1e-3  # of a row's scores, between a card's kernels and a CPU's
 
 
@@ -81,7 +83,8 @@ def final_run(
     decisions: Decisions | None = None,
 ) -> FinalRun:
     trained = train(dataset, Configured(spec, hyper, seed), "final", device)
-    model, held_out = trained.model, trained.held_out
+    model = trained.model
+    held_out = trained.held_out
     threshold = even_odds(model) if threshold is None else threshold
     decisions = (decisions or Decisions()).model_copy(update={"single_path": dataset.is_single_path})
     predictor = Predictor(Manifest.of(dataset, [trained.member], threshold, decisions), [model])

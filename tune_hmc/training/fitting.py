@@ -55,7 +55,9 @@ def fit(
 
 def train(dataset: Dataset, configured: Configured, phase: Phase, device: torch.device) -> Trained:
     """For the number of epochs that its hyperparameters give."""
-    spec, hyper, seed = configured.spec, configured.hyper, configured.seed
+    spec = configured.spec
+    hyper = configured.hyper
+    seed = configured.seed
     data = phase_data(dataset, phase, hyper.recipe, device)
     models = fit(dataset, data, spec.learner(), hyper, seed)
     start = time.perf_counter()

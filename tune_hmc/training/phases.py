@@ -143,12 +143,16 @@ def _rows(dataset: Dataset, phase: Phase) -> tuple[Indices, Indices]:
     both = np.concatenate([train, valid])
     match phase:
         case "final":
-            training, held_out = both, both[:0]
+            training = both
+            held_out = both[:0]
         case Fold():
             is_held_out = folds_of(dataset, phase.of) == phase.number
-            training, held_out = both[~is_held_out], both[is_held_out]
+            training = both[~is_held_out]
+            held_out = both[is_held_out]
         case Sampled():
-            training, held_out = train, np.sort(np.random.RandomState(0).permutation(valid)[: phase.n_rows])
+            training = train
+            held_out = np.sort(np.random.RandomState(0).permutation(valid)[: phase.n_rows])
         case _:
-            training, held_out = train, valid
+            training = train
+            held_out = valid
     return np.concatenate([training, names]), held_out

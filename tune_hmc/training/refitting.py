@@ -43,7 +43,8 @@ class Retraining:
         rows_per_fold = len(self.dataset.train) / N_FOLDS
         scored, calibrations = self._out_of_fold(self._folds()[: math.ceil(ENOUGH_ROWS / rows_per_fold)])
         rules = rules_for(scored, self.dataset, self.protocol)
-        members, models = [], []
+        members = []
+        models = []
         for number, configured in enumerate(self.members, start=1):
             self.say(f"Training {configured.spec.name} on all the rows ({number} of {len(self.members)}).")
             trained = train(self.dataset, configured, "final", self.device)

@@ -67,7 +67,8 @@ def select(votes: Sequence[Vote], taxonomy: Taxonomy, objective: Objective, max_
         noise = np.std(smaller_parts - best_parts) / np.sqrt(N_PARTS - 1)
         if smaller_score < best_score - min(noise, MAX_LOSS):
             break
-        weights, chosen = smaller, tried
+        weights = smaller
+        chosen = tried
         if smaller_score > best_score:
             best_score, best_parts = tried
     is_useful = np.asarray(sum(path[0] for path in paths) > 0)

@@ -122,7 +122,8 @@ class SearchTrial:
 
     def predictor(self, spec: ModelSpec, decisions: Decisions) -> Predictor:
         """Of the first fold's model at the best epoch. It needs `keeps_model`."""
-        seed, model = self._protocol.search_seed, self.latest[0]
+        seed = self._protocol.search_seed
+        model = self.latest[0]
         member = self.folds[0].member(spec, self._hyper.model_copy(update={"epochs": self.best_epoch}), seed)
         if self._max_epochs > 1:
             model = spec.learner().restore(self._state, task_of(member, self._dataset.taxonomy), self._hyper, seed, CPU)

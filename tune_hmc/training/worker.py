@@ -39,7 +39,8 @@ _CARD_ERROR = re.compile(r"CUDA (\w+ )?(error|driver)|cuDNN error|Error \[CUDA]|
 
 def work(job: Job, dataset: Dataset) -> Iterator[Outcome]:
     """An outcome at each rung, and one at the end."""
-    start, place = time.perf_counter(), socket.gethostname()
+    start = time.perf_counter()
+    place = socket.gethostname()
     outcomes = _outcomes(job, dataset)
     while True:
         with warnings.catch_warnings(record=True) as caught:
@@ -87,7 +88,8 @@ def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Ou
         curves = {"rungs": rungs, "scores": trial.scores, "losses": trial.losses}
         return job.entry(state=state, epochs=trial.epochs, **curves, **asdict(trial.best()))
 
-    start, state = time.perf_counter(), "complete"
+    start = time.perf_counter()
+    state = "complete"
     for _ in trial:
         if trial.epochs in job.protocol.rungs:
             rungs[trial.epochs] = trial.best().score

@@ -45,7 +45,9 @@ class _PointScores(torch.autograd.Function):
         wanted: Tensor | None,
     ) -> Tensor:
         ctx.save_for_backward(points, centre, size)
-        ctx.kernels, ctx.temperature, ctx.wanted = kernels, temperature, wanted
+        ctx.kernels = kernels
+        ctx.temperature = temperature
+        ctx.wanted = wanted
         scores = torch.ones(len(points), len(centre)) if wanted is None else wanted.float()
         x, c, s = _arrays(points, centre, size)
 
@@ -88,7 +90,8 @@ class _Containment(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         c, h, p, weights = _arrays(*ctx.saved_tensors, upstream)
-        d_centre, d_half_width = torch.zeros(c.shape), torch.zeros(c.shape)
+        d_centre = torch.zeros(c.shape)
+        d_half_width = torch.zeros(c.shape)
         containment.backward(c, h, p, ctx.temperature, weights, d_centre.numpy(), d_half_width.numpy())
         return d_centre, d_half_width, None, None
 

@@ -38,7 +38,8 @@ def backward(
     d_width: Floats,
 ) -> None:
     for label in range(len(centre)):
-        d_centre[label], d_width[label] = ZERO, ZERO
+        d_centre[label] = ZERO
+        d_width[label] = ZERO
         for row in range(len(points)):
             weight = TWO * upstream[label, row]
             if weight == ZERO:  # common: the margin loss ignores labels that are ranked well

@@ -13,8 +13,10 @@ Floats = NDArray[np.float32]
 Real = Any  # a float32 under Numba, where one Python float would widen the whole loop to float64
 
 ZERO, HALF, ONE, TWO = (np.float32(value) for value in (0, 0.5, 1, 2))
-BETA, PER_BETA = np.float32(constants.BETA), np.float32(1 / constants.BETA)
-DELTA, GUMBEL_SHRINKAGE = np.float32(constants.DELTA), np.float32(constants.GUMBEL_SHRINKAGE)
+BETA = np.float32(constants.BETA)
+PER_BETA = np.float32(1 / constants.BETA)
+DELTA = np.float32(constants.DELTA)
+GUMBEL_SHRINKAGE = np.float32(constants.GUMBEL_SHRINKAGE)
 SOFTPLUS_TAIL = tuple(map(np.float32, constants.SOFTPLUS_TAIL))
 SIGMOID_TAIL = tuple(map(np.float32, constants.SIGMOID_TAIL))
 SLOPE_TAIL = tuple(map(np.float32, constants.SLOPE_TAIL))
@@ -23,7 +25,8 @@ LOSS_DENOMINATOR = tuple(map(np.float32, constants.LOSS_DENOMINATOR))
 GAIN_NUMERATOR = tuple(map(np.float32, constants.GAIN_NUMERATOR))
 GAIN_DENOMINATOR = tuple(map(np.float32, constants.GAIN_DENOMINATOR))
 _LOG_2 = np.float32(np.log(2))
-_LOG2_E, _MAX_DECAY = np.float32(1 / np.log(2)), np.float32(80)
+_LOG2_E = np.float32(1 / np.log(2))
+_MAX_DECAY = np.float32(80)
 _EXP = tuple(np.float32(1 / math.factorial(power)) for power in range(6, -1, -1))
 _ATANH = tuple(np.float32(2 / power) for power in (9, 7, 5, 3, 1))
 
@@ -102,5 +105,6 @@ def log_softplus(u: Real) -> Real:
 @inline
 def log_softplus_slope(u: Real) -> Real:
     t = abs(u)
-    above, below = (ONE - tail(SIGMOID_TAIL, t)) / (t + tail(SOFTPLUS_TAIL, t)), volume_loss_slope(t)
+    above = (ONE - tail(SIGMOID_TAIL, t)) / (t + tail(SOFTPLUS_TAIL, t))
+    below = volume_loss_slope(t)
     return above if u > ZERO else below

@@ -36,7 +36,8 @@ def _score(x: Floats, centre: Floats, half_width: Floats, per_temperature: Real,
     """The score, and in how many dimensions the input is near a face."""
     score = n_near = ZERO
     for d in range(len(x)):
-        distance, reach = abs(x[d] - centre[d]), half_width[d] - DELTA
+        distance = abs(x[d] - centre[d])
+        reach = half_width[d] - DELTA
         n_near += ONE if abs(distance - reach) < _NEAR else ZERO
         gap = soft_ramp(distance - reach) + soft_ramp(-distance - reach) if soft else positive_part(distance - reach)
         score -= volume_loss(gap * per_temperature)
@@ -109,7 +110,8 @@ def backward(
 ) -> None:
     per_temperature = float32(1 / temperature)
     for label in range(len(centre)):
-        d_centre[label], d_half_width[label] = ZERO, ZERO
+        d_centre[label] = ZERO
+        d_half_width[label] = ZERO
         for first in range(0, points.shape[1], _BLOCK):
             block = slice(first, first + _BLOCK)
             box = centre[label, block], half_width[label, block]
@@ -118,6 +120,7 @@ def backward(
                 weight = upstream[label, row] * per_temperature
                 if weight == ZERO:  # most are, where negatives are sampled
                     continue
-                inputs, gradients = (points[row, block], *box), (d_points[row, block], *d_box)
+                inputs = (points[row, block], *box)
+                gradients = (d_points[row, block], *d_box)
                 n_near = _add_hard_gradients(inputs, gradients, weight, per_temperature)
                 _soften_gradients(inputs, gradients, weight, per_temperature, n_near)

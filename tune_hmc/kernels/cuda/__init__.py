@@ -16,10 +16,12 @@ class _PointScores(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, centre: Tensor, size: Tensor, temperature: float, boxe: bool, wanted: Tensor | None
     ) -> Tensor:
-        inputs, tile = (x.contiguous(), centre.contiguous(), size.contiguous()), points.FORWARD_TILE
+        inputs = (x.contiguous(), centre.contiguous(), size.contiguous())
+        tile = points.FORWARD_TILE
         (n_rows, width), n_labels = x.shape, len(centre)
         ctx.save_for_backward(*inputs)
-        ctx.arguments, ctx.wanted = (1 / temperature, n_rows, n_labels, width, boxe, wanted is not None), wanted
+        ctx.arguments = (1 / temperature, n_rows, n_labels, width, boxe, wanted is not None)
+        ctx.wanted = wanted
         scores = x.new_empty(n_rows, n_labels) if wanted is None else wanted.float().contiguous()
         grid = cdiv(n_labels, tile["LABELS"]), cdiv(n_rows, tile["ROWS"])
         points.forward[grid](*inputs, scores, *ctx.arguments, **tile)
@@ -72,7 +74,8 @@ def mbm_containment(centre: Tensor, half_width: Tensor, pairs: Tensor, temperatu
 
 
 def adamw(states: Sequence[AdamWState], group: AdamWGroup) -> None:
-    rates, tile = [float(rate) for rate in (group.lr, group.weight_decay, *group.betas, group.eps)], optimiser.TILE
+    rates = [float(rate) for rate in (group.lr, group.weight_decay, *group.betas, group.eps)]
+    tile = optimiser.TILE
     torch._foreach_add_([state.steps for state in states], 1)
     for state in states:
         n_values = state.weight.numel()

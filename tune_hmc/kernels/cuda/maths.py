@@ -7,7 +7,8 @@ import triton.language as tl
 
 from tune_hmc.kernels import constants
 
-BETA, DELTA = tl.constexpr(constants.BETA), tl.constexpr(constants.DELTA)
+BETA = tl.constexpr(constants.BETA)
+DELTA = tl.constexpr(constants.DELTA)
 GUMBEL_SHRINKAGE = tl.constexpr(constants.GUMBEL_SHRINKAGE)
 SOFTPLUS_TAIL = tl.constexpr(constants.SOFTPLUS_TAIL)
 SLOPE_TAIL = tl.constexpr(constants.SLOPE_TAIL)

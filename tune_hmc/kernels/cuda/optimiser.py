@@ -22,11 +22,13 @@ def update(
     VALUES: tl.constexpr,
 ) -> None:
     at = tl.program_id(0) * VALUES + tl.arange(0, VALUES)
-    inside, steps = at < n_values, tl.load(count)
+    inside = at < n_values
+    steps = tl.load(count)
     g = tl.load(gradient + at, inside)
     m = beta1 * tl.load(mean + at, inside) + (1.0 - beta1) * g
     v = beta2 * tl.load(square + at, inside) + (1.0 - beta2) * g * g
-    m_bias, v_bias = 1.0 - tl.exp(steps * tl.log(beta1)), 1.0 - tl.exp(steps * tl.log(beta2))
+    m_bias = 1.0 - tl.exp(steps * tl.log(beta1))
+    v_bias = 1.0 - tl.exp(steps * tl.log(beta2))
     decayed = tl.load(weight + at, inside) * (1.0 - lr * weight_decay)
     tl.store(weight + at, decayed - lr / m_bias * m / (tl.sqrt(v / v_bias) + eps), inside)
     tl.store(mean + at, m, inside)

@@ -18,7 +18,8 @@ from tune_hmc.kernels.cuda.maths import (
     volume_loss_slope,
 )
 
-NEAR, MOST_GAP = tl.constexpr(constants.NEAR), tl.constexpr(constants.MOST_GAP)
+NEAR = tl.constexpr(constants.NEAR)
+MOST_GAP = tl.constexpr(constants.MOST_GAP)
 NEGLIGIBLE = tl.constexpr(constants.NEGLIGIBLE)
 
 # One build serves every size. Not knowing the width also gives a thread all labels of one dimension, which
@@ -90,12 +91,15 @@ def forward(
     # Past the end, a tile repeats the last label or row, so that no load needs a mask for them.
     labels = tl.minimum(tl.program_id(0) * LABELS + tl.arange(0, LABELS), n_labels - 1)[None, :, None]
     rows = tl.minimum(tl.program_id(1) * ROWS + tl.arange(0, ROWS), n_rows - 1)[:, None, None]
-    cells, wanted = out + rows * n_labels + labels, tl.full((ROWS, LABELS, 1), True, tl.int1)
+    cells = out + rows * n_labels + labels
+    wanted = tl.full((ROWS, LABELS, 1), True, tl.int1)
     if SAMPLED:
         wanted = tl.load(cells) != 0
         if tl.max(wanted.to(tl.int32)) == 0:
             return
-    x, c, s = points + rows * width, centre + labels * width, size + labels * width
+    x = points + rows * width
+    c = centre + labels * width
+    s = size + labels * width
     if BOXE:
         scores, _ = _sum_terms(x, c, s, per_temperature, width, "boxe", DIMS)
     else:
@@ -128,11 +132,14 @@ def backward(
     """A program owns a tile of the boxes' gradients, and adds its share to the points' gradients."""
     labels = (tl.program_id(0) * LABELS + tl.arange(0, LABELS))[:, None]
     dims = (tl.program_id(1) * DIMS + tl.arange(0, DIMS))[None, :]
-    tile, in_boxes = labels * width + dims, (labels < n_labels) & (dims < width)
-    c, s = tl.load(centre + tile, in_boxes, 0.0), tl.load(size + tile, in_boxes, 1.0)
+    tile = labels * width + dims
+    in_boxes = (labels < n_labels) & (dims < width)
+    c = tl.load(centre + tile, in_boxes, 0.0)
+    s = tl.load(size + tile, in_boxes, 1.0)
     reach = s - DELTA
     is_thin = tl.min(reach) < NEAR  # only then can an input be near both faces
-    d_c, d_s = tl.zeros((LABELS, DIMS), tl.float32), tl.zeros((LABELS, DIMS), tl.float32)
+    d_c = tl.zeros((LABELS, DIMS), tl.float32)
+    d_s = tl.zeros((LABELS, DIMS), tl.float32)
     for row in range(n_rows):
         weight = tl.load(upstream + row * n_labels + labels, labels < n_labels, 0.0)
         if not SAMPLED or tl.max(tl.abs(weight)) != 0:

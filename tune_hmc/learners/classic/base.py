@@ -34,7 +34,8 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
 
 class Solved(Fitted):
     def __init__(self, model: Stored) -> None:
-        self.model, self.link = model, model.link
+        self.model = model
+        self.link = model.link
 
     def score(self, inputs: Inputs) -> Tensor:
         return torch.from_numpy(self.model.scores(inputs.features)).to(inputs.device)

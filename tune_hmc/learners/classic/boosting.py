@@ -75,7 +75,8 @@ class Boosting(ClassicLearner):
             max_features=hyper.feature_share,
             random_state=random,
         )
-        grown, steps = GrownTrees(), []
+        grown = GrownTrees()
+        steps = []
         for _ in range(hyper.trees):
             pulse.beat()
             np.exp(logits, out=chances)  # NumPy's is vectorised, and Numba's is not
@@ -111,7 +112,8 @@ def _newton_steps(chances: NDArray[Any], truth: NDArray[Any], leaves: NDArray[An
     slopes = np.zeros((leaves.max() + 1, chances.shape[1]), np.float32)
     curvatures = np.full_like(slopes, l2)
     for row in range(len(chances)):
-        slope, curvature = slopes[leaves[row]], curvatures[leaves[row]]
+        slope = slopes[leaves[row]]
+        curvature = curvatures[leaves[row]]
         for label in range(len(slope)):
             chance = chances[row, label]
             slope[label] += np.float32(truth[row, label]) - chance

@@ -11,7 +11,9 @@ from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.features.blocks import MAX_DENSE_WIDTH
 from tune_hmc.learners.classic.scoring import ROOT
 
-CLUSTERED_FEATURES, LABELS_AT_ONCE, ROUNDS = 40_000, 2000, 6
+CLUSTERED_FEATURES = 40_000
+LABELS_AT_ONCE = 2000
+ROUNDS = 6
 TOO_COMMON = 0.1
 NEGLIGIBLE = 0.02  # of a profile's length
 
@@ -25,7 +27,9 @@ def label_profiles(features: sparse.csr_array, truth: sparse.csr_array) -> spars
     if features.shape[1] > MAX_DENSE_WIDTH:
         n_rows[n_rows > TOO_COMMON * features.shape[0]] = 0
     commonest = np.argsort(-n_rows, kind="stable")[: np.count_nonzero(n_rows)]
-    rows, by_label, parts = features[:, np.sort(commonest[:CLUSTERED_FEATURES])], truth.T.tocsr().astype(np.float32), []
+    rows = features[:, np.sort(commonest[:CLUSTERED_FEATURES])]
+    by_label = truth.T.tocsr().astype(np.float32)
+    parts = []
     for start in range(0, by_label.shape[0], LABELS_AT_ONCE):
         pulse.beat()
         part = unit_rows(by_label[start : start + LABELS_AT_ONCE] @ rows)
@@ -39,7 +43,8 @@ def grow(
     taxonomy: Taxonomy, profiles: sparse.csr_array, max_children: int, *, follows_taxonomy: bool, seed: int
 ) -> tuple[Indices, Indices]:
     """Each node's parent, and each label's node. Parents come before their children, and siblings lie together."""
-    n_labels, random = len(taxonomy), np.random.RandomState(seed)
+    n_labels = len(taxonomy)
+    random = np.random.RandomState(seed)
     above = np.full(n_labels, ROOT)
     if follows_taxonomy:
         above[taxonomy.edges[1]] = taxonomy.edges[0]  # of several parents, the deepest
@@ -48,7 +53,9 @@ def grow(
     is_inner = taxonomy.n_descendants[tops] > 0
     # Away from the taxonomy, a general label would draw all its descendants' rows into its cluster.
     groups = [tops] if follows_taxonomy else [tops[is_inner], tops[~is_inner]]
-    parents, nodes, waiting = list[int](), np.empty(n_labels, np.int64), deque((ROOT, labels) for labels in groups)
+    parents = list[int]()
+    nodes = np.empty(n_labels, np.int64)
+    waiting = deque((ROOT, labels) for labels in groups)
     while waiting:
         parent, labels = waiting.popleft()
         if len(labels) > max_children:

@@ -28,7 +28,9 @@ class ForestHyperparameters(CommonHyperparameters):
 
 
 class Forest(ClassicLearner):
-    Hyper, Model, link = ForestHyperparameters, Trees, "log"
+    Hyper = ForestHyperparameters
+    Model = Trees
+    link = "log"
     cost_depends_on = ("feature_share",)
     space = {
         "min_leaf": {"values": [1, 2, 3, 5, 10, 20], "start": [3, 10, 1]},
@@ -46,14 +48,16 @@ class Forest(ClassicLearner):
         from sklearn.decomposition import TruncatedSVD
         from sklearn.tree import ExtraTreeRegressor
 
-        features, labels = for_trees(examples.features), examples.labels.astype(np.float64)
+        features = for_trees(examples.features)
+        labels = examples.labels.astype(np.float64)
         is_wide = min(labels.shape) > N_COMPONENTS
         targets = TruncatedSVD(N_COMPONENTS, random_state=seed).fit_transform(labels) if is_wide else labels.toarray()
         random = np.random.RandomState(seed)
         tree = ExtraTreeRegressor(
             min_samples_leaf=hyper.min_leaf, max_features=hyper.feature_share, random_state=random
         )
-        grown, leaves = GrownTrees(), []
+        grown = GrownTrees()
+        leaves = []
         for _ in range(hyper.trees):
             pulse.beat()
             leaves.append(grown.n_nodes + tree.fit(features, targets).apply(features))

@@ -13,7 +13,8 @@ from tune_hmc.learners.classic.scoring import Arrays, Expansion, Gaussian, in_pa
 from tune_hmc.learners.examples import Examples
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 
-MAX_EXACT_ROWS, N_LANDMARKS = 12_000, 3000
+MAX_EXACT_ROWS = 12_000
+N_LANDMARKS = 3000
 JITTER = 1e-6
 
 
@@ -24,7 +25,9 @@ class KernelHyperparameters(CommonHyperparameters):
 
 
 class Kernel(ClassicLearner):
-    Hyper, Model, link = KernelHyperparameters, Expansion, "none"
+    Hyper = KernelHyperparameters
+    Model = Expansion
+    link = "none"
     space = {
         "alpha": {"values": [0.01, 0.03, 0.1, 0.3, 1, 2, 4, 10], "start": [1, 0.03, 4]},
         "gamma": {"values": [0.125, 0.25, 0.5, 1, 2, 4, 8], "start": [1, 2, 1]},
@@ -40,18 +43,18 @@ class Kernel(ClassicLearner):
     def solve(self, examples: Examples, taxonomy: Taxonomy, hyper: KernelHyperparameters, seed: int) -> Arrays:
         from scipy import linalg
 
-        features, n_rows = examples.features.matrix(), len(examples)
+        features = examples.features.matrix()
+        n_rows = len(examples)
         spread = 2 * (squares(features).mean() - np.square(features.mean(axis=0)).sum())
-        gamma, mean = (
-            hyper.gamma / max(float(spread), 1e-6),
-            (examples.label_counts().numpy() / n_rows).astype(np.float32),
-        )
+        gamma = hyper.gamma / max(float(spread), 1e-6)
+        mean = (examples.label_counts().numpy() / n_rows).astype(np.float32)
         is_exact = n_rows <= MAX_EXACT_ROWS
         landmarks = features if is_exact else features[np.random.RandomState(seed).permutation(n_rows)[:N_LANDMARKS]]
         kernel = Gaussian(landmarks, gamma)
         system = np.concatenate([kernel(part) for part in in_parts(landmarks)])
         if is_exact:
-            targets, ridge = examples.labels.toarray() - mean, hyper.alpha
+            targets = examples.labels.toarray() - mean
+            ridge = hyper.alpha
         else:  # Nyström: (KₙₘᵀKₙₘ + α Kₘₘ) w = Kₙₘᵀ y, which squares the condition and so needs doubles
             system, targets = hyper.alpha * system.astype(np.float64), np.zeros((len(system), len(mean)))
             for part, labels in zip(in_parts(features), in_parts(examples.labels), strict=True):

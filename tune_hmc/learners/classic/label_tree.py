@@ -25,7 +25,8 @@ from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 PASSES = 6
 NEGLIGIBLE = 0.08  # a weight, times the square root of `c`; dropping these makes the model many times smaller
 # Neighbours are not sought by a feature that is on more rows than both of these. It says little, and costs most.
-COMMON_SHARE, COMMON_ROWS = 0.02, 100
+COMMON_SHARE = 0.02
+COMMON_ROWS = 100
 
 
 class TreeHyperparameters(CommonHyperparameters):
@@ -38,7 +39,9 @@ class TreeHyperparameters(CommonHyperparameters):
 
 
 class LabelTree(ClassicLearner):
-    Hyper, Model, link = TreeHyperparameters, Paths, "log"
+    Hyper = TreeHyperparameters
+    Model = Paths
+    link = "log"
     space = {
         "c": {"values": [0.25, 0.5, 1, 2, 4], "start": [1, 1, 2]},
         "label_trees": {"values": [1, 3], "start": [1, 3, 3]},
@@ -88,7 +91,9 @@ def _grow_trees(
         )
 
     n_trees = hyper.label_trees if len(taxonomy) > hyper.max_children or taxonomy.edges.size else 1
-    all_parents, all_nodes, n_nodes = [], [], 0
+    all_parents = []
+    all_nodes = []
+    n_nodes = 0
     for parents, nodes in in_threads(grown, range(n_trees)):
         all_parents.append(np.where(parents == ROOT, ROOT, parents + n_nodes))
         all_nodes.append(nodes + n_nodes)
@@ -98,11 +103,14 @@ def _grow_trees(
 
 def _reached(truth: sparse.csr_array, parents: Indices, nodes: Indices) -> sparse.csr_array:
     """[rows, nodes]: whether the row has a label at the node or below it."""
-    labels, nodes, steps = np.tile(np.arange(nodes.shape[1]), len(nodes)), nodes.ravel(), []
+    labels = np.tile(np.arange(nodes.shape[1]), len(nodes))
+    nodes = nodes.ravel()
+    steps = []
     while len(nodes):
         steps.append((labels, nodes))
         goes_on = parents[nodes] != ROOT
-        labels, nodes = labels[goes_on], parents[nodes[goes_on]]
+        labels = labels[goes_on]
+        nodes = parents[nodes[goes_on]]
     places = tuple(map(np.concatenate, zip(*steps, strict=True)))
     return truth @ sparse.csr_array((np.ones(len(places[0]), bool), places), (truth.shape[1], len(parents)))
 

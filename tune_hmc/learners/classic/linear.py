@@ -17,7 +17,8 @@ from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 
 NEGLIGIBLE = 0.002  # of a label's largest weight. Most words' weights are below, and the rest are stored sparsely.
 # A large model drops more: on TIB's classes, two thirds of what is left, for 0.04 of validation MAP.
-MANY_WEIGHTS, NEGLIGIBLE_AMONG_MANY = 2e8, 0.01
+MANY_WEIGHTS = 2e8
+NEGLIGIBLE_AMONG_MANY = 0.01
 PASSES = 15
 LOGITS_PER_MARGIN = 4.0  # roughly; a search calibrates it
 
@@ -28,7 +29,8 @@ class LinearHyperparameters(CommonHyperparameters):
 
 
 class Linear(ClassicLearner):
-    Hyper, Model = LinearHyperparameters, Weights
+    Hyper = LinearHyperparameters
+    Model = Weights
     space = {
         "c": {"values": [0.003, 0.01, 0.03, 0.1, 0.3, 1, 3], "start": [0.3, 0.03, 0.1]},
         "loss": {"values": ["squared_hinge", "logistic"], "start": ["squared_hinge", "logistic", "logistic"]},
@@ -45,10 +47,12 @@ class Linear(ClassicLearner):
         return SECONDS_PER_OPERATION * 60 * size.train * size.labels * (size.values_per_row + 50)
 
     def solve(self, examples: Examples, taxonomy: Taxonomy, hyper: LinearHyperparameters, seed: int) -> Arrays:
-        features, is_logistic = examples.features.matrix(), hyper.loss == "logistic"
+        features = examples.features.matrix()
+        is_logistic = hyper.loss == "logistic"
         # Either loss is scaled so that one `c` suits both.
         c, scale = (25 * hyper.c, 1.0) if is_logistic else (hyper.c, LOGITS_PER_MARGIN)
-        (n_rows, width), counts = features.shape, examples.label_counts().numpy()
+        n_rows, width = features.shape
+        counts = examples.label_counts().numpy()
         negligible = NEGLIGIBLE_AMONG_MANY if width * examples.n_labels > MANY_WEIGHTS else NEGLIGIBLE
         varies = (counts > 0) & (counts < n_rows)  # a label that is on no row, or on all, has nothing to learn
 

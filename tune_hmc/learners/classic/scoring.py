@@ -16,7 +16,8 @@ from tune_hmc.features.blocks import Block, Features, compact
 from tune_hmc.models.links import Link
 
 Arrays = dict[str, NDArray[Any]]
-ROWS_AT_ONCE, CELLS_AT_ONCE = 2000, 2**22
+ROWS_AT_ONCE = 2000
+CELLS_AT_ONCE = 2**22
 PRIOR_SHARE = 0.02  # of the scores of neighbours and of a forest, so that labels which no near row has are ranked
 ROOT = -1  # the parent of a label tree's top nodes
 N_NEIGHBOURS = 40
@@ -74,7 +75,8 @@ def squares(block: Block) -> NDArray[Any]:
 class Gaussian:
     def __init__(self, landmarks: Block, gamma: float) -> None:
         self._landmarks = landmarks.T if isinstance(landmarks, np.ndarray) else landmarks.T.tocsr()
-        self._squares, self._gamma = squares(landmarks), np.float32(gamma)
+        self._squares = squares(landmarks)
+        self._gamma = np.float32(gamma)
 
     def __call__(self, rows: Block) -> NDArray[Any]:
         """[rows, landmarks]."""
@@ -101,7 +103,8 @@ class Expansion(Stored):
         self._kernel = Gaussian(self._block("landmarks"), arrays["gamma"].item())
 
     def _scores(self, features: Features) -> NDArray[Any]:
-        weights, mean = self.arrays["weights"], self.arrays["mean"]
+        weights = self.arrays["weights"]
+        mean = self.arrays["mean"]
         return np.concatenate([self._kernel(part) @ weights + mean for part in in_parts(features.matrix())])
 
 
@@ -117,7 +120,8 @@ class Trees(Stored):
         self._prior = (self._labels.sum(axis=0) + 0.5) / (self._labels.shape[0] + 1)
 
     def _scores(self, features: Features) -> NDArray[Any]:
-        step, parts = max(1, CELLS_AT_ONCE // max(features.width, self._labels.shape[0])), []
+        step = max(1, CELLS_AT_ONCE // max(features.width, self._labels.shape[0]))
+        parts = []
         for start in range(0, max(1, len(features)), step):
             leaves = leaves_of(features[start : start + step].dense(), self.arrays)
             neighbours = marked(leaves, len(self.arrays["splits"])) @ self._shares
@@ -172,7 +176,8 @@ class SparseNeighbours(Stored):
 
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)
-        self._training, self._labels = self._block("training"), self._block("labels").astype(np.float32)
+        self._training = self._block("training")
+        self._labels = self._block("labels").astype(np.float32)
 
     def _scores(self, features: Features) -> NDArray[Any]:
         rows = sparse.csr_array(features.matrix())
@@ -198,14 +203,17 @@ class Paths(Stored):
 
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)
-        self._weights, parents = self._block("weights"), arrays["parents"]
-        self._levels, level = [], np.flatnonzero(parents == ROOT)
+        self._weights = self._block("weights")
+        parents = arrays["parents"]
+        self._levels = []
+        level = np.flatnonzero(parents == ROOT)
         while len(level := np.flatnonzero(np.isin(parents, level))):
             self._levels.append((level, parents[level]))
         self._neighbours = SparseNeighbours(arrays) if "neighbour_share" in arrays else None
 
     def _scores(self, features: Features) -> NDArray[Any]:
-        rows, nodes = sparse.csr_array(features.matrix()), self.arrays["nodes"]
+        rows = sparse.csr_array(features.matrix())
+        nodes = self.arrays["nodes"]
         values = rows.data * np.float32(self.arrays["scale"].item())
         scores = np.empty((rows.shape[0], nodes.shape[1]), np.float32)
         for row, (start, end) in enumerate(pairwise(rows.indptr)):  # one row's nodes stay in the processor's cache

@@ -41,7 +41,8 @@ def solve_sparse(
     `truth` is [these rows, labels]. The features count as multiplied by `scale`, and are never copied.
     """
     pulse.beat()
-    starts, ends = features.indptr[rows], features.indptr[rows + 1]
+    starts = features.indptr[rows]
+    ends = features.indptr[rows + 1]
     used, places = _used(starts, ends, features.indices, features.shape[1])
     entries = starts, ends, features.indices, features.data, np.float32(scale)
     return used, _descend(*entries, places, len(used), truth, np.float32(c), is_logistic, passes, seed)
@@ -78,8 +79,10 @@ def _descend(
     The weights are the sum of the rows, each times its pull on that label.
     """
     n_rows, n_labels = truth.shape
-    weights, pulls = np.zeros((width + 1, n_labels), np.float32), np.zeros((n_rows, n_labels), np.float32)
-    margins, steps = np.empty(n_labels, np.float32), np.empty(n_labels, np.float32)
+    weights = np.zeros((width + 1, n_labels), np.float32)
+    pulls = np.zeros((n_rows, n_labels), np.float32)
+    margins = np.empty(n_labels, np.float32)
+    steps = np.empty(n_labels, np.float32)
     np.random.seed(seed)  # Numba's own generator, not NumPy's
     for _ in range(passes):
         moved = np.float32(0)
@@ -87,21 +90,25 @@ def _descend(
             margins[:] = weights[width]
             length = np.float32(1)
             for entry in range(starts[row], ends[row]):
-                of_feature, value = weights[places[indices[entry]]], scale * values[entry]
+                of_feature = weights[places[indices[entry]]]
+                value = scale * values[entry]
                 length += value * value
                 for label in range(n_labels):
                     margins[label] += value * of_feature[label]
             largest = np.float32(0)
             for label in range(n_labels):
                 sign = np.float32(1 if truth[row, label] else -1)
-                margin, pull = sign * margins[label], pulls[row, label]
+                margin = sign * margins[label]
+                pull = pulls[row, label]
                 best = _logistic_pull(margin, pull, length, c) if is_logistic else _hinge_pull(margin, pull, length, c)
-                pulls[row, label], steps[label] = best, sign * (best - pull)
+                pulls[row, label] = best
+                steps[label] = sign * (best - pull)
                 largest = max(largest, abs(steps[label]))
             if largest > 0:
                 weights[width] += steps
                 for entry in range(starts[row], ends[row]):
-                    of_feature, value = weights[places[indices[entry]]], scale * values[entry]
+                    of_feature = weights[places[indices[entry]]]
+                    value = scale * values[entry]
                     for label in range(n_labels):
                         of_feature[label] += value * steps[label]
             moved = max(moved, largest * length)
@@ -119,7 +126,9 @@ def _hinge_pull(margin: float, pull: float, length: Any, c: float) -> Any:
 def _logistic_pull(margin: float, pull: float, length: Any, c: float) -> Any:
     """C σ(t), where t + length · (C σ(t) − pull) + margin = 0. By Newton's method, within a bracket."""
     high = length * pull - margin
-    low, t, best = high - length * c, -margin, pull
+    low = high - length * c
+    t = -margin
+    best = pull
     for _ in range(20):
         t = t if low <= t <= high else (low + high) / 2
         best = c / (1 + np.exp(-t))
@@ -134,7 +143,8 @@ def _logistic_pull(margin: float, pull: float, length: Any, c: float) -> Any:
 def solve_dense(features: Floats, truth: sparse.csr_array, c: float, *, is_logistic: bool) -> Floats:
     """[features + 1, labels], with the biases last. Few dense features suit Newton's method, as matrix products."""
     rows = np.column_stack([features, np.ones(len(features), np.float32)])
-    step, by_label = max(1, DENSE_CELLS_AT_ONCE // len(rows)), truth.tocsc()
+    step = max(1, DENSE_CELLS_AT_ONCE // len(rows))
+    by_label = truth.tocsc()
     signs = (
         2 * by_label[:, start : start + step].toarray(order="C").astype(np.float32) - 1
         for start in range(0, truth.shape[1], step)
@@ -148,7 +158,10 @@ def _newton(rows: Floats, signs: Floats, c: float, is_logistic: bool) -> Floats:
         return np.square(weights).sum(0) / 2 + c * losses.sum(0, dtype=np.float64)
 
     solved = np.zeros((rows.shape[1], signs.shape[1]), np.float32)
-    labels, weights, margins, goal = np.arange(signs.shape[1]), solved.copy(), np.zeros_like(signs), None
+    labels = np.arange(signs.shape[1])
+    weights = solved.copy()
+    margins = np.zeros_like(signs)
+    goal = None
     for _ in range(50):
         pulse.beat()
         pulls = special.expit(-margins) if is_logistic else 2 * np.maximum(0, 1 - margins)
@@ -164,20 +177,24 @@ def _newton(rows: Floats, signs: Floats, c: float, is_logistic: bool) -> Floats:
         )
         curvature = c * pulls * (1 - pulls) if is_logistic else np.float32(2 * c) * (pulls > 0)
         direction = _conjugate_gradients(rows, curvature, -gradient)
-        change, before = signs * (rows @ direction), objective(weights, margins)
+        change = signs * (rows @ direction)
+        before = objective(weights, margins)
         length = np.ones(len(labels), np.float32)
         for _ in range(12):
             if not (is_worse := objective(weights + length * direction, margins + length * change) > before).any():
                 break
             length[is_worse] /= 2
-        weights, margins = weights + length * direction, margins + length * change
+        weights = weights + length * direction
+        margins = margins + length * change
         solved[:, labels] = weights
     return solved
 
 
 def _conjugate_gradients(rows: Floats, curvature: Floats, target: Floats) -> Floats:
     """Roughly solve (I + rowsᵀ diag(curvature) rows) x = target, for each column by itself."""
-    solution, residual, direction = np.zeros_like(target), target.copy(), target.copy()
+    solution = np.zeros_like(target)
+    residual = target.copy()
+    direction = target.copy()
     size = np.square(residual).sum(0)
     goal = 0.01 * size
     for _ in range(30):

@@ -26,7 +26,8 @@ GPU = Speed(step=3.3e-4, weight=3e-11, operation=1.8e-13)  # of a whole H100, fi
 
 def epoch_seconds(model: type[Model], hyper: Hyperparameters, size: Size, speed: Speed) -> float:
     """Of a search trial, with its validation."""
-    width, layers = hyper.hidden_dim, _layers(model, hyper, size)
+    width = hyper.hidden_dim
+    layers = _layers(model, hyper, size)
     per_step = speed.step + speed.weight * _weights(model, hyper, size)
     inputs = size.values_per_row if model.takes_sparse else size.features
     encoding = width * (inputs + (layers - 1) * width)

@@ -11,7 +11,9 @@ from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.metrics.rare_labels import spearman
 from tune_hmc.models.base import EmbeddingModel
 
-MAX_PAIRS, PAIRS_AT_ONCE, MAX_SCATTER_POINTS = 10_000, 2_000, 300
+MAX_PAIRS = 10_000
+PAIRS_AT_ONCE = 2_000
+MAX_SCATTER_POINTS = 300
 ROC_GRID = np.linspace(0, 1, 51)
 
 
@@ -25,7 +27,8 @@ def embeddings(model: EmbeddingModel, taxonomy: Taxonomy) -> tuple[dict[str, flo
     auc = (ranks[: len(positive)].mean() - (len(positive) + 1) / 2) / len(negative)
     roc = (positive[:, None] > np.quantile(negative, 1 - ROC_GRID)).mean(axis=0)
 
-    sizes, n_descendants = model.label_sizes().cpu().numpy(), taxonomy.n_descendants
+    sizes = model.label_sizes().cpu().numpy()
+    n_descendants = taxonomy.n_descendants
     shown = random.permutation(len(taxonomy))[:MAX_SCATTER_POINTS]
     curves = {
         "roc": [*roc[:-1].round(3).tolist(), 1.0],

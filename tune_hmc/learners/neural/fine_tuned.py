@@ -35,7 +35,8 @@ class FineTuned(Model):
                 self.transformer = AutoModel.from_config(AutoConfig.for_model(**task.transformer)).float()
             else:
                 self.transformer = AutoModel.from_pretrained(name, revision=revision, use_safetensors=True).float()
-        self._max_tokens, self._lr = hyper.max_tokens, hyper.pretrained_lr
+        self._max_tokens = hyper.max_tokens
+        self._lr = hyper.pretrained_lr
         n_features = task.n_features - hyper.max_tokens + self.transformer.config.hidden_size
         self.head = model_class(replace(task, n_features=n_features), hyper)
 

@@ -28,7 +28,8 @@ class StepGraphs:
             recorded_rows.copy_(rows)
             graph.replay()
             return
-        graph, recorded_rows = torch.cuda.CUDAGraph(), rows.clone()
+        graph = torch.cuda.CUDAGraph()
+        recorded_rows = rows.clone()
         torch.cuda.synchronize()
         with torch.cuda.stream(self._stream):
             step(rows)  # the real one: it also loads the kernels, which a recording may not do

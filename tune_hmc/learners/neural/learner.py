@@ -24,7 +24,9 @@ class Network(Fitted):
     def __init__(self, model: Model, is_sparse: bool, device: torch.device) -> None:
         self.device = device
         self.model = model.head if isinstance(model, FineTuned) else model
-        self.whole, self.link, self.is_sparse = model, self.model.link, is_sparse
+        self.whole = model
+        self.link = self.model.link
+        self.is_sparse = is_sparse
         self.sketches = isinstance(model, EmbeddingModel) and model.sketches
 
     @torch.no_grad()
@@ -49,8 +51,11 @@ class NeuralLearner(Learner):
 
     def __init__(self, model_class: type[Model]) -> None:
         self.model_class = model_class
-        self.Hyper, self.space, self.trains = model_class.Hyper, model_class.space, model_class.trains
-        self.link, self.needs_taxonomy = model_class.link, model_class.needs_taxonomy
+        self.Hyper = model_class.Hyper
+        self.space = model_class.space
+        self.trains = model_class.trains
+        self.link = model_class.link
+        self.needs_taxonomy = model_class.needs_taxonomy
         self.joins_ensemble = model_class.joins_ensemble
 
     def epoch_seconds(self, hyper: Hyperparameters, size: Size, *, on_gpu: bool) -> float:

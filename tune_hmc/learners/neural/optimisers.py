@@ -24,7 +24,8 @@ class OwnOptimiser:
 
 
 def optimiser_for(model: Model, hyper: Hyperparameters, steps_per_epoch: int) -> AdamW | OwnOptimiser:
-    groups, chooser = model.parameter_groups(hyper.lr), model.head if isinstance(model, FineTuned) else model
+    groups = model.parameter_groups(hyper.lr)
+    chooser = model.head if isinstance(model, FineTuned) else model
     optimiser = chooser.optimiser(groups, hyper)
     if optimiser is None and type(chooser).schedule is Model.schedule:
         return AdamW(groups, lr=hyper.lr, weight_decay=hyper.weight_decay)

@@ -30,7 +30,8 @@ class Trainer:
         device = examples.device
         self.is_sparse = model_class.takes_sparse and examples.features.is_wide_and_sparse and not hyper.pretrained
         self._live = build(model_class, replace(examples.task(taxonomy), is_sparse=self.is_sparse), hyper).to(device)
-        self._examples, self._batch_size = examples, hyper.batch_size
+        self._examples = examples
+        self._batch_size = hyper.batch_size
         self._loss_sum = torch.zeros((), device=device)
         self._steps = torch.zeros((), device=device)
         self._averaged_steps = hyper.averaging_epochs * len(examples) / hyper.batch_size

@@ -56,7 +56,8 @@ class MissingDataError(InputError):
             "Name a folder that has them with --data-dir, search without them with --skip-missing, "
             "or try `tune-hmc search --preset demo`, which needs no download."
         )
-        self.paths, self.cause = paths, cause
+        self.paths = paths
+        self.cause = cause
 
     @classmethod
     def of_all(cls, errors: "list[MissingDataError]") -> "MissingDataError":
@@ -86,7 +87,8 @@ def fetch(name: str, data_dir: Path | None = None) -> dict[str, Path]:
     """The verified file of each split, downloaded if neither `data_dir` nor the user's cache has it."""
     folders = _folders(data_dir)
     missing: list[str] = []
-    paths, cause = {}, ""
+    paths = {}
+    cause = ""
     for file in files()[name]:
         path = next((path for folder in folders if (path := folder / file.path).is_file()), None)
         if path is None and not missing:

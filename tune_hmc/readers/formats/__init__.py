@@ -38,7 +38,8 @@ def shards(path: Path) -> list[Path]:
 
 def read_chunks(path: Path, header_names: Iterable[str], n_rows: int, *, keep_empty: bool = False) -> Iterator[Table]:
     """At least one table, of at most `n_rows` each. A sheet's header is the row with most `header_names`."""
-    names, suffix = list(header_names), format_of(path)
+    names = list(header_names)
+    suffix = format_of(path)
     with reading(path):  # around all that any format does, so that none can end in a traceback
         if suffix == ".arff":
             yield from arff.read_arff(path).tables(names, n_rows)

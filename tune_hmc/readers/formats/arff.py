@@ -121,7 +121,8 @@ class Arff:
         missing = cells.to_numpy() == MISSING
         if attribute.kind == "number":
             values = pd.to_numeric(cells.mask(missing), errors="coerce").astype(np.float64)
-            wrong, expected = ~(values.abs() <= LARGEST), "a finite number"
+            wrong = ~(values.abs() <= LARGEST)
+            expected = "a finite number"
         else:
             values = cells.mask(missing, "")
             wrong = ~cells.isin(attribute.values) & bool(attribute.values)
@@ -138,7 +139,8 @@ def read_arff(path: Path) -> Arff:
         for number, line in enumerate(with_progress(read_text(path).split("\n"), path), start=1)
         if (code := _without_comment(_bounded(line, path, number)).strip())
     )
-    declared, relation = [], ""
+    declared = []
+    relation = ""
     for number, line in lines:
         if line.lower() == "@data":
             break
@@ -159,7 +161,8 @@ def read_arff(path: Path) -> Arff:
 
 def _named_apart(attributes: list[Attribute]) -> list[Attribute]:
     """Clus allows a name twice, and its benchmarks do so. The second `x` becomes `x_2`, or the next free name."""
-    given, apart = {attribute.name for attribute in attributes}, dict[str, Attribute]()
+    given = {attribute.name for attribute in attributes}
+    apart = dict[str, Attribute]()
     for attribute in attributes:
         name = attribute.name
         if name in apart:
@@ -173,7 +176,8 @@ def _named_apart(attributes: list[Attribute]) -> list[Attribute]:
 def _attribute(path: Path, number: int, line: str) -> Attribute:
     if not (match := _ATTRIBUTE.fullmatch(line)):
         raise InputError(f"{path}, line {number}: expected @attribute or @data, got {line[:40]!r}")
-    name, kind = unquote(match[1]), match[2]
+    name = unquote(match[1])
+    kind = match[2]
     keyword, *rest = kind.split(maxsplit=1) or [""]
     if kind.startswith("{") and kind.endswith("}"):
         return Attribute(name, "category", tuple(dict.fromkeys(map(unquote, _fields(kind[1:-1])))), number)
@@ -225,7 +229,8 @@ def _without_comment(line: str) -> str:
 def _fields(text: str) -> list[str]:
     if not _has_quotes(text):
         return [field.strip() for field in text.split(",")]
-    fields, position = [], 0
+    fields = []
+    position = 0
     while position <= len(text) and (match := _FIELD.match(text, position)):
         fields.append(match[0].strip())
         position = match.end() + 1

@@ -21,7 +21,8 @@ from tune_hmc.files import plain_text
 from tune_hmc.tables.table import MAX_CELL_CHARACTERS, STRING, TOO_LONG, Table, column_key, column_names, listed
 
 DELIMITERS = ",;\t"
-MAX_LINES_ABOVE_HEADER, MAX_HEADER_CHARACTERS = 50, 5_000_000
+MAX_LINES_ABOVE_HEADER = 50
+MAX_HEADER_CHARACTERS = 5_000_000
 
 
 def tables(path: Path, lines: Iterator[str], header_names: list[str], n_rows: int, keep_empty: bool) -> Iterator[Table]:
@@ -59,7 +60,8 @@ class _Layout:
             return None
         # A quotation that is still open at the block's end swallows this further row, and so shows in the count.
         text = "".join([*block, "\n", self.delimiter * (width - 1), "\n"])
-        has_quotes, has_spaces = '"' in text, " " in text
+        has_quotes = '"' in text
+        has_spaces = " " in text
         if has_quotes and ' "' in text and re.search(f'[\n{self.delimiter}] +"', f"\n{text}"):
             return None  # Arrow would not see a quotation that follows a space
         names = list(map(str, range(width)))
@@ -85,7 +87,9 @@ class _Layout:
 
     def read_any(self, lines: Iterable[str], first_line: int, stop_line: int) -> tuple[Table, int]:
         """The rows that begin by `stop_line`, and the line on which the last of them ends."""
-        rows, notes, last_line = {}, list[str](), stop_line
+        rows = {}
+        notes = list[str]()
+        last_line = stop_line
         for line, last_line, row in _rows(self.path, lines, self.delimiter, first_line, notes):
             if len(row) == len(self.header):
                 rows[line] = row
@@ -109,7 +113,8 @@ class _Layout:
             raise InputError(f"{self.path}, line {numbers[row]}: the header is repeated here; delete this line")
         if not self.keep_empty and len(empty := _rows_equal_to(columns, [""] * len(columns))):
             kept = np.delete(np.arange(len(numbers)), empty)
-            columns, numbers = [column.take(kept) for column in columns], numbers[kept]
+            columns = [column.take(kept) for column in columns]
+            numbers = numbers[kept]
         names = column_names(str(self.path), self.header)
         return Table.of_strings(str(self.path), dict(zip(names, columns, strict=True)), numbers, self.delimiter, notes)
 
@@ -133,13 +138,17 @@ def _cleaned(column: pa.Array) -> pa.Array:
 
 def _find_header(path: Path, lines: list[str], names: list[str]) -> tuple[int, str]:
     """The number of lines above the header, and its delimiter. It is the line that has most of these names."""
-    wanted, best, best_merit = set(map(column_key, names)), (0, ""), (0, False, 0, 0)
+    wanted = set(map(column_key, names))
+    best = (0, "")
+    best_merit = (0, False, 0, 0)
     for number, line in enumerate(lines):
         for delimiter in reversed(DELIMITERS):
             cells = next(csv.reader([line[:MAX_HEADER_CHARACTERS]], delimiter=delimiter, skipinitialspace=True), [])
-            n_found, has_several = len(wanted.intersection(map(column_key, cells))), sum(map(bool, cells)) > 1
+            n_found = len(wanted.intersection(map(column_key, cells)))
+            has_several = sum(map(bool, cells)) > 1
             if n_found and (merit := (n_found, has_several, -number, len(cells))) > best_merit:
-                best, best_merit = (number, delimiter), merit
+                best = (number, delimiter)
+                best_merit = merit
         if best_merit[:2] == (len(wanted), True):
             break
     if not best[1]:
@@ -152,7 +161,8 @@ def _rows(
     path: Path, lines: Iterable[str], delimiter: str, line: int, notes: list[str]
 ) -> Iterator[tuple[int, int, list[str]]]:
     """Each row's first line, its last line, and its cells. No line is read ahead."""
-    has_ended, spanned = False, list[str]()
+    has_ended = False
+    spanned = list[str]()
 
     def watched() -> Iterator[str]:
         nonlocal has_ended

@@ -16,7 +16,9 @@ Row = dict[str, Any]
 
 def frames(path: Path, names: list[str]) -> list[pd.DataFrame]:
     """Whole, since a key may be missing from any number of rows. Cells keep their type, so a long id loses no digit."""
-    text, rows, kept_whole = read_text(path), list[Row](), set(map(column_key, names))
+    text = read_text(path)
+    rows = list[Row]()
+    kept_whole = set(map(column_key, names))
     is_array = text.lstrip().startswith("[")
     for number, line in enumerate(with_progress([text] if is_array else text.split("\n"), path), start=1):
         try:

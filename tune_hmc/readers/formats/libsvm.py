@@ -23,7 +23,11 @@ def fits(top: list[str]) -> bool:
 
 def frames(path: Path, names: list[str]) -> list[pd.DataFrame]:
     """Indices stay as they are written, so it does not matter whether they count from 0 or from 1."""
-    labels, indices, values, ends, n_promised = list[list[str]](), array("i"), array("d"), [0], None
+    labels = list[list[str]]()
+    indices = array("i")
+    values = array("d")
+    ends = [0]
+    n_promised = None
     with open_text(path) as file:
         for number, line in enumerate(with_progress(file, path), start=1):
             if not (line := line.partition("#")[0].strip()):

@@ -34,7 +34,8 @@ def _flat(table: pa.Table, kept_whole: set[str]) -> pa.Table:
     """A struct that is asked for by its name holds labels."""
     for place, field in enumerate(table.schema):
         if pa.types.is_struct(field.type) and column_key(field.name) not in kept_whole:
-            parts, table = table.select([place]).flatten(), table.remove_column(place)
+            parts = table.select([place]).flatten()
+            table = table.remove_column(place)
             for offset, name in enumerate(parts.column_names):
                 table = table.add_column(place + offset, name, parts[offset])
             return _flat(table, kept_whole)

@@ -25,8 +25,10 @@ _URIS = re.compile(r"(?:<[a-z][\w+.-]*:[^\s<>]+>[\s,;|]*)+")
 _PRINTED_BYTES = re.compile(r"""b('[^']*'|"[^"]*")""")
 _NESTED = re.compile(r"""\[\s*[\[{]|\{\s*(?:"[^"]*"|'[^']*')\s*:""")
 _CLOSING = tuple("])}>'\"")
-USUAL_JOINS, MAX_JOINS = ",;|@\n\t+ ", 20
-_TRUE, _FALSE = ("1", "1.", "1.0", "1,0", "true", "yes"), ("0", "0.", "0.0", "0,0", "false", "no", "")
+USUAL_JOINS = ",;|@\n\t+ "
+MAX_JOINS = 20
+_TRUE = ("1", "1.", "1.0", "1,0", "true", "yes")
+_FALSE = ("0", "0.", "0.0", "0,0", "false", "no", "")
 
 
 def from_column(table: Table, column: str, separator: str, path_separator: str | None, notes: list[str]) -> LabelSets:

@@ -18,7 +18,8 @@ from tune_hmc.readers.taxonomies.graph import Graph
 
 def read_labels(files: dict[str, Arff], spec: DatasetSpec) -> tuple[Taxonomy, dict[str, LabelSets], list[Attribute]]:
     """Also gives the other attributes."""
-    first, path = files["train"], spec.taxonomy or _xml_beside(files["train"].path)
+    first = files["train"]
+    path = spec.taxonomy or _xml_beside(files["train"].path)
     names = [attribute.name for attribute in first.attributes]
     counted = spec.label_columns or _counted_by_meka(first)
     if not path and not counted:

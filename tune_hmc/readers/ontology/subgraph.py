@@ -30,7 +30,8 @@ def break_cycles(graph: nx.DiGraph) -> list[tuple[str, str]]:
 
     Such an edge never leads one hop further out, so every node stays as near to the start as it was.
     """
-    hop, dropped = dict(graph.nodes(data="hop")), list(nx.selfloop_edges(graph))
+    hop = dict(graph.nodes(data="hop"))
+    dropped = list(nx.selfloop_edges(graph))
     graph.remove_edges_from(dropped)
     for component in [nodes for nodes in nx.strongly_connected_components(graph) if len(nodes) > 1]:
         tangle = nx.DiGraph(sorted(graph.subgraph(component).edges))

@@ -46,7 +46,8 @@ def _untagged(names: pd.Series) -> pd.Series:
 
 
 def _read_edge_table(path: Path) -> Graph:
-    graph, rows = Graph(), list(read_pairs(path, "parent", "child"))
+    graph = Graph()
+    rows = list(read_pairs(path, "parent", "child"))
     children = {child for *_, child in rows}
     are_floats = all(re.fullmatch(r"-?\d+\.0", child) for child in children - {""})
     for line, parent, child in rows:
@@ -87,7 +88,8 @@ def _read_paths(path: Path) -> Graph:
 
 def _read_children(path: Path) -> Graph:
     """A parent and its children on each line. `Root` only gathers the top labels."""
-    graph, text = Graph(), normalised(read_text(path))
+    graph = Graph()
+    text = normalised(read_text(path))
     for number, line in enumerate(text.split("\n"), start=1):
         names = [name.strip() for name in line.split("\t" if "\t" in text else None) if name.strip()]
         is_root = bool(names) and names[0].lower() == "root"

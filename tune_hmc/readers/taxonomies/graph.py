@@ -46,7 +46,8 @@ class Graph:
         name = max(spellings, key=lambda spelling: len(set(spelling.values()).intersection(used)))
         others = {(other, name[label]) for spelling in spellings for label, other in spelling.items()}
         others |= {(alias, name[label]) for alias, label in self.aliases.items() if label in name}
-        n_meanings, labels = Counter(other for other, _ in others), set(name.values())
+        n_meanings = Counter(other for other, _ in others)
+        labels = set(name.values())
         aliases = {other: label for other, label in others if n_meanings[other] == 1 and other not in labels}
         return Graph(labels, {(name[a], name[b]): line for (a, b), line in self.edges.items()}, aliases=aliases)
 

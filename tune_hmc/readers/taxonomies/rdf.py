@@ -10,7 +10,8 @@ from tune_hmc.files import format_of, read_text
 from tune_hmc.readers.taxonomies.graph import Graph
 
 FORMATS = {".ttl": "ttl", ".nt": "nt", ".rdf": "rdf", ".owl": "rdf", ".jsonld": "jsonld"}
-UPWARDS, DOWNWARDS = ("broader", "broaderTransitive", "subClassOf"), ("narrower", "narrowerTransitive")
+UPWARDS = ("broader", "broaderTransitive", "subClassOf")
+DOWNWARDS = ("narrower", "narrowerTransitive")
 NAMES = ("prefLabel", "label", "notation", "id")
 REPLACED_BY = ("IAO_0100001", "isReplacedBy")
 PART_OF = {"BFO_0000050", "part_of", "part of"}
@@ -52,10 +53,12 @@ def read(path: Path) -> Graph:
 def _statements(path: Path) -> Statements:
     import pyoxigraph as rdf
 
-    text, extension = read_text(path), FORMATS.get(format_of(path), "rdf")
+    text = read_text(path)
+    extension = FORMATS.get(format_of(path), "rdf")
     if extension == "rdf" and not re.match(r"\s*<(\?xml|!|[\w:]+\s)", text):  # .owl says nothing of the syntax
         extension = "ttl"
-    syntax, stated = rdf.RdfFormat.from_extension(extension), Statements(list)
+    syntax = rdf.RdfFormat.from_extension(extension)
+    stated = Statements(list)
     try:
         for subject, predicate, other, _ in rdf.parse(text, syntax, base_iri=path.absolute().as_uri(), lenient=True):
             stated[_local(predicate.value)].append((subject.value, other))

@@ -11,11 +11,18 @@ from tune_hmc.report.tables.table import p_value
 from tune_hmc.report.titles import title
 
 # In inches, which are also the units of the axes.
-AXIS, ELBOW, LETTER, BAR_GAP, ROW_GAP, TOP = 4.2, 0.15, 0.085, 0.1, 0.22, 0.65
+AXIS = 4.2
+ELBOW = 0.15
+LETTER = 0.085
+BAR_GAP = 0.1
+ROW_GAP = 0.22
+TOP = 0.65
 
 
 def diagram(comparison: Comparison, name: str) -> Picture:
-    ranks, groups, n_models = comparison.average_ranks, comparison.groups(), comparison.n_models
+    ranks = comparison.average_ranks
+    groups = comparison.groups()
+    n_models = comparison.n_models
     labels = {model: f"{shortened(title(model), 40)} ({rank:.2f})" for model, rank in ranks.items()}
     n_left = math.ceil(n_models / 2)
     margin = ELBOW + 0.2 + LETTER * max(map(len, labels.values()))

@@ -16,7 +16,12 @@ from matplotlib.lines import Line2D
 from tune_hmc.report.titles import title
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. A -T model has its plain twin's, dashed.
-BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7"
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+VERMILION = "#D55E00"
+SKY = "#56B4E9"
+PURPLE = "#CC79A7"
 _LOOKS = {
     "mbm": (BLUE, "o"), "mvm": (ORANGE, "s"), "mhm": (GREEN, "^"), "boxe": (VERMILION, "D"), "chmcnn": ("#000000", "v"),
     "hmcn-f": (PURPLE, "P"), "mlp": (SKY, "X"), "prior": ("#888888", "."),
@@ -59,7 +64,8 @@ def look(model: str, models: Sequence[str]) -> dict[str, Any]:
         colour, marker = _LOOKS[model.removesuffix("-t")]
         variant = {"linestyle": "--", "markerfacecolor": "white"} if model.endswith("-t") else {"linestyle": "-"}
     else:
-        colour, marker = (VERMILION, PURPLE, GREEN, ORANGE, SKY)[models.index(model) % 5], "*"
+        colour = (VERMILION, PURPLE, GREEN, ORANGE, SKY)[models.index(model) % 5]
+        marker = "*"
         variant = {"linestyle": (":", "-.")[models.index(model) // 5 % 2]}
     return {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1.2, **variant}
 

@@ -25,7 +25,8 @@ def roc(results: Results) -> Picture | None:
     figure, grid = panels(list(map(title, models)), "False positive rate", "True positive rate", shared=True)
     for axes, model in zip(grid, models, strict=True):
         rates = np.array([curve["roc"] for key, curve in curves.items() if key[1] == model])
-        x, colour = np.linspace(0, 1, rates.shape[1]), look(model, results.models)["color"]
+        x = np.linspace(0, 1, rates.shape[1])
+        colour = look(model, results.models)["color"]
         axes.fill_between(x, rates.min(axis=0), rates.max(axis=0), color=colour, alpha=0.2, linewidth=0)
         axes.plot([0, *x], [0, *rates.mean(axis=0)], color=colour)
         axes.plot([0, 1], [0, 1], color="#888888", linestyle=":", linewidth=0.8)

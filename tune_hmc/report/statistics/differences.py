@@ -18,7 +18,8 @@ Scores = NDArray[np.float64]  # [seeds, rows]
 
 def differences(results: Results, control: str, metrics: Iterable[str]) -> pd.DataFrame:
     """Of the settings whose final runs have kept their scores by row."""
-    settings, found = results.record.settings, []
+    settings = results.record.settings
+    found = []
     for dataset in results.datasets:
         for metric in metrics if (dataset, control) in settings else ():
             theirs = _by_row(settings[dataset, control], metric)

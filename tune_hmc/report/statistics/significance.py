@@ -112,7 +112,8 @@ class Comparison:
 
     def groups(self) -> list[list[str]]:
         """The longest runs of models, by rank, of which no two differ. Unless Friedman's test rejects, none do."""
-        ranks, limit = self.average_ranks, self.critical_difference
+        ranks = self.average_ranks
+        limit = self.critical_difference
         if limit is None:
             return []
         limit = limit if self.ranks_differ else math.inf

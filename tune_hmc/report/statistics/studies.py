@@ -22,7 +22,8 @@ SMALL_GAIN = 0.1
 
 def study_data(setting: SettingRecord, importances: dict[str, float]) -> dict[str, Any]:
     """For the page's script."""
-    parameters, winner = setting.entry.parameters, setting.winner
+    parameters = setting.entry.parameters
+    winner = setting.winner
     varying = [name for name, domain in parameters.items() if not domain.is_fixed]
     trials = (trial for _, trial in sorted(setting.trials.items()))
     return {

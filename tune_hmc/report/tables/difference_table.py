@@ -10,7 +10,9 @@ from tune_hmc.report.titles import title
 def difference_table(results: Results, differences: pd.DataFrame) -> ReportTable | None:
     if differences.empty:
         return None
-    metrics, control, rows = list(differences["metric"].unique()), differences["control"].iloc[0], []
+    metrics = list(differences["metric"].unique())
+    control = differences["control"].iloc[0]
+    rows = []
     for dataset, of_dataset in differences.groupby("dataset", sort=False):
         for number, (model, of_model) in enumerate(of_dataset.groupby("model", sort=False)):
             cells = {found.metric: _cell(found.difference, found.low, found.high) for found in of_model.itertuples()}

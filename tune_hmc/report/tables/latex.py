@@ -8,7 +8,11 @@ from dataclasses import replace
 from tune_hmc.report.tables.table import NO_VALUE, Cell, ReportTable
 
 # In points, at \footnotesize in the article class, whose lines are 345 wide: a part shrinks by a tenth at most.
-CHARACTER, CAPITAL, GAP, MAX_WIDTH, MAX_LINES = 4.0, 6.3, 5, 383, 40
+CHARACTER = 4.0
+CAPITAL = 6.3
+GAP = 5
+MAX_WIDTH = 383
+MAX_LINES = 40
 WRAPPED_CHARACTERS = 28
 SMALLEST_PRINT = 1.25  # a table that is kept in one piece may be this much wider still
 NEEDS = "% Needs \\usepackage{booktabs,graphicx}\n"
@@ -24,10 +28,12 @@ _ESCAPES = str.maketrans(
 def latex(table: ReportTable) -> str:
     """Where the small figures beside the large ones would not fit, they follow in a table of their own."""
     columns = list(range(len(table.header)))
-    fits, has_asides = _width(table, columns) <= MAX_WIDTH, any(cell.aside for row in table.rows for cell in row)
+    fits = _width(table, columns) <= MAX_WIDTH
+    has_asides = any(cell.aside for row in table.rows for cell in row)
     large = replace(table, rows=[[replace(cell, aside="") for cell in row] for row in table.rows])
     if table.caption_without_asides and not (fits and has_asides):
-        table, has_asides = replace(large, caption=table.caption_without_asides), False
+        table = replace(large, caption=table.caption_without_asides)
+        has_asides = False
         under_upright_heads = _width(replace(table, header=[""] * len(columns)), columns)
         if under_upright_heads <= SMALLEST_PRINT * MAX_WIDTH and len(table.rows) <= MAX_LINES:
             return NEEDS + _float(table, columns, 0, upright_heads=_width(table, columns) > MAX_WIDTH)
@@ -46,19 +52,22 @@ def latex(table: ReportTable) -> str:
 
 
 def _parts(table: ReportTable) -> Iterator[str]:
-    labels, groups = list(range(min(table.n_label_columns, 2))), [list[int]()]
+    labels = list(range(min(table.n_label_columns, 2)))
+    groups = [list[int]()]
     for column in range(len(labels), len(table.header)):
         if groups[-1] and _width(table, [*labels, *groups[-1], column]) > MAX_WIDTH:
             groups.append([])
         groups[-1].append(column)
-    pages, lines = [list[list[Cell]]()], 0
+    pages = [list[list[Cell]]()]
+    lines = 0
     for row in table.rows:
         height = max(
             math.ceil(1.3 * len(cell.text) / WRAPPED_CHARACTERS) if len(cell.text) > WRAPPED_CHARACTERS else 1
             for cell in row
         )
         if pages[-1] and lines + height > MAX_LINES and row[0].text:
-            pages, lines = [*pages, []], 0
+            pages = [*pages, []]
+            lines = 0
         pages[-1].append(row)
         lines += height
     for number, (rows, columns) in enumerate((rows, group) for group in groups for rows in pages):

@@ -14,7 +14,9 @@ from tune_hmc.report.titles import title
 def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable | None:
     if comparison is None:
         return None
-    metric, models, leader = comparison.metric, list(comparison.average_ranks.index), comparison.leaders[0]
+    metric = comparison.metric
+    models = list(comparison.average_ranks.index)
+    leader = comparison.leaders[0]
     seconds = pd.Series(0.0, models)
     for setting in results.settings:
         if setting.entry.model in models and setting.entry.dataset in comparison.table.index:
@@ -23,9 +25,11 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
     columns = {"mean": comparison.means, "average_rank": comparison.average_ranks, "wins": comparison.wins}
     data = pd.DataFrame(columns | {"seconds": seconds.where(seconds > 0)}).loc[models]
     data["significantly_behind"] = data.index.isin(behind)
-    open_gap, how = "not established", "A gap is established by Wilcoxon's test, with Holm's correction."
+    open_gap = "not established"
+    how = "A gap is established by Wilcoxon's test, with Holm's correction."
     if comparison.n_datasets == 1:
-        open_gap, how = NO_VALUE, "This table's test of the gaps needs several datasets."
+        open_gap = NO_VALUE
+        how = "This table's test of the gaps needs several datasets."
     rows = [
         [
             Cell(title(model)),
@@ -42,7 +46,8 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
         for model, row in data.iterrows()
     ]
     if (ensemble := _ensemble_mean(results, comparison)) is not None:
-        mean, what = Cell(f"{ensemble:.{metric.digits}f}"), Cell("The mean of several tuned models; it enters no rank")
+        mean = Cell(f"{ensemble:.{metric.digits}f}")
+        what = Cell("The mean of several tuned models; it enters no rank")
         rows.append([Cell("Ensemble"), mean, Cell(), Cell(), Cell(), Cell(), what])
     caption = (
         f"On the test split of {counted(comparison.n_datasets, 'dataset')}. {METRIC_WORDS.get(metric.key, '')} "
@@ -54,7 +59,8 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
 
 def _ensemble_mean(results: Results, comparison: Comparison) -> float | None:
     """None unless every dataset of the comparison has one."""
-    ensembles, key = results.record.ensembles, comparison.metric.key
+    ensembles = results.record.ensembles
+    key = comparison.metric.key
     scores = [ensembles[name].metrics.get(key) if name in ensembles else None for name in comparison.table.index]
     return None if None in scores else float(pd.Series(scores).mean())
 

@@ -43,7 +43,8 @@ def findings(comparisons: dict[str, Comparison], published: ReportTable | None) 
 
 
 def _gap(comparison: Comparison, box: str, vector: str) -> str:
-    means, n_better = comparison.means, (comparison.table[box] > comparison.table[vector]).sum()
+    means = comparison.means
+    n_better = (comparison.table[box] > comparison.table[vector]).sum()
     sentence = (
         f"In {comparison.metric.title} the boxes are better on {n_better} of "
         f"{counted(comparison.n_datasets, 'dataset')}, with a mean of {means[box]:.2f} against {means[vector]:.2f}"

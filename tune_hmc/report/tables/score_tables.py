@@ -37,10 +37,12 @@ def metric_table(
     metrics = {key: results.metrics.get(key) or METRICS[key] for key in means}
     errors = {key: results.grid(key, "sem", frame) for key in means}
     models = [model for model in results.models if ranks or any(grid[model].notna().any() for grid in means.values())]
-    rows, data = [], []
+    rows = []
+    data = []
     for dataset in results.datasets:
         for number, (key, metric) in enumerate(metrics.items()):
-            mean, error = means[key].loc[dataset, models], errors[key].loc[dataset, models]
+            mean = means[key].loc[dataset, models]
+            error = errors[key].loc[dataset, models]
             cells = _cells(mean, error, metric, marks=bool(ranks))
             rows.append([Cell("" if number else dataset), Cell(metric.heading), *cells])
             data += [(dataset, model, key, mean[model], error[model]) for model in mean.dropna().index]
@@ -70,7 +72,8 @@ def _cells(mean: pd.Series, error: pd.Series, metric: Metric, *, marks: bool) ->
 
 
 def chosen_table(results: Results) -> ReportTable | None:
-    valid, test = results.grid("score", frame=results.validation).dropna(how="all"), results.grid(results.objective.key)
+    valid = results.grid("score", frame=results.validation).dropna(how="all")
+    test = results.grid(results.objective.key)
     if not (valid.count(axis=1) > 1).any() or test.isna().all(axis=None):
         return None
     data = [(*key, valid.loc[key], test.loc[key]) for key in valid.idxmax(axis=1).items()]
@@ -97,7 +100,8 @@ def published_table(results: Results) -> ReportTable | None:
     ours = results.results[results.results["dataset"].isin(benchmarks)]
     shared = ours.merge(published[["dataset", "model"]])
     models = [model for model in results.models if model in set(shared["model"])]
-    rows, data = [], []
+    rows = []
+    data = []
     grids = {key: (results.grid(key, frame=published), results.grid(key, frame=shared)) for key in (*HEADLINE, "auprc")}
     for dataset in shared["dataset"].unique():
         for number, (key, (theirs, own)) in enumerate(grids.items()):

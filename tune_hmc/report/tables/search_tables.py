@@ -49,7 +49,8 @@ def effort_table(results: Results) -> ReportTable | None:
     for model in results.models:
         settings = [setting for setting in results.settings if setting.entry.model == model]
         trials = [trial for setting in settings for trial in setting.trials.values()]
-        states, searching = Counter(trial.state for trial in trials), sum(trial.seconds for trial in trials)
+        states = Counter(trial.state for trial in trials)
+        searching = sum(trial.seconds for trial in trials)
         finishing = sum(job.seconds for setting in settings for job in setting.jobs) - searching
         counts = {state.capitalize(): states[state] for state in ("complete", "pruned", "failed")}
         minutes = {"Search, min": round(searching / 60, 1), "Final runs, min": round(finishing / 60, 1)}

@@ -20,7 +20,8 @@ from tune_hmc.runs.record import Record
 from tune_hmc.runs.record_file import FILE_NAME
 from tune_hmc.storing import write_file
 
-RECORDS, SUFFIX = "records", ".record"
+RECORDS = "records"
+SUFFIX = ".record"
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ def read_run(place: str | Path, *, missing_ok: bool = False) -> Record:
 
 def backed_up_records(store: Store) -> list[BackedUp]:
     """Those that can be read, with the one that is furthest on first."""
-    found, damage = [], None
+    found = []
+    damage = None
     parsed: dict[bytes, Record] = {}
     for name in [*sorted(name for name in store.names(RECORDS) if name.endswith(SUFFIX)), FILE_NAME]:
         if content := store.read(name):

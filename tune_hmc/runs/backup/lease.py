@@ -14,7 +14,8 @@ from tune_hmc.errors import InputError
 from tune_hmc.runs.backup.store import Store
 
 FILE_NAME = "driver.json"
-RENEWAL_SECONDS, SILENT_SECONDS = 5.0, 30.0
+RENEWAL_SECONDS = 5.0
+SILENT_SECONDS = 30.0
 SETTLING_SECONDS = 1.0  # by then, a driver that began at the same moment has written too
 
 

@@ -14,7 +14,8 @@ from tune_hmc.formatting import duration
 from tune_hmc.storing import write_file
 
 SCHEMES = ("s3://", "gs://", "file://")
-ANSWER_SECONDS, SLOWEST_BYTES_PER_SECOND = 60.0, 50_000
+ANSWER_SECONDS = 60.0
+SLOWEST_BYTES_PER_SECOND = 50_000
 Result = TypeVar("Result")
 
 

@@ -29,7 +29,8 @@ def examine(device: torch.device, *, thorough: bool) -> DeviceReport:
         report.name = f"GPU {device.index}"
         try:
             properties = torch.cuda.get_device_properties(device)
-            report.name, report.memory_gib = f"{report.name} ({properties.name})", properties.total_memory / GIB
+            report.name = f"{report.name} ({properties.name})"
+            report.memory_gib = properties.total_memory / GIB
             torch.cuda.set_device(device)
             torch.ones(2, 2, device=device).matrix_power(2).sum().item()
         except Exception as error:

@@ -19,7 +19,9 @@ class Roster:
 
     def __init__(self, capacity: Capacity, say: Callable[[str], None], *, uses_gpus: bool | None) -> None:
         """With `uses_gpus` at None, that follows from the first workers."""
-        self.capacity, self._say, self._uses_gpus = capacity, say, uses_gpus
+        self.capacity = capacity
+        self._say = say
+        self._uses_gpus = uses_gpus
         self.left_out: list[str] = []
         self._reports: dict[str, NodeReport] = {}
         self._faults: defaultdict[str, list[tuple[Hashable, str]]] = defaultdict(list)

@@ -15,7 +15,8 @@ def grid_point(parameters: Parameters, number: int) -> Configuration:
     """Visit the grid in strides, so that a part of it is spread over the whole."""
     total = n_points(parameters)
     stride = next(n for n in range(int(0.618 * total), total + 2) if math.gcd(n, total) == 1)
-    rest, point = number * stride % total, {}
+    rest = number * stride % total
+    point = {}
     for name, domain in parameters.items():
         rest, digit = divmod(rest, len(domain.points))
         point[name] = domain.points[digit]

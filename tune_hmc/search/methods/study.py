@@ -34,7 +34,9 @@ class Study:
         siblings_winners: Callable[[], list[Configuration]] = list,
         cost: thrift.Cost = lambda _: 1.0,
     ) -> None:
-        self._setting, self._siblings_winners, self._cost = setting, siblings_winners, cost
+        self._setting = setting
+        self._siblings_winners = siblings_winners
+        self._cost = cost
         self._starts = portfolio.starts(setting.parameters, setting.tuned_as, setting.protocol.method)
         self._distributions = distributions(setting.parameters)
         self._finished: list[TrialEntry] = []
@@ -81,7 +83,8 @@ class Study:
         return bool(score >= np.quantile(rivals, 1 - 1 / self._setting.protocol.reduction_factor))
 
     def _propose(self, proposal: int) -> Configuration:
-        setting, protocol = self._setting, self._setting.protocol
+        setting = self._setting
+        protocol = self._setting.protocol
         seed = zlib.crc32(f"{setting.dataset}/{setting.tuned_as}/{protocol.search_seed}/{proposal}".encode())
         if protocol.method == "auto":
             return next(new for new in self._candidates(proposal, seed) if new not in self._tried.values())

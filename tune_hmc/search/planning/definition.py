@@ -30,7 +30,8 @@ def define_setting(
         space, dataset, model, size.train * size.labels, place, schema, parent, size.characters, domains
     )
     if space.method == "fixed":
-        parameters, n_trials = _fixed(parameters, space, place), 0
+        parameters = _fixed(parameters, space, place)
+        n_trials = 0
     else:
         n_trials = _n_trials(parameters, space, size, place)
     is_same_code = recorded and model.has_code(recorded.entry.model_code)

@@ -67,7 +67,8 @@ class Plan:
         return all(size.characters > MUCH_TEXT for size in self.sizes.values())
 
     def summary(self) -> str:
-        settings, trials = counted(len(self.settings), "setting"), counted(self.n_trials, "search run")
+        settings = counted(len(self.settings), "setting")
+        trials = counted(self.n_trials, "search run")
         return f"{self.space_name}: {settings}, {trials}, {counted(self.n_finals, 'final run')}"
 
     def notes(self) -> list[str]:
@@ -148,7 +149,8 @@ def _earlier_settings(plan: Plan, record: Record) -> Iterator[PlannedSetting]:
     for (dataset, name), setting in record.settings.items():
         if dataset not in plan.datasets or (dataset, name) in planned or not setting.results:
             continue
-        entry, model = setting.entry, None
+        entry = setting.entry
+        model = None
         with suppress(InputError):  # the file of a user's model may be gone
             (model,) = resolve_models([entry.model_source], {name: entry.base} if entry.base else {})
         if model and model.has_code(entry.model_code):
@@ -197,7 +199,8 @@ def _suits_folds(plan: Plan, name: str) -> bool:
 
 
 def _is_suited(plan: Plan, dataset: str, suits: Suits) -> bool:
-    size, columns = plan.sizes[dataset], plan.datasets[dataset].schema.columns if dataset in plan.datasets else ()
+    size = plan.sizes[dataset]
+    columns = plan.datasets[dataset].schema.columns if dataset in plan.datasets else ()
     is_sparse = any(column.kind.startswith(("text", "sparse")) for column in columns)
     return suits(size.train, size.labels, size.characters, is_sparse=is_sparse)
 
@@ -213,7 +216,8 @@ def _why_not(plan: Plan, dataset: str, model: ModelSpec) -> str | None:
 def _settle_folds(plan: Plan, entry: SettingEntry) -> None:
     if entry.protocol.folds == 1:
         return
-    size, dataset = plan.sizes[entry.dataset], plan.datasets.get(entry.dataset)
+    size = plan.sizes[entry.dataset]
+    dataset = plan.datasets.get(entry.dataset)
     n_rows = size.train + size.valid
     n_groups = (dataset.train + dataset.valid).n_groups if dataset else n_rows
     if entry.protocol.folds > n_groups:

@@ -13,7 +13,8 @@ from tune_hmc.search.methods.thrift import chance_of_a_trial
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Configuration
 from tune_hmc.spaces.portfolio import starts
 
-FEWEST_EPOCHS, SECONDS_PER_CHARACTER = 3, 2e-7
+FEWEST_EPOCHS = 3
+SECONDS_PER_CHARACTER = 2e-7
 TYPICAL_EPOCHS = 40  # at which the authors' runs stopped, give or take
 UNPRUNED_SHARE = 0.6  # of those epochs, which the average trial runs where there are rungs
 
@@ -73,7 +74,8 @@ class PlannedSetting:
     @cached_property
     def gpu_bytes(self) -> float | None:
         """Of the largest configuration in its space. None if its learner has no use for a GPU."""
-        learner, parameters = self.model.learner(), self.entry.parameters
+        learner = self.model.learner()
+        parameters = self.entry.parameters
         if not learner.uses_gpu:
             return None
         largest = {name: max(parameters[name].extremes) for name in learner.cost_depends_on if name in parameters}
@@ -91,7 +93,8 @@ class PlannedSetting:
         return 1.0 if folds == 1 else (folds - 1) * (1 + self.size.valid / self.size.train)
 
     def _epochs(self, wanted: int) -> int:
-        learner, protocol = self.model.learner(), self.entry.protocol
+        learner = self.model.learner()
+        protocol = self.entry.protocol
         if not (learner.trains and learner.has_epochs):
             return 1
         return wanted if protocol.method == "fixed" else min(wanted, protocol.max_epochs)
@@ -101,7 +104,8 @@ class PlannedSetting:
         of_starts = [self.epoch_seconds(start, on_gpu=on_gpu) for start in self._starts]
         if self.entry.n_trials <= len(of_starts):
             return fmean(of_starts)
-        parameters, names = self.entry.parameters, self.model.learner().cost_depends_on
+        parameters = self.entry.parameters
+        names = self.model.learner().cost_depends_on
         choices = {name: parameters[name].choices for name in names if name in parameters and parameters[name].choices}
         sizes = (dict(zip(choices, values, strict=True)) for values in product(*choices.values()))
         costs = [self.epoch_seconds(self._starts[0] | size, on_gpu=on_gpu) for size in sizes]

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 class RayCluster:
     def __init__(self, request: Request, progress: Progress) -> None:
         self.capacity = declared_capacity(request)
-        self._address, self._progress = request.cluster_address, progress
+        self._address = request.cluster_address
+        self._progress = progress
         connection.check_address(self._address)
         self._uses_gpus = None if request.gpus_per_trial is None else request.gpus_per_trial > 0
         self._roster = Roster(self.capacity, progress.say, uses_gpus=self._uses_gpus)

@@ -75,8 +75,10 @@ def connected(address: str | None) -> Iterator[None]:
 def _session(address: str | None, own_ip: str) -> Iterator[None]:
     import ray
 
-    others, ray_processes = set(psutil.Process().children()), set()
-    on_termination, logs_workers = signal.getsignal(signal.SIGTERM), ray._private.worker._worker_logs_enabled
+    others = set(psutil.Process().children())
+    ray_processes = set()
+    on_termination = signal.getsignal(signal.SIGTERM)
+    logs_workers = ray._private.worker._worker_logs_enabled
     # Ray prints its notices of lost workers on standard output even without `log_to_driver`.
     ray._private.worker._worker_logs_enabled = False
     try:

@@ -25,7 +25,8 @@ class Parcel:
         self.content = content
 
     def take(self) -> Any:
-        content, self.content = self.content, None
+        content = self.content
+        self.content = None
         return content
 
     def __deepcopy__(self, memo: object) -> "Parcel":
@@ -65,7 +66,8 @@ class JobRunner(tune.Trainable):
         if self._has_reported:
             self._next = self._next or _job_thread.submit(next, self._outcomes)
             if wait([self._next], self._report_seconds).done:
-                outcome, self._next = self._next.result(), None
+                outcome = self._next.result()
+                self._next = None
         self._has_reported = True
         progress = {"beats": pulse.beats, "cpu_seconds": time.process_time()}
         return {"outcome": Parcel(outcome), "node": ray.get_runtime_context().get_node_id(), **progress}

@@ -21,7 +21,8 @@ from tune_hmc.errors import InputError, RunError
 from tune_hmc.search.ray.guard import short_temp_root
 
 ADDRESS = "slurm"
-JOINING_SECONDS, LEAVING_SECONDS = 300, 20
+JOINING_SECONDS = 300
+LEAVING_SECONDS = 20
 # srun would read these as limits for one task. Here one task takes all that its node has granted.
 _PER_TASK = ("_CPUS_PER_TASK", "_TRES_PER_TASK", "_GPUS_PER_TASK", "_NTASKS_PER_", "_CPU_BIND", "_GPU_BIND")
 

@@ -17,7 +17,9 @@ class Survey:
 
     def __init__(self, *, is_embedded: bool, checks_gpus: bool = True, thorough: bool = False) -> None:
         self.own_node: str = ray.get_runtime_context().get_node_id()
-        self._is_embedded, self._checks_gpus, self._thorough = is_embedded, checks_gpus, thorough
+        self._is_embedded = is_embedded
+        self._checks_gpus = checks_gpus
+        self._thorough = thorough
         self._checked: set[str] = set()
         self._underway: dict[str, tuple[ray.ObjectRef[NodeReport], float]] = {}
 

@@ -109,7 +109,8 @@ class _Scheduler(FIFOScheduler):
         return next(reversed(self._bridge.waiting.values()), None)
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        underway, outcome = self._bridge.jobs[trial.trial_id], result["outcome"].take()
+        underway = self._bridge.jobs[trial.trial_id]
+        outcome = result["outcome"].take()
         if underway.node is None:
             self._bridge.campaign.place(underway.job, result["hostname"])
         underway.node = result["node"]
@@ -135,7 +136,8 @@ class _Callback(tune.Callback):
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._bridge.waiting.pop(trial.trial_id, None)
         underway = self._bridge.jobs[trial.trial_id]
-        underway.trial, underway.started = trial, time.monotonic()
+        underway.trial = trial
+        underway.started = time.monotonic()
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._bridge.waiting.pop(trial.trial_id, None)
@@ -158,7 +160,9 @@ class _Callback(tune.Callback):
         bridge.tick(len(bridge.waiting))
 
     def _finish(self, underway: _Underway, outcome: Outcome) -> None:
-        bridge, job, node = self._bridge, underway.job, underway.node
+        bridge = self._bridge
+        job = underway.job
+        node = underway.node
         underway.parcel.take()
         entry = bridge.campaign.finish(job, outcome)
         if node and node not in bridge.roster.left_out:

@@ -68,7 +68,8 @@ class Blending:
 
     def is_worth_building_early(self) -> bool:
         """While the search goes on: each time that it has doubled in length, and has gained."""
-        selection, built = self.selection, self.built
+        selection = self.selection
+        built = self.built
         if not (selection and built and built.selection is not None):
             return True
         if built.selection == selection.trial:

@@ -136,7 +136,8 @@ class Campaign:
 
     def survives(self, job: Job, outcome: Outcome) -> bool:
         """Whether a trial that has reached a rung may go on."""
-        setting, trial = self.setting_of(job.work), outcome.entry
+        setting = self.setting_of(job.work)
+        trial = outcome.entry
         assert setting and isinstance(trial, TrialEntry)
         return setting.study.survives(trial.proposal, trial.epochs, trial.rungs[trial.epochs])
 
@@ -149,7 +150,9 @@ class Campaign:
         for warning in set(outcome.warnings) - self._warned_of:
             self._warned_of.add(warning)
             self._say(f"Warning: {warning}")
-        name, setting, entry = f"{job.dataset} / {job.model.name}", self.setting_of(job.work), None
+        name = f"{job.dataset} / {job.model.name}"
+        setting = self.setting_of(job.work)
+        entry = None
         if outcome.state == "out of time":
             self._give_up(job.work)
             self._say(f"{name}: a job was given up, since it could not be of use within the time budget.")

@@ -13,7 +13,8 @@ from tune_hmc.runs.entries import JobEntry
 from tune_hmc.search.scheduling.setting import Setting
 
 RECENT_TRIALS = 20
-MAX_TRUSTED_PACE, MAX_WASTE = 2, 4
+MAX_TRUSTED_PACE = 2
+MAX_WASTE = 4
 NEARLY_DONE = 0.9  # a job that is overdue still has a little to go
 
 

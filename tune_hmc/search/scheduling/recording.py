@@ -20,7 +20,8 @@ def is_repeat(entry: JobEntry, recorded: JobEntry | None) -> bool:
 
 def record_job(entry: JobEntry, files: Files | None, needs: DatasetNeeds, say: Callable[[str], None]) -> None:
     """A job that was done again keeps its first entry, unless that would misdescribe a predictor that is served."""
-    writer, name = needs.writer, f"{entry.dataset} / {entry.model}"
+    writer = needs.writer
+    name = f"{entry.dataset} / {entry.model}"
     recorded = writer.record.entry_of(entry.kind, entry.key)
     is_new = not is_repeat(entry, recorded)
     if recorded and not is_new and _figure(entry) != _figure(recorded):

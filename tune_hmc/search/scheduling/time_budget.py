@@ -82,7 +82,8 @@ class TimeBudget:
         for needs in self._datasets.values():
             keys = needs.finals_of_members(is_closing=True)
             for setting in self._by_dataset[needs.name]:
-                best, done = setting.record.best, setting.record.finals.get(setting.record.best_number or 0, {})
+                best = setting.record.best
+                done = setting.record.finals.get(setting.record.best_number or 0, {})
                 keys += [best.key._replace(seed=seed) for seed in setting.seeds_left if best and seed not in done]
             finals |= {key: self._forecast.seconds(needs.settings[key.model], "final", key.trial) for key in keys}
         return list(finals.values())

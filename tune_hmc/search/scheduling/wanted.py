@@ -113,7 +113,8 @@ class DatasetNeeds:
 
     def _towards_ensemble(self, given_up: set[Work]) -> list[Work]:
         """While the search goes on, a selection that is being built is not replaced, or it might never be."""
-        blending, is_closing = self.blending, self.is_closing
+        blending = self.blending
+        is_closing = self.is_closing
         if not is_closing and blending.is_worth_building_early():
             building = self._towards_building(given_up, is_closing=False)
             if not given_up.issuperset(building):
@@ -124,7 +125,8 @@ class DatasetNeeds:
         return self._towards_building(given_up, is_closing=True) if is_closing else []
 
     def _towards_building(self, given_up: set[Work], *, is_closing: bool) -> list[Work]:
-        selection, built = self.blending.selection, self.blending.built
+        selection = self.blending.selection
+        built = self.blending.built
         if not (selection and self.makes_predictors):
             return []
         finals = [Work("final", key) for key in self.finals_of_members(is_closing=is_closing)]

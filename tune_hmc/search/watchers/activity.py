@@ -13,7 +13,9 @@ REFRESH_SECONDS = 2
 
 class ActivityFile:
     def __init__(self, campaign: Campaign, folder: Path) -> None:
-        self._campaign, self._folder, self._written = campaign, folder, -math.inf
+        self._campaign = campaign
+        self._folder = folder
+        self._written = -math.inf
 
     def update(self) -> None:
         if (now := time.monotonic()) > self._written + REFRESH_SECONDS:

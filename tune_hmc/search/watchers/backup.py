@@ -85,7 +85,8 @@ class Backup(Follower):
         theirs = found[0].record
         if not theirs.run.id or (ours.settings and ours.run.id != theirs.run.id):
             raise InputError(f"{self._place} holds another run than {self._folder}; change --backup or --out")
-        only_here, only_there = ours.finished - theirs.finished, theirs.finished - ours.finished
+        only_here = ours.finished - theirs.finished
+        only_there = theirs.finished - ours.finished
         if only_here and only_there:
             raise InputError(
                 f"{self._folder} and its backup {self._place} have each gone on: the folder has "

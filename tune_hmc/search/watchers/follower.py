@@ -10,7 +10,8 @@ from tune_hmc.errors import InputError, first_line, without_passwords
 from tune_hmc.formatting import duration
 from tune_hmc.runs.writer import RecordWriter
 
-PAUSE_SECONDS, REMINDER_SECONDS = 15.0, 600.0
+PAUSE_SECONDS = 15.0
+REMINDER_SECONDS = 600.0
 
 
 class Follower(ABC):

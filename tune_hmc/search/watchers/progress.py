@@ -16,7 +16,9 @@ from tune_hmc.runs.record import SettingRecord
 from tune_hmc.search.scheduling.campaign import Campaign
 from tune_hmc.spaces.space import OBJECTIVE_TITLES
 
-REFRESH_SECONDS, HEARTBEAT_SECONDS, LONG_WAIT_SECONDS = 0.5, 60, 30
+REFRESH_SECONDS = 0.5
+HEARTBEAT_SECONDS = 60
+LONG_WAIT_SECONDS = 30
 MAX_ROWS = 12
 NO_WORKER = (
     "No worker is up; `ray status` shows launches that fail. On AWS, a new account's quota of "
@@ -51,7 +53,8 @@ class Progress:
         if self.deadline and now > self.deadline and self._n_reminders and what and not n_nodes:
             raise RunError(f"the time budget ran out while waiting for {what}. {NO_WORKER}")
         if what is None:
-            self._unblocked, self._n_reminders = now, 0
+            self._unblocked = now
+            self._n_reminders = 0
         elif now - self._unblocked > LONG_WAIT_SECONDS * (self._n_reminders + 1) ** 2:
             self._n_reminders += 1
             limit = "until the time budget ends" if self.deadline and not n_nodes else "until you stop it"
@@ -114,7 +117,8 @@ class Progress:
 def _conclusion(setting: SettingRecord) -> str:
     if setting.failure:
         return f"{setting.name}: FAILED, {setting.failure}"
-    best, objective = setting.best, OBJECTIVE_TITLES[setting.entry.protocol.objective]
+    best = setting.best
+    objective = OBJECTIVE_TITLES[setting.entry.protocol.objective]
     figures = [f"validation {objective} {best.score:.2f} after {counted(len(setting.trials), 'trial')}"] if best else []
     if setting.results:
         figures.append(f"test MAP {fmean(final.metrics['map'] for final in setting.results):.2f}")

@@ -12,7 +12,8 @@ from tune_hmc.runs.record_file import read_record
 from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.watchers.follower import Follower
 
-RUN_TAG, JOB_TAG = "tune_hmc.run", "tune_hmc.job"
+RUN_TAG = "tune_hmc.run"
+JOB_TAG = "tune_hmc.job"
 # Unless the user has set them. The client's own retries last minutes, and could create a run twice.
 CLIENT_SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -61,7 +62,8 @@ def _identity(job: TrialEntry | FinalEntry) -> str:
 
 def _jobs_there(client: Any, experiment: str, run_id: str) -> Iterator[str]:
     """A run that was sent only in part is deleted, so that it can be sent whole."""
-    runs, token = [], None
+    runs = []
+    token = None
     while True:
         page = client.search_runs([experiment], f"tags.`{RUN_TAG}` = '{run_id}'", page_token=token)
         runs += page
@@ -79,14 +81,18 @@ def _send(
 ) -> None:
     from mlflow.entities import Metric, Param
 
-    ended, curves = int(1000 * job.finished_at), {}
+    ended = int(1000 * job.finished_at)
+    curves = {}
     if isinstance(job, TrialEntry):
-        name, kind, parameters = f"trial {job.trial}", "trial", job.configuration
+        name = f"trial {job.trial}"
+        kind = "trial"
+        parameters = job.configuration
         figures = job.model_dump(include={"score", "valid_map", "valid_cv", "best_epoch", "epochs"}, exclude_none=True)
         curves = {"validation_score": job.scores, "training_loss": job.losses}
         tags = tags | {"state": job.state}
     else:
-        name, kind = f"final run, seed {job.seed}", "final"
+        name = f"final run, seed {job.seed}"
+        kind = "final"
         parameters = setting.final_configuration(setting.trials.get(job.trial)) | {"seed": job.seed}
         figures = {f"test_{key}": value for key, value in job.metrics.items()}
     tags = (
