@@ -1,4 +1,5 @@
 from itertools import combinations
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -40,10 +41,10 @@ def test_wilcoxon_with_ties_and_zeros(comparison):
 
 
 @given(comparisons(max_datasets=9))
-@pytest.mark.slow
 def test_holm(comparison):
     adjusted = comparison.holm_p("a")
-    expected = multipletests([comparison.wilcoxon_p("a", model) for model in adjusted], method="holm")[1]
+    with mock.patch("gc.collect"):  # statsmodels calls it each time, which takes most of a second
+        expected = multipletests([comparison.wilcoxon_p("a", model) for model in adjusted], method="holm")[1]
     assert list(adjusted.values()) == pytest.approx(expected)
 
 

@@ -150,12 +150,12 @@ def test_a_node_that_keeps_failing_is_left_out(cluster, search, tmp_path):
 
 
 def test_ray_address_is_followed_and_gpus_that_torch_cannot_see_choose_no_full_preset(cluster, tmp_path, monkeypatch):
-    cluster.add_node(num_cpus=7, num_gpus=1)
+    cluster.add_node(num_cpus=3, num_gpus=1)
     monkeypatch.setenv("RAY_ADDRESS", cluster.address)
     search = "search", "--datasets", "digits", "--models", "prior", "--seeds", 0, "--out", tmp_path
     log = run(*search)[1]
     assert "taking `laptop`" in log
-    assert "7 slots of 1 CPU\n" in log
+    assert "3 slots of 1 CPU\n" in log
     monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")
     assert "give --address local" in run_here(*search, expected=2)[1]
 
