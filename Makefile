@@ -13,8 +13,10 @@ install: .venv/.installed
 demo: install
 	$(BIN)/tune-hmc search --preset demo
 
-# A file's tests stay in one process, since they share runs and Ray starts.
+# A file's tests stay in one process, since they share runs and Ray starts. The bytecode is for the many
+# processes that tests start, where Python has been told not to write it.
 test: install
+	$(BIN)/python -m compileall -q tune_hmc
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-quick: install

@@ -37,7 +37,7 @@ RUNS = SHAPES | {
     "published": lambda folder: shutil.copy(ROOT / "docs/run/record.sqlite", folder),
     "half finished": lambda folder: shutil.copytree(RELEASED / "half_finished", folder, dirs_exist_ok=True),
     "ensemble": lambda folder: shutil.copytree(
-        tune(folder, catalogue(4000), ["linear", "mlp"]), folder, dirs_exist_ok=True
+        tune(folder, catalogue(2000), ["whitened", "mlp"], max_epochs=6), folder, dirs_exist_ok=True
     ),
 }
 

@@ -35,7 +35,7 @@ def test_every_model_scores_as_before(run_folder, tmp_path, model):
 
 
 def test_an_ensemble_runs_without_the_training_libraries(tmp_path):
-    run_folder = tune(tmp_path, catalogue(4000), ["linear", "mlp"])
+    run_folder = tune(tmp_path, catalogue(2000), ["whitened", "mlp"], max_epochs=6)
     export_predictor(run_folder, model="ensemble", out=tmp_path / "export")
     assert_alike(run_folder, tmp_path / "export", model="ensemble")
     NEW.to_csv(tmp_path / "new.csv", index=False)

@@ -101,7 +101,7 @@ class Space(Protocol):
     variants: dict[str, Variant] = {}
     suits: dict[str, Suits] = {}
     """By model. Models that are asked for by name run anyway."""
-    folds_suit: Suits = Suits()
+    folds_suit: Suits | None = None
     """The datasets on which `folds` are worth their time. `--folds` holds on all."""
     time_budget: float | None = Field(default=None, gt=0)
     """In seconds."""

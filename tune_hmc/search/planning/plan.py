@@ -47,7 +47,7 @@ class Plan:
         if "trials" in choices:  # a number that was asked for holds on datasets of any size
             choices["max_work"] = None
         if "folds" in choices:
-            choices["folds_suit"] = Suits()
+            choices["folds_suit"] = None
         return parse_space(self.asked.space, self.space_name).model_copy(update=choices)
 
     @property
@@ -124,7 +124,7 @@ def _entry(plan: Plan, dataset: str, model: ModelSpec, request: Request, record:
         return None
     schema = plan.datasets[dataset].schema if dataset in plan.datasets else None
     space = plan.space
-    if space.folds_suit != Suits() and not _suits_folds(plan, dataset):
+    if space.folds_suit and not _suits_folds(plan, dataset, space.folds_suit):
         space = space.model_copy(update={"folds": 1})
     if recorded and not recorded.has_success and record.run.asked.space_name != plan.space_name:
         recorded = None  # nothing ties it to the space that it was first planned in
@@ -190,12 +190,12 @@ def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request, recor
         raise MissingDataError.of_all(missing)
 
 
-def _suits_folds(plan: Plan, name: str) -> bool:
+def _suits_folds(plan: Plan, name: str, suits: Suits) -> bool:
     """They do not keep to the order of time, and each needs a group of rows."""
     dataset = plan.datasets.get(name)
     if dataset and (dataset.train.times is not None or dataset.train.n_groups < plan.space.folds):
         return False
-    return _is_suited(plan, name, plan.space.folds_suit)
+    return _is_suited(plan, name, suits)
 
 
 def _is_suited(plan: Plan, dataset: str, suits: Suits) -> bool:
