@@ -53,13 +53,17 @@ def test_a_run_outlives_its_head_and_an_outage(tmp_path, moto):
     copy = read_run(URI)
     best = {setting.name: setting.best.score for setting in copy.settings.values()}
     at_rest = {"best": best, "running": [], "seconds_left": None}
-    assert json.loads(run("status", URI, "--json")[0]) == copy.status() | at_rest
+    status = json.loads(run("status", URI, "--json")[0])
+    assert list(status.pop("ensembles")) == ["synthetic_tree"]
+    assert status == copy.status() | at_rest
 
     n_wanted = max(len(setting.trials) for setting in copy.settings.values()) + 2
     assert "Restored" in run(*drive, "--out", out, "--trials", n_wanted)[1]
     restored = load_results(out)
     assert all(s.trials.items() <= restored.record.settings[key].trials.items() for key, s in copy.settings.items())
-    assert len(load_predictor(out, model="ensemble").members) > 1
+    winners = {setting.entry.model: setting.winner_number for setting in restored.settings}
+    assert dict(restored.record.last_selection("synthetic_tree").offered) == winners
+    assert all(load_predictor(out, model=model).members for model in winners)
     run("report", URI, cwd=tmp_path)
     assert (tmp_path / "report/results.csv").read_text() == (out / "report/results.csv").read_text()
     uploads = re.findall(

@@ -29,7 +29,7 @@ def test_only_the_training_rows_shape_the_features(training, others):
     text = Text.fit(Counted(terms, np.arange(n_training)), CommonHyperparameters(word_ngrams=2).recipe)
     expected = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit(training).transform(others).toarray()
     assert text.select(Counted(terms, slice(n_training, None))).toarray() == pytest.approx(expected, abs=1e-6)
-    assert text(others).toarray() == pytest.approx(expected, abs=1e-6)
+    assert Preparation(steps={"text": text})(others.to_frame("text")).dense() == pytest.approx(expected, abs=1e-6)
 
 
 def test_label_names_are_trained_on_and_never_scored(tmp_path):

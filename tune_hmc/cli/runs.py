@@ -89,7 +89,7 @@ def _row(setting: "SettingRecord", is_running: bool) -> tuple[object, ...]:
         setting.name,
         state,
         f"{len(setting.trials)}/{setting.entry.n_trials}",
-        f"{len(setting.results)}/{setting.entry.n_seeds}",
+        f"{len(setting.results)}/{max(setting.entry.n_seeds, len(setting.results))}",
         f"{setting.best.score:.2f}" if setting.best else "",
         sum(bool(job.error) for job in setting.jobs) or "",
     )

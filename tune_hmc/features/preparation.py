@@ -89,15 +89,21 @@ class Preparation(BaseModel):
     def columns(self) -> set[str]:
         return {*self.steps, *(name for step in (self.tokens, self.pooled) if step for name in step.columns)}
 
+    @property
+    def texts(self) -> list[tuple[Columns, Text]]:
+        own = [((name,), step) for name, step in self.steps.items() if isinstance(step, Text)]
+        return [*own, (tuple(self.pooled.columns), self.pooled.text)] if self.pooled else [*own]
+
     def __call__(self, features: pd.DataFrame, counted: Mapping[Columns, Counted] = {}) -> Features:
-        """`counted` must be of the terms that it was fitted with."""
+        """`counted` must be of the terms that it was fitted with, or come from `count_for`."""
+        counted = counted or count_for([self], features)
         blocks: list[Block] = [self.tokens(features)] if self.tokens else []
         blocks += (
-            step.select(counted[str(names),]) if isinstance(step, Text) and counted else step(features[names])
+            step.select(counted[str(names),]) if isinstance(step, Text) else step(features[names])
             for names, step in self._runs
         )
         if pooled := self.pooled:
-            blocks.append(pooled.text.select(counted[tuple(pooled.columns)]) if counted else pooled(features))
+            blocks.append(pooled.text.select(counted[tuple(pooled.columns)]))
         return Features.of(blocks)
 
     @cached_property
@@ -110,6 +116,19 @@ class Preparation(BaseModel):
             runs += [(pd.Index(list(steps)), Numbers(numbers))] if numbers else []
             runs += ((name, step) for name, step in steps.items() if not isinstance(step, Number))
         return runs
+
+
+def count_for(preparations: Iterable[Preparation], features: pd.DataFrame) -> dict[Columns, Counted]:
+    """The terms of new rows. Each kind is counted once, however many of an ensemble's members read it."""
+    counted: dict[Columns, Counted] = {}
+    for preparation in preparations:
+        for columns, text in preparation.texts:
+            if columns not in counted:
+                counted[columns] = Counted(Terms(joined(features, columns), any_script=text.any_script))
+            for counts in counted[columns].terms.of_kinds(text.word_ngrams, text.char_ngrams):
+                if not counts.spelt:
+                    counts.spell(np.arange(counts.matrix.shape[1]))
+    return counted
 
 
 def measure(dataset: Dataset) -> Size:

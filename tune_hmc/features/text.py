@@ -48,12 +48,6 @@ class Text(BaseModel):
     def width(self) -> int:
         return len(self.idf)
 
-    def __call__(self, column: pd.Series) -> sparse.csr_array:
-        terms = Terms(column, any_script=self.any_script)
-        for counts in terms.of_kinds(self.word_ngrams, self.char_ngrams):
-            counts.spell(np.arange(counts.matrix.shape[1]))
-        return self.select(Counted(terms))
-
     def select(self, counted: Counted) -> sparse.csr_array:
         """From counts in which all of its terms have been spelt, as they have in those that it was fitted on."""
         first, *others = (
@@ -94,9 +88,6 @@ class Pooled(BaseModel):
     @property
     def width(self) -> int:
         return self.text.width
-
-    def __call__(self, features: pd.DataFrame) -> sparse.csr_array:
-        return self.text(joined(features, self.columns))
 
 
 def joined(features: pd.DataFrame, columns: Sequence[str]) -> pd.Series:

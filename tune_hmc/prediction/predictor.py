@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from tune_hmc import pulse
 from tune_hmc.errors import InputError, explain
 from tune_hmc.features.blocks import Features, chunk_rows
+from tune_hmc.features.preparation import count_for
 from tune_hmc.features.sentences import with_embeddings
 from tune_hmc.models.links import Link, Linked
 from tune_hmc.prediction.manifest import Manifest
@@ -104,9 +105,10 @@ class Predictor:
 
     def raw_chunks(self, features: pd.DataFrame) -> Iterator[Array]:
         """Texts are prepared faster in large parts, while scores must come in small ones."""
-        members = self.manifest.members
+        preparations = {first: self.manifest.members[first].preparation for first in self._first_alike}
         for part in _parts(features, PREPARED_ROWS):
-            prepared = {first: members[first].preparation(part) for first in set(self._first_alike)}
+            counted = count_for(preparations.values(), part)
+            prepared = {first: preparation(part, counted) for first, preparation in preparations.items()}
             by_preparation = (_parts(whole, chunk_rows(len(self.taxonomy))) for whole in prepared.values())
             for chunks in zip(*by_preparation, strict=True):
                 yield self._score(dict(zip(prepared, chunks, strict=True)))

@@ -115,9 +115,10 @@ def ensemble_gain(results: Results) -> Picture | None:
         style: dict[str, Any] = {"marker": "o", "markersize": 3, "drawstyle": "steps-post"}
         axes.plot(minutes, singles, color=ORANGE, **style)
         axes.plot(minutes, [each.unseen_score or 0 for each in curve], color=BLUE, **style)
+    figure.legend(axes.lines, ["Best single trial", "Ensemble"], loc="outside upper center", ncols=2, frameon=False)
     caption = (
-        "Blue is the ensemble at each selection: each half of the held-out rows is scored with the weights that the "
-        "other half chooses. Orange is the best single trial until then. Minutes are summed over the slots."
+        "At each selection, each half of the held-out rows is scored with the weights that the other half chooses. "
+        "Minutes are summed over the slots."
     )
     return Picture("ensemble_gain", "What the search gained", caption, figure)
 
