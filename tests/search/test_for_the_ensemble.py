@@ -26,7 +26,7 @@ from tune_hmc.models.links import Linked
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.training.averaging import Vote
 from tune_hmc.training.jobs import Outcome
-from tune_hmc.training.selection import select, shrinking_weights
+from tune_hmc.training.selection import least_error_weights, select
 
 NAME = "synthetic_tree"
 ROWS = load_dataset(NAME).test.features
@@ -49,29 +49,37 @@ def test_the_weights_are_the_best_that_add_up_to_one(n_votes, seed):
     random = np.random.RandomState(seed)
     errors = random.normal(size=(n_votes, 30)) + random.normal(size=30) * random.rand(n_votes, 1) * 3
     products = errors @ errors.T
-    ways = shrinking_weights(products, max_members=6)
+    weights = least_error_weights(products, np.arange(n_votes))
     rule = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
     best = minimize(lambda w: w @ products @ w, np.ones(n_votes) / n_votes, bounds=[(0, 1)] * n_votes, constraints=rule)
-    assert ways[0] @ products @ ways[0] == pytest.approx(best.fun, rel=1e-4)
-    assert all(weights.min() >= 0 and weights.sum() == pytest.approx(1) for weights in ways)
-    assert np.count_nonzero(ways[-1]) == 1
-    assert max(map(np.count_nonzero, shrinking_weights(products, max_members=2))) <= 2
+    assert weights @ products @ weights == pytest.approx(best.fun, rel=1e-4)
+    assert weights.min() >= 0
+    assert weights.sum() == pytest.approx(1)
 
 
-def selected(noises, n_rows=2000, copies=1):
+def selected(noises, n_rows=2000, copies=1, shifts=0, max_members=12):
     """Among votes that see the true log-odds through so much noise of their own."""
     random = np.random.RandomState(0)
     logits = random.normal(-1, 2, (n_rows, 12))
     truth = Truth(sparse.csr_array(random.rand(*logits.shape) < special.expit(logits)), CPU)
-    scores = [torch.tensor(logits + noise * random.normal(size=logits.shape)).float() for noise in noises] * copies
+    noisy = logits + np.reshape(noises, (-1, 1, 1)) * random.normal(size=(len(noises), *logits.shape))
+    scores = list(torch.tensor(noisy + np.reshape(shifts, (-1, 1, 1))).float()) * copies
     votes = [Vote.of(Scored(KeptScores({"scores": each}), truth, Linked())) for each in scores]
-    return select(votes, Taxonomy.from_edges([], map(str, range(12))), "map", max_members=12)
+    return select(votes, Taxonomy.from_edges([], map(str, range(12))), "map", max_members)
 
 
 def test_better_votes_weigh_more_and_a_copy_is_left_out():
     weights = selected([1, 1.5, 30], copies=2).weights.reshape(2, 3)
     assert np.count_nonzero(weights, axis=0).max() == 1
     assert weights.sum(0)[0] > weights.sum(0)[1] > 0.2 > weights.sum(0)[2]
+
+
+def test_a_vote_that_ranks_best_is_taken_although_its_squared_error_is_the_largest():
+    assert list(selected([0, 2, 2], shifts=[4, 0, 0]).weights) == [1, 0, 0]
+
+
+def test_the_number_of_members_is_limited():
+    assert [np.count_nonzero(selected([3] * 8, max_members=most).weights) for most in (2, 5)] == [2, 5]
 
 
 def test_members_that_add_no_more_than_noise_are_left_out():
@@ -84,18 +92,24 @@ def test_the_unseen_score_is_not_flattered_by_many_candidates():
     assert found.unseen_score < found.score - 1
 
 
-def test_the_predictor_is_the_weighted_mean_that_was_selected(finished, tmp_path):
-    record, predictor = read_record(finished), load_predictor(finished)
-    selection, ensemble = record.last_selection(NAME), record.ensembles[NAME]
-    assert len(set(selection.chosen.values())) > 1
-    assert ensemble.score > max(setting.best.score for setting in record.settings.values())
+def test_the_ensemble_beats_every_trial(finished):
+    record = read_record(finished)
+    assert record.ensembles[NAME].score > max(setting.best.score for setting in record.settings.values())
+
+
+def test_the_predictor_is_the_weighted_mean_that_was_selected(tmp_path, monkeypatch):
+    monkeypatch.setattr("tune_hmc.training.selection._smallest", lambda *_: (np.array([0.2, 0.8]), 50.0))
+    search(finished := tmp_path / "run", models=["mlp", "whitened"], trials=1)
+    record, predictor = read_record(finished), load_predictor(finished, model="ensemble")
+    ensemble = record.ensembles[NAME]
+    assert ensemble.weights == {"mlp": 0.2, "whitened": 0.8}
     mean = 0
     for part in ensemble.members:
         single = load_predictor(finished / record.artefacts[part.key(NAME)])
         mean += part.weight * single.scores(ROWS, coherent=False).to_numpy()
     expected = predictor.rules.walks.max_of_descendants(mean)
     np.testing.assert_allclose(np.exp(predictor.raw_scores(ROWS)), expected, rtol=1e-3)
-    refitted = refit_predictor(finished, out=tmp_path / "refit", quiet=True)
+    refitted = refit_predictor(finished, model="ensemble", out=tmp_path / "refit", quiet=True)
     assert [(m.weight, m.hyperparameters) for m in refitted.manifest.members] == [
         (m.weight, m.hyperparameters) for m in predictor.manifest.members
     ]

@@ -1,11 +1,12 @@
 """Which trials make a dataset's ensemble, and with which weights. It sees only scores for rows that they held out.
 
-The weights are those whose mean has the least squared error. That follows from one pass over the scores, and varies
-less with the rows than the objective's own best weights do. The objective then decides how many members are needed.
+Searching all weights for the best objective would be slow, and would follow the noise. So only a few means are tried: of
+the best one, two, three and more trials, with equal weights and with those of the least squared error. The objective
+chooses among these, since on data with little signal the least squared error can go with a poor ranking.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,9 @@ from tune_hmc.spaces.space import Objective
 from tune_hmc.training.averaging import Vote, mean_of
 
 Floats = NDArray[np.float64]
+POOL_SIZES = 1, 2, 3, 4, 6, 9
 N_PARTS = 8  # of the rows, whose spread tells the noise in a difference
+NEGLIGIBLE_LOSS = 0.02
 MAX_LOSS = 0.1  # that a smaller ensemble may have in the objective, however noisy that is
 
 
@@ -39,56 +42,76 @@ class Selection:
 
 
 def select(votes: Sequence[Vote], taxonomy: Taxonomy, objective: Objective, max_members: int) -> Selection:
-    hierarchy = Hierarchy(taxonomy)
-    walks = Walks(taxonomy)
+    judge = _Judge(votes, Hierarchy(taxonomy), Walks(taxonomy), objective)
     parts = np.random.RandomState(0).permutation(votes[0].scored.n_rows) % N_PARTS
-    halves = [parts < N_PARTS / 2, parts >= N_PARTS / 2]
+    halves = [rows for rows in (parts % 2 == 0, parts % 2 == 1) if rows.any()]
+    products = _error_products(votes, halves)
+    shares = judge.best_weights(np.sum(products, axis=0), max_members)
+    by_half = [judge.on(rows).best_weights(own, max_members) for rows, own in zip(halves, products, strict=True)]
+    unseen = [judge.mean(weights).take(rows) for weights, rows in zip(by_half, reversed(halves), strict=True)]
+    weights, score = _smallest(shares, np.sum(products, axis=0), judge, parts)
+    return Selection(weights, shares, shares + sum(by_half) > 0, score, judge.score(Scored.joined(unseen)))
 
-    def mean(weights: Floats) -> Scored:
+
+@dataclass(frozen=True)
+class _Judge:
+    votes: Sequence[Vote]
+    hierarchy: Hierarchy
+    walks: Walks
+    objective: Objective
+
+    def on(self, rows: NDArray[np.bool_]) -> "_Judge":
+        return replace(self, votes=[Vote(vote.scored.take(rows)) for vote in self.votes])
+
+    def mean(self, weights: Floats) -> Scored:
         chosen = np.flatnonzero(weights)
-        return mean_of([votes[number] for number in chosen.tolist()], weights[chosen], walks)
+        return mean_of([self.votes[number] for number in chosen.tolist()], weights[chosen], self.walks)
 
-    def score(scored: Scored) -> float:
-        return objective_score(objective, scored, hierarchy, scored.meaning.decision_scores)
+    def score(self, scored: Scored) -> float:
+        return objective_score(self.objective, scored, self.hierarchy, scored.meaning.decision_scores)
+
+    def best_weights(self, products: Floats, max_members: int) -> Floats:
+        ranking = np.argsort([-self.score(vote.scored) for vote in self.votes], kind="stable")
+        tried = []
+        for size in sorted({min(size, len(ranking)) for size in (*POOL_SIZES, len(ranking))}):
+            pool = ranking[:size]
+            heaviest = np.argsort(-least_error_weights(products, pool), kind="stable")[:max_members]
+            tried.append(least_error_weights(products, heaviest[np.isin(heaviest, pool)]))
+            if size <= max_members:
+                tried.append(np.bincount(pool, minlength=len(ranking)) / size)
+        distinct = {tuple(weights.round(6)): weights for weights in tried}
+        return max(distinct.values(), key=lambda weights: self.score(self.mean(weights)))
+
+
+def _smallest(weights: Floats, products: Floats, judge: _Judge, parts: NDArray[np.int64]) -> tuple[Floats, float]:
+    """Each member gives its weight to the one most like it, if that loses no more than noise. Also gives the score."""
 
     def judged(weights: Floats) -> tuple[float, Floats]:
-        scored = mean(weights)
-        return score(scored), np.array([score(scored.take(parts == part)) for part in np.unique(parts)])
+        mean = judge.mean(weights)
+        return judge.score(mean), np.array([judge.score(mean.take(parts == part)) for part in np.unique(parts)])
 
-    products = _error_products(votes, halves)
-    paths = [shrinking_weights(each, max_members) for each in (products[0] + products[1], *products)]
-    ways = paths[0]
-    unseen = [mean(path[0]).take(rows) for path, rows in zip(paths[1:], reversed(halves), strict=True) if rows.any()]
-
-    weights = ways[0]
-    best_score, best_parts = chosen = judged(weights)
-    for smaller in ways[1:]:
-        smaller_score, smaller_parts = tried = judged(smaller)
+    best_score, best_parts = judged(weights)
+    score = best_score
+    for member in np.argsort(weights, kind="stable"):
+        if not weights[member] or np.count_nonzero(weights) == 1:
+            continue
+        smaller = weights.copy()
+        smaller[member] = 0
+        distances = products[member, member] + products.diagonal() - 2 * products[member]
+        smaller[np.where(smaller > 0, distances, np.inf).argmin()] += weights[member]
+        smaller_score, smaller_parts = judged(smaller)
         noise = np.std(smaller_parts - best_parts) / np.sqrt(N_PARTS - 1)
-        if smaller_score < best_score - min(noise, MAX_LOSS):
-            break
-        weights = smaller
-        chosen = tried
+        if smaller_score >= best_score - np.clip(noise, NEGLIGIBLE_LOSS, MAX_LOSS):
+            weights = smaller
+            score = smaller_score
         if smaller_score > best_score:
-            best_score, best_parts = tried
-    is_useful = np.asarray(sum(path[0] for path in paths) > 0)
-    return Selection(weights, ways[0], is_useful, chosen[0], score(Scored.joined(unseen)))
+            best_score = smaller_score
+            best_parts = smaller_parts
+    return weights, score
 
 
-def shrinking_weights(products: Floats, max_members: int) -> list[Floats]:
-    """The best weights for at most so many members, and then for one fewer at a time.
-
-    The squared error of a mean with the weights w is wᵀ `products` w.
-    """
-    ways = [_best_weights(products, np.arange(len(products)))]
-    while len(members := np.flatnonzero(ways[-1])) > 1:
-        smaller = (_best_weights(products, members[members != left_out]) for left_out in members)
-        ways.append(min(smaller, key=lambda weights: weights @ products @ weights))
-    return [weights for weights in ways if np.count_nonzero(weights) <= max_members]
-
-
-def _best_weights(products: Floats, members: NDArray[np.int64]) -> Floats:
-    """They are not negative, and add up to 1."""
+def least_error_weights(products: Floats, members: NDArray[np.int64]) -> Floats:
+    """They are not negative, and add up to 1. The squared error of a mean with the weights w is wᵀ `products` w."""
     variances, directions = np.linalg.eigh(products[np.ix_(members, members)])
     root = (directions * np.sqrt(variances.clip(min=0) / max(variances.max(), 1e-300))).T
     # With a row that asks for a sum of 1, the solution is a multiple of the one that has exactly that sum.
