@@ -106,8 +106,8 @@ def _final_runs(results: Results, settings: list[SettingRecord]) -> Iterator[str
         yield "An ensemble of equal weights had its members chosen greedily, by the same validation score."
     if True in is_weighted:
         yield (
-            "An ensemble's weights minimised the squared error of its calibrated probabilities on the same held-out "
-            "rows, and members were then left out for as long as its score there stayed within the noise."
+            "An ensemble was chosen by its score on the same held-out rows, among means of the best trials' calibrated "
+            "probabilities, with equal or least-squares weights. Members that added no more than noise were left out."
         )
 
 

@@ -1,7 +1,7 @@
 """Which trials make a dataset's ensemble, and with which weights. It sees only scores for rows that they held out.
 
-Searching all weights for the best objective would be slow, and would follow the noise. So only a few means are tried: of
-the best one, two, three and more trials, with equal weights and with those of the least squared error. The objective
+Searching all weights for the best objective would be slow, and would follow the noise. So only a few means are tried:
+of the best one, two, three and more trials, with equal weights and with those of the least squared error. The objective
 chooses among these, since on data with little signal the least squared error can go with a poor ranking.
 """
 
