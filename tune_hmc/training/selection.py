@@ -46,10 +46,11 @@ def select(votes: Sequence[Vote], taxonomy: Taxonomy, objective: Objective, max_
     parts = np.random.RandomState(0).permutation(votes[0].scored.n_rows) % N_PARTS
     halves = [rows for rows in (parts % 2 == 0, parts % 2 == 1) if rows.any()]
     products = _error_products(votes, halves)
-    shares = judge.best_weights(np.sum(products, axis=0), max_members)
+    of_all_rows = np.sum(products, axis=0)
+    shares = judge.best_weights(of_all_rows, max_members)
     by_half = [judge.on(rows).best_weights(own, max_members) for rows, own in zip(halves, products, strict=True)]
     unseen = [judge.mean(weights).take(rows) for weights, rows in zip(by_half, reversed(halves), strict=True)]
-    weights, score = _smallest(shares, np.sum(products, axis=0), judge, parts)
+    weights, score = _smallest(shares, of_all_rows, judge, parts)
     return Selection(weights, shares, shares + sum(by_half) > 0, score, judge.score(Scored.joined(unseen)))
 
 
