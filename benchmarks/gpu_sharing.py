@@ -1,9 +1,9 @@
-"""Which way of sharing one card does the most work? About five minutes on a card, without Ray.
+"""Which way of sharing one card does the most work? About two minutes on a card, without Ray.
 
     python benchmarks/gpu_sharing.py             # on derisi_fun and derisi_go, at batch 64 and width 500
     python benchmarks/gpu_sharing.py streams     # some of the ways: processes, mps, streams, stacked
 
-Each way trains 1, 4 and 8 models at once, and gives their steps per second in all.
+Each way trains 1, 4, 8 and 16 models at once, and gives their steps per second in all.
 
 - processes: one for each model, as a search has them today.
 - mps: the same under NVIDIA's MPS, whose daemon runs as this user, with folders of its own, and ends with the script.
@@ -38,8 +38,8 @@ from tune_hmc.training.phases import phase_data
 
 HAS_CARD = torch.cuda.device_count() > 0
 DEVICE = torch.device("cuda" if HAS_CARD else "cpu")
-DATASETS, COUNTS, WIDTH = (["derisi_fun", "derisi_go"], (1, 4, 8), 500) if HAS_CARD else (["digits"], (1, 2), 16)
-BATCH, SECONDS = 64, 1.5
+DATASETS, COUNTS, WIDTH = (["derisi_fun", "derisi_go"], (1, 4, 8, 16), 500) if HAS_CARD else (["digits"], (1, 2), 16)
+BATCH, SECONDS = 64, 0.5
 
 
 def stacked_mvm(n_seeds):

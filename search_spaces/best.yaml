@@ -2,7 +2,7 @@ description: For your own data. The best ensemble of the models that suit it, in
 aim: ensemble
 models: [linear, label-tree, kernel, forest, boosting, neighbours, whitened, mlp, chmcnn, hmcn-f, mbm]
 suits:
-  linear: {text: true, max_work: 1e8}
+  linear: {max_work: 1e8}
   label-tree: {min_work: 3e7}
   kernel: {max_rows: 12000}
   forest: {text: false, max_rows: 50000}

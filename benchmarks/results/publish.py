@@ -97,7 +97,7 @@ def violations(results):
 def write_files(results):
     results.results.sort_values(["dataset", "model", "seed"]).round(4).to_csv(DOCS / "results.csv", index=False)
     with tempfile.TemporaryDirectory() as folder:
-        report = build_report(PUBLISHED, out=folder).parent
+        report = build_report(PUBLISHED["laptop"], out=folder).parent
         for name in "cd_map.svg", "cd_cv.svg":
             shutil.copy(report / name, DOCS)
         browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1030,800"]
@@ -112,7 +112,7 @@ def write_files(results):
 
 
 def main():
-    results = load_results(PUBLISHED)
+    results = load_results(PUBLISHED["laptop"])
     results.datasets = [name for name in DATASETS if name in results.datasets]
     for table in winners, every_model, boxes_against_the_rest, violations:
         table(results)

@@ -1,29 +1,30 @@
-"""The run of docs/results.md, a dataset at a time: `run.py [DATASET ...]`.
+"""The runs of docs/results.md, a dataset at a time: `run.py laptop|best [DATASET ...]`.
 
-Its record is copied to docs/run after each. A fresh clone goes on from that copy; delete it to start anew.
+The record is copied into docs after each. A fresh clone goes on from that copy; delete it to start anew.
 A DATASET may be a dataset file. `expr_go_rebuilt` must be given as one, so it is left out when none is named.
 """
 
 import re
 import shutil
 import sqlite3
+import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
-
-from tune_hmc import run_search
 
 DATASETS = [
     *("expr_fun", "cellcycle_fun", "derisi_fun", "spo_fun", "expr_go_rebuilt", "cellcycle_go", "derisi_go", "spo_go"),
     *("enron", "diatoms", "imclef07a", "imclef07d"),
 ]
-MODELS = "paper,hmcn-f,mlp,linear,kernel,forest,prior"
-RUN, PUBLISHED, RECORD = Path("runs/laptop"), Path("docs/run"), "record.sqlite"
+FLAGS = {"laptop": ["--models", "paper,hmcn-f,mlp,linear,kernel,forest,prior", "--seeds", "5"], "best": []}
+PUBLISHED = {"laptop": Path("docs/run"), "best": Path("docs/run-best")}
+RECORD = "record.sqlite"
 
 
-def keep_record():
-    PUBLISHED.mkdir(exist_ok=True)
-    with closing(sqlite3.connect(shutil.copy(RUN / RECORD, PUBLISHED), isolation_level=None)) as copy:
+def keep_record(run, published):
+    published.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(shutil.copy(run / RECORD, published), isolation_level=None)) as copy:
         copy.create_function("without_folders", 1, lambda body: re.sub(r'"/[^"]*/', '"', body))
         copy.execute("UPDATE jobs SET body = json_set(body, '$.device', 'CPU')")  # without the host's name
         for table in "run", "datasets":  # and without the folders of a dataset's files
@@ -31,14 +32,18 @@ def keep_record():
         copy.execute("VACUUM")
 
 
-def main():
-    if (PUBLISHED / RECORD).exists() and not RUN.exists():
-        RUN.mkdir(parents=True)
-        shutil.copy(PUBLISHED / RECORD, RUN)
-    for dataset in sys.argv[1:] or [name for name in DATASETS if not name.endswith("_rebuilt")]:
-        run_search(preset="laptop", models=MODELS, seeds=5, datasets=dataset, out=RUN, gpus_per_trial=0)
-        keep_record()
+def main(preset, *datasets):
+    run, published = Path("runs", preset), PUBLISHED[preset]
+    if (published / RECORD).exists() and not run.exists():
+        run.mkdir(parents=True)
+        shutil.copy(published / RECORD, run)
+    for dataset in datasets or [name for name in DATASETS if not name.endswith("_rebuilt")]:
+        start = time.monotonic()
+        flags = ["--preset", preset, "--datasets", dataset, "--out", run, "--gpus-per-trial", "0", *FLAGS[preset]]
+        subprocess.run([sys.executable, "-m", "tune_hmc", "search", *flags], check=True)
+        print(f"{dataset} took {time.monotonic() - start:.0f} s", flush=True)
+        keep_record(run, published)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -204,7 +204,7 @@ def test_time_goes_to_what_contributes_and_the_budget_is_kept(tmp_path, simulate
     jobs = search(tmp_path, time_budget=600 / slots, **simulated(lambda seconds: seconds, slots))
     trials = [job.model.name for job in jobs if job.kind == "trial"]
     counts = Counter(trials[: len(trials) // 2])  # at the end, only the cheap ones still fit
-    assert 4 * counts["mlp"] / counts["mhm"] == pytest.approx(3, rel=0.2)
+    assert (counts["mlp"] / counts["mhm"]) ** 2 == pytest.approx((0.75 / 4) / (0.25 / 1), rel=0.2)  # share by seconds
     assert 0 < counts["mvm"] < 0.1 * counts["mlp"]
     assert 0.85 * 600 < simulated.clock[0] * slots <= 600
     assert [part.model for part in read_record(tmp_path).ensembles[NAME].members] == ["mhm", "mlp", "mlp", "mlp"]

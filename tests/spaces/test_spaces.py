@@ -30,7 +30,7 @@ def test_best_takes_the_models_that_suit_the_data_unless_they_are_named(tmp_path
     (tmp_path / "t.csv").write_text("words,tags\n" + "".join(f"item number {n},a/{n % 2}\n" for n in range(30)))
     of_numbers, of_text = settings(datasets="digits"), settings(datasets=tmp_path / "t.csv", label_column="tags")
     assert (list(of_numbers), list(of_text)) == (
-        ["kernel", "forest", "boosting", "neighbours", "whitened", "mlp", "chmcnn", "hmcn-f", "mbm"],
+        ["linear", "kernel", "forest", "boosting", "neighbours", "whitened", "mlp", "chmcnn", "hmcn-f", "mbm"],
         ["linear", "kernel", "mlp"],
     )
     assert of_text["mlp"].parameters.keys() - of_numbers["mlp"].parameters.keys() == {

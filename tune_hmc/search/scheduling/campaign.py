@@ -22,7 +22,7 @@ from tune_hmc.search.scheduling.wanted import DatasetNeeds
 from tune_hmc.training.jobs import Job, Outcome, Work
 
 MAX_TIMES_LOST = 5  # a job that keeps losing its worker is probably what kills it
-LEAST_SHARE = 0.03  # a model that has added nothing so far may yet, with other hyperparameters
+LEAST_SHARE = 0.005  # a model that has added nothing so far may yet, with other hyperparameters
 
 
 class Underway(NamedTuple):
@@ -253,18 +253,18 @@ class Campaign:
         A setting that has only failed so far yields to the others. Jobs of one share of a GPU run together, since a
         worker is reused only for the same share. Among those, trials come last. They are spread over the settings, so
         that each study learns from more finished ones; under a time budget the settings take turns, so that they end
-        level. Where the aim is the ensemble, each gets a trial, and then time in proportion to its share in that. The
-        order of `settings` breaks a tie.
+        level. Where the aim is the ensemble, the trial that promises most for its seconds goes first. The order of
+        `settings` breaks a tie.
         """
         setting = self.setting_of(work)
         if not setting:
             return 0, -1, False, 0, 0
         n_failures = 0 if setting.record.best else len(setting.record.trials)
         turn: float = setting.n_started if self.budget else len(setting.running_trials)
-        if (blending := self._datasets[work.key.dataset].blending).is_the_aim and setting.n_started:
-            # With half of the next trial, so that a dear one waits until it has been earned.
-            seconds = (len(setting.running_trials) + 0.5) * self._forecast.seconds(setting, "trial")
-            turn = (setting.searched_seconds + seconds) / (blending.share_of(setting) + LEAST_SHARE)
+        if (blending := self._datasets[work.key.dataset].blending).is_the_aim:
+            # A model's trial is worth its share in the ensemble, and each further one much less than the one before.
+            promise = (blending.share_of(setting) + LEAST_SHARE) / (1 + setting.n_started) ** 2
+            turn = self._forecast.seconds(setting, "trial") / promise
         # In the ensemble's search, the shares would keep the models without a GPU waiting until the time is up.
         share = 0 if blending.is_the_aim else setting.gpu_share
         return n_failures, -share, _is_new_trial(work), turn, self._rank.get(setting, -1)
