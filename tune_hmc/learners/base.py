@@ -63,6 +63,7 @@ class Learner(ABC):
     space_without_text: Mapping[str, Any] = {}
     """These replace some of those, on a dataset that has no text."""
     needs_taxonomy = False
+    needs_label_names = False
     trains = True
     """A learner that does not train has nothing to tune either."""
     has_epochs = True

@@ -72,6 +72,8 @@ class Truth:
 @dataclass(frozen=True, eq=False)
 class Examples(Inputs):
     labels: sparse.csr_array
+    n_names: int = 0
+    """So many of the last rows are the names of labels."""
 
     @property
     def n_labels(self) -> int:

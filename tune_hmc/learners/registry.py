@@ -14,6 +14,7 @@ from tune_hmc.learners.classic.forest import Forest
 from tune_hmc.learners.classic.kernel import Kernel
 from tune_hmc.learners.classic.label_tree import LabelTree
 from tune_hmc.learners.classic.linear import Linear
+from tune_hmc.learners.classic.names import Names
 from tune_hmc.learners.classic.neighbours import Neighbours
 from tune_hmc.learners.classic.whitened import Whitened
 from tune_hmc.learners.neural.learner import NeuralLearner
@@ -23,7 +24,7 @@ from tune_hmc.runs.entries import ENSEMBLE
 
 LEARNERS: dict[str, Learner] = {name: NeuralLearner(model) for name, model in MODELS.items()}
 LEARNERS |= {"linear": Linear(), "kernel": Kernel(), "forest": Forest(), "label-tree": LabelTree()}
-LEARNERS |= {"neighbours": Neighbours(), "whitened": Whitened(), "boosting": Boosting()}
+LEARNERS |= {"neighbours": Neighbours(), "whitened": Whitened(), "boosting": Boosting(), "names": Names()}
 SUITES = {"paper": list(PAPER_MODELS), "all": list(LEARNERS)}
 
 

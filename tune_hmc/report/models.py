@@ -30,6 +30,7 @@ ABOUT = {
     "neighbours": About("Neighbours", "Near rows vote, under a distance that is learnt", "ye2025revisiting"),
     "whitened": About("Whitened", "Near rows vote, once what the labels do not explain is whitened"),
     "boosting": About("Boosting", "Boosted trees, each for all the labels", "iosipoi2022sketchboost"),
+    "names": About("Names", "The labels' names, matched against the text", "suominen2022annif"),
     "prior": About("Prior", "The label frequencies alone: the floor"),
 }
 PAPER_MODELS = list(ABOUT)[:8]

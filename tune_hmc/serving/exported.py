@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from tune_hmc.errors import explain, needing_extra
 from tune_hmc.features.blocks import Features
 from tune_hmc.files import read_bytes
-from tune_hmc.learners.classic import nearest, scoring
+from tune_hmc.learners.classic import matching, nearest, scoring
 from tune_hmc.models.links import Link
 from tune_hmc.prediction.manifest import MANIFEST, Manifest
 from tune_hmc.prediction.predictor import Predictor, Scorer
@@ -18,7 +18,7 @@ from tune_hmc.storing import Files, check_files, parse_index
 
 FORMAT_VERSION = 2
 EXPORT = "export.json"
-_MODELS = [*scoring.Stored.__subclasses__(), *nearest.Voting.__subclasses__()]
+_MODELS = [*scoring.Stored.__subclasses__(), *nearest.Voting.__subclasses__(), matching.Matches]
 KINDS = {model.kind: model for model in _MODELS if hasattr(model, "kind")}
 
 

@@ -127,7 +127,8 @@ def _prepare(dataset: Dataset, phase: Phase, recipe: Recipe) -> _Prepared:
     training, held_out = map(part, _rows(dataset, phase))
     preparation = Preparation.fit(training[0].features, dataset.schema, recipe, training[1])
     parts = training, (dataset.test, {}) if phase == "final" else held_out
-    return _Prepared(preparation, *(Examples(preparation(s.features, counted), CPU, s.labels) for s, counted in parts))
+    trained_on, scored = (Examples(preparation(split.features, counted), CPU, split.labels) for split, counted in parts)
+    return _Prepared(preparation, replace(trained_on, n_names=len(dataset.label_names or ())), scored)
 
 
 @lru_cache(maxsize=1)

@@ -208,6 +208,8 @@ def _is_suited(plan: Plan, dataset: str, suits: Suits) -> bool:
 def _why_not(plan: Plan, dataset: str, model: ModelSpec) -> str | None:
     if model.learner().needs_taxonomy and dataset in plan.datasets and not plan.dataset_entries[dataset].edges:
         return "the model needs a taxonomy, and the dataset has none"
+    if model.learner().needs_label_names and not (dataset in plan.datasets and plan.datasets[dataset].label_names):
+        return "the model needs the labels' names, which --label-names gives"
     if model.learner().trains and not plan.space.covers(dataset, model.name, model.parent):
         return f"{plan.space_name} has no configuration for it"
     return None
