@@ -57,7 +57,8 @@ def compare(path, spelling):
 
     known, peer = load(), cpu_seconds(lambda: pd.read_csv(path, **spelling))
     readers = {"search": load, "inspect": inspect, "predict": predict}
-    readers["evaluate"] = lambda: read_labelled_rows(path, known.schema, known.taxonomy, None)
+    reader = known.schema, lambda table: typed_features(table, known.schema)
+    readers["evaluate"] = lambda: read_labelled_rows(path, [reader], known.taxonomy, None)
     return f"read_csv {peer:.2f} s; " + ", ".join(
         f"{name} {cpu_seconds(read) / peer:.1f}x" for name, read in readers.items()
     )

@@ -1,11 +1,13 @@
 """The errors that a user can act on. Anything else that is raised is a bug."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from urllib.parse import unquote
 
 from pydantic import ValidationError
+
+MAX_ERRORS_SHOWN = 50
 
 
 class InputError(ValueError):
@@ -41,6 +43,14 @@ def explain(error: ValidationError, place: object) -> InputError:
             problem += f", got {finding['input']!r}"
         findings.append(f"{key}: {problem}" if key else problem)
     return InputError(f"{place}: {'; '.join(findings)}")
+
+
+def together(errors: Sequence[InputError], remedy: str = "") -> InputError:
+    """One message for them all, so that they need not be mended one at a time."""
+    lines = [str(error) for error in errors[:MAX_ERRORS_SHOWN]]
+    if len(errors) > len(lines):
+        lines.append(f"... and {len(errors) - len(lines):,} more")
+    return InputError("\n".join(filter(None, [*lines, remedy])))
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Users' files, in and out."""
 
 import bz2
+import codecs
+import csv
 import gzip
 import hashlib
 import io
@@ -10,6 +12,8 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
@@ -19,27 +23,57 @@ from tqdm import tqdm
 
 from tune_hmc.errors import InputError, first_line
 
-ENCODING = "utf-8-sig"
+MAX_LINE_CHARACTERS = 100_000_000
+MAX_FILE_CHARACTERS = 1_000_000_000  # of a format that is read whole
+MAX_YAML_VALUES = 1_000_000
+_encoding = ContextVar("encoding", default="utf-8")
 COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # After +, - or @, a plain word or number calls nothing, and may well be an id.
 _FORMULA = re.compile(r"[=\t\r]|[+@-](?![\w .,:/-]*$)")
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path | str) -> Iterator[None]:
     """Name the file in whatever goes wrong while it is opened and decoded."""
     try:
         yield
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it again as UTF-8") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"{path}: not {_encoding.get().upper()} text; save it again as UTF-8. For a table of rows, you may instead "
+            "name its --encoding, such as cp1252 or utf-16"
+        ) from error
+    except RecursionError as error:
+        raise InputError(f"{path}: it is nested deeper than the limit of 100 levels") from error
     except (EOFError, zlib.error, lzma.LZMAError, BadZipFile, gzip.BadGzipFile) as error:
         raise InputError(f"{path}: the archive is damaged ({error}); copy or download it again") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or f'the file is damaged ({error})'}") from error
-    except (InputError, MemoryError):
+    except MemoryError as error:
+        raise InputError(f"{path}: it is damaged, or too large for this machine's memory ({error})") from error
+    except InputError:
         raise
     except Exception as error:  # a parser may raise anything at all on a file that is not what it expects
         raise InputError(f"{path}: {first_line(error) or type(error).__name__}") from error
+
+
+@contextmanager
+def encoded_as(name: str | None) -> Iterator[None]:
+    """The encoding of the text files that are opened within. Outside, and without a name, it is UTF-8."""
+    try:
+        token = _encoding.set(codecs.lookup(name or "utf-8").name)
+    except LookupError as error:
+        raise InputError(f"--encoding {name}: no such encoding; common ones are cp1252, latin-1 and utf-16") from error
+    try:
+        yield
+    finally:
+        _encoding.reset(token)
+
+
+def lines_of(file: IO[str]) -> Iterator[str]:
+    while line := file.readline(MAX_LINE_CHARACTERS + 1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise ValueError(f"a line has more than the limit of {MAX_LINE_CHARACTERS:,} characters")
+        yield line
 
 
 def with_progress(lines: Iterable[str], path: Path) -> Iterator[str]:
@@ -72,12 +106,20 @@ def open_bytes(path: Path) -> IO[bytes]:
 
 
 def open_text(path: Path, newline: str | None = None) -> IO[str]:
-    return io.TextIOWrapper(open_bytes(path), ENCODING, newline=newline)
+    encoding = _encoding.get()
+    return io.TextIOWrapper(open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding, newline=newline)
 
 
 def read_text(path: Path) -> str:
+    parts = []
     with reading(path), open_text(path) as file:
-        return file.read()
+        while part := file.read(MAX_FILE_CHARACTERS // 100):
+            parts.append(part)
+            if len(parts) > 100:
+                raise ValueError(
+                    f"more than the limit of {MAX_FILE_CHARACTERS:,} characters; save it as CSV or Parquet"
+                )
+    return "".join(parts)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -86,13 +128,26 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        content = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: not valid YAML: {error}") from error
+    text = read_text(path)
+    with reading(path):
+        try:
+            if _n_values(yaml.compose(text, yaml.SafeLoader)) > MAX_YAML_VALUES:
+                raise ValueError(f"with its references, it has more than the limit of {MAX_YAML_VALUES:,} values")
+            content = yaml.safe_load(text)
+        except yaml.YAMLError as error:
+            raise InputError(f"{path}: not valid YAML: {error}") from error
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected `key: value` lines")
     return content
+
+
+def _n_values(root: yaml.Node | None) -> int:
+    @cache
+    def within(node: yaml.Node | tuple[yaml.Node, yaml.Node] | None) -> int:
+        parts = node if isinstance(node, tuple) else node.value if isinstance(node, yaml.CollectionNode) else ()
+        return 1 + sum(map(within, parts))
+
+    return within(root)
 
 
 def short_name(name: str, max_bytes: int = 255) -> str:
@@ -100,6 +155,18 @@ def short_name(name: str, max_bytes: int = 255) -> str:
     if len(encoded := name.encode()) <= max_bytes:
         return name
     return f"{encoded[: max_bytes // 2].decode(errors='ignore')}-{hashlib.sha256(encoded).hexdigest()[:16]}"
+
+
+def write_rows(file: IO[str], rows: Iterable[Iterable[Any]], delimiter: str = ",") -> None:
+    """As CSV in which no cell runs as a formula."""
+    plain, quoting = (
+        csv.writer(file, delimiter=delimiter, lineterminator="\n", quoting=kind)
+        for kind in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
+    )
+    for row in rows:
+        cells = list(map(spreadsheet_text, row))
+        # The csv module quotes only the line ending that it writes, but a spreadsheet begins a row after any.
+        (quoting if any(isinstance(cell, str) and "\r" in cell for cell in cells) else plain).writerow(cells)
 
 
 def spreadsheet_text(value: Any) -> Any:

@@ -42,13 +42,17 @@ class Reading(NamedTuple):
     test_spares_labels: bool = False
     splits_may_exceed: bool = True
     embeds_whole_texts: bool = True
+    knows_business_tables: bool = True
+    """Dates, amounts, codes and lists; more ways to write paths; blank labels; and splits that keep to time."""
 
 
-_FORMAT_2 = Reading(splits_may_exceed=False, embeds_whole_texts=False)
+_FORMAT_3 = Reading(knows_business_tables=False)
+_FORMAT_2 = _FORMAT_3._replace(splits_may_exceed=False, embeds_whole_texts=False)
 READINGS = {
     None: Reading(),
     1: _FORMAT_2._replace(groups_rows=False, keeps_arff_sparse=False, test_spares_labels=True),
     2: _FORMAT_2,
+    3: _FORMAT_3,
 }
 
 
@@ -74,6 +78,10 @@ def predictor(fields: Json, folder: Path, content: bytes) -> Json:
     names = [_WEIGHTS, *(f"weights-{number}.safetensors" for number in range(2, len(members) + 1))]
     sums = {name: member.get("weights_sha256") for name, member in zip(names, members, strict=True)}
     members = [member | {"hyperparameters": _in_effect(member["hyperparameters"], member)} for member in members]
+    decisions = fields.get("decisions", {})
+    is_favouring = decisions.get("favours_rare_labels", False)
+    objective = "macro_f1" if decisions.get("label_thresholds") and not is_favouring else "map"
+    fields = fields | {"decisions": decisions | {"objective": objective, "may_favour_rare_labels": is_favouring}}
     return fields | {"members": members, "sha256": {name: saved for name, saved in sums.items() if saved}}
 
 
@@ -122,7 +130,7 @@ def _dataset(dataset: Json, version: int) -> Json:
     source = dataset["source"]
     if not (isinstance(source, dict) and "train" in source):
         return dataset
-    return dataset | {"source": dataset_keys(source) | ({"as_format": version} if version < 3 else {})}
+    return dataset | {"source": {"as_format": version} | dataset_keys(source)}
 
 
 def _setting(setting: Json, jobs: list[Json]) -> Json:

@@ -21,6 +21,7 @@ from tune_hmc.training.phases import phase_data
 CPU = torch.device("cpu")
 DATASET = make_dataset(n_rows=500, n_labels=25, dag=True)
 SPECS = resolve_models(["all", f"{ROOT}/examples/my_model.py:Prototypes"])
+SPECS = [spec for spec in SPECS if not spec.learner().needs_label_names]  # test_names.py has texts for that one
 every_model = pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 trained_models = pytest.mark.parametrize("spec", [s for s in SPECS if s.learner().trains], ids=lambda spec: spec.name)
 networks = pytest.mark.parametrize(

@@ -63,9 +63,10 @@ def test_paths(scores, wanted, expected):
 
 def test_single_path_data_get_one_path_and_the_metrics_know_it(shop):
     predictor = load_predictor(shop / "run")
-    assert set(predictor.predict(NEW, leaves=True).map(len)) <= {0, 1}
+    assert set(predictor.predict(NEW, stop_at_parent=True, leaves=True).map(len)) <= {0, 1}
+    assert {1, 2} <= set(predictor.predict(NEW, stop_at_parent=True).map(len))
     sets = predictor.predict(NEW)
-    assert {1, 2} <= set(sets.map(len))
+    assert sets.equals(predictor.predict(NEW, paths=1))
     truth = [{path, path.split("/")[0]} for path in NEW["category"]]
     hits = sum(len(true & set(given)) for true, given in zip(truth, sets, strict=True))
     f1 = 200 * hits / (2 * len(NEW) + sets.map(len).sum())
@@ -73,7 +74,7 @@ def test_single_path_data_get_one_path_and_the_metrics_know_it(shop):
 
 
 def promises_hold(predictor, path):
-    promises = predictor.evaluate(path).acceptance.set_index("promised").loc[[90, 95]]
+    promises = predictor.evaluate(path).acceptance.set_index("promised").loc[[95, 98]]
     return (abs(promises["accuracy"] - promises.index) < 2).all() and promises["accepted"].between(10, 95).all()
 
 
@@ -85,6 +86,44 @@ def test_the_accuracy_on_new_rows_is_the_one_promised(shop):
     assert answers["right"].is_monotonic_increasing
     assert answers.query("not right")["confidence"].is_monotonic_decreasing
     assert list(answers.set_index("sku")["confidence"][NEW["sku"]]) == pytest.approx(list(predictor.confidence(NEW)))
+
+
+@pytest.fixture(scope="module")
+def tagged(tmp_path_factory):
+    """A predictor and new rows, some of which have a second label."""
+
+    def rows(seed):
+        first, second = catalogue(2500, seed), catalogue(2500, seed + 10)
+        has_two = first.index % 3 == 0
+        both = {
+            "title": first["title"] + " " + second["title"],
+            "category": first["category"] + "|" + second["category"],
+        }
+        return first.assign(**{name: values.where(has_two, first[name]) for name, values in both.items()})
+
+    return load_predictor(tune(tmp_path_factory.mktemp("tagged"), rows(0), ["linear"])), rows(1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"paths": count} for count in (1, 2, 3)),
+        *({"top_k": count} for count in (1, 2, 3)),
+        *({"threshold": 0.1}, {"threshold": 0.9}, {"precision": 0.95}, {"stop_at_parent": True}),
+        *({"leaves": True}, {"coherent": False}),
+    ],
+    ids=str,
+)
+def test_a_confidence_is_the_chance_of_the_answer_as_it_is_given_or_is_refused(shop, tagged, options):
+    for predictor, rows in (load_predictor(shop / "run"), NEW[:2000]), tagged:
+        if predictor is tagged[0] and options not in ({"leaves": True}, {"paths": 3}):
+            with pytest.raises(InputError, match="only for its usual label sets"):
+                predictor.confidence(rows, **options)
+            continue
+        truth = [set(cell.split("|")) for cell in rows["category"]]
+        truth = truth if "leaves" in options else [paths | {path[:2] for path in paths} for paths in truth]
+        is_right = [set(labels) == true for labels, true in zip(predictor.predict(rows, **options), truth, strict=True)]
+        assert predictor.confidence(rows, **options).mean() == pytest.approx(np.mean(is_right), abs=0.05)
 
 
 def test_rows_may_be_dicts(shop):
@@ -139,15 +178,15 @@ def test_review_finds_planted_errors_in_every_part_of_the_file(tmp_path):
         review_labels(tmp_path / "run", out=tmp_path / "items.csv")
 
 
-def test_unlabelled_rows_are_told_of_or_dropped(tmp_path):
+def test_rows_with_a_blank_label_are_dropped_unless_they_are_kept(tmp_path):
     rows = catalogue(300)
     rows.assign(category=rows["category"].where(rows.index % 3 > 0)).to_csv(tmp_path / "items.csv", index=False)
-    for choice, n_rows, is_told in (None, 300, True), ("keep", 300, False), ("drop", 200, False):
+    for choice, n_rows, is_told in (None, 200, True), ("keep", 300, False), ("drop", 200, False):
         dataset = load_dataset(tmp_path / "items.csv", label_column="category", unlabelled=choice)
         assert sum(map(len, dataset.splits.values())) == n_rows
-        assert any("--unlabelled drop" in note for note in dataset.notes) == is_told
-    tune(tmp_path, pd.read_csv(tmp_path / "items.csv"), models=["linear"], unlabelled="drop")
-    assert load_predictor(tmp_path / "run").evaluate(tmp_path / "items.csv").rows == 200
+        assert any("--unlabelled keep" in note for note in dataset.notes) == is_told
+    tune(tmp_path, pd.read_csv(tmp_path / "items.csv"), models=["linear"])
+    assert load_predictor(tmp_path / "run").evaluate(tmp_path / "items.csv", include_seen=True).rows == 200
 
 
 @pytest.mark.parametrize("spell", [str, lambda day: day.toordinal(), lambda day: f"{day:%Y-%m-%d}"])
@@ -157,14 +196,6 @@ def test_with_a_time_column_the_latest_rows_are_held_out(tmp_path, spell):
     dataset = load_dataset(tmp_path / "items.csv", label_column="category", time_column="added")
     assert [sorted(dataset.valid.ids), sorted(dataset.test.ids)] == [list(rows["sku"][n : n + 20]) for n in (60, 80)]
     assert "added" not in dataset.train.features
-
-
-def test_an_ambiguous_date_is_refused_and_a_date_column_gets_both_remedies(tmp_path):
-    catalogue(28).assign(added=[f"{day + 1:02}/02/2026" for day in range(28)]).to_csv(tmp_path / "i.csv", index=False)
-    with pytest.raises(InputError, match="row 1: 'added' is '01/02/2026'"):
-        load_dataset(tmp_path / "i.csv", label_column="category", time_column="added")
-    with pytest.raises(InputError, match=r"--ignore-columns.*--time-column"):
-        load_dataset(tmp_path / "i.csv", label_column="category")
 
 
 @pytest.mark.slow

@@ -180,6 +180,6 @@ def test_wide_sparse_text_goes_the_whole_way(tmp_path, monkeypatch, model):
     parameters |= {"volume_temperature": 0.5, "label_lr_factor": 1, "width_lr_factor": 3}
     source = {"name": "t", "train": tmp_path / "t.csv", "label_column": "tags"}
     drive(tmp_path, datasets=[source], models=[model], parameters=parameters, trials=1, seeds=1, max_epochs=12)
-    found = load_predictor(tmp_path).evaluate(tmp_path / "t.csv")
+    found = load_predictor(tmp_path).evaluate(tmp_path / "t.csv", include_seen=True)
     assert found.metrics["map"] > 97
     assert found.rows == len(rows) == sum(map(len, load_dataset(source["train"], label_column="tags").splits.values()))

@@ -35,6 +35,7 @@ def run_folder(tmp_path_factory):
         "train": folder / "items.csv",
         "label_column": "tags",
         "label_separator": ";",
+        "keep_columns": "colour",
         "path_separator": " > ",
     }
     parameters = {"lr": 1e-2, "batch_size": 8, "hidden_dim": 32, "layers": 1, "volume_temperature": 1}

@@ -142,6 +142,6 @@ def test_a_run_keeps_its_winners_validation_scores_and_no_others(tmp_path):
 def test_long_names_in_any_script_stay_apart(tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n" + "1,a\n2,b\n" * 9)
     names = ["文書の分類" * 20 + end for end in "甲乙"]
-    sources = [{"name": name, "train": tmp_path / "t.csv", "label_column": "y"} for name in names]
+    sources = [{"name": name, "train": tmp_path / "t.csv", "label_column": "y", "keep_columns": "x"} for name in names]
     drive(tmp_path / "run", datasets=sources, trials=1)
     assert [load_predictor(tmp_path / "run", dataset=name).manifest.dataset for name in names] == names

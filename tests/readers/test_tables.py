@@ -112,7 +112,7 @@ def test_a_partial_taxonomy_must_be_declared(load):
         (CLEAN.replace("item3,", "item3,inf"), "line 5: 'price' is 'inf'"),
         (CLEAN.replace("item3,", "item3,cheap"), "line 5: 'price' is 'cheap'"),
         (CLEAN.replace("item3,", 'item3,"'), "line 5: a quotation mark is never closed"),
-        (CLEAN.replace(".25", ".25%"), "line 2: 'price' is '0.25%'"),
+        (CLEAN.replace("item0,0.25", "item0,0.25 kg"), "line 2: 'price' is '0.25 kg'"),
         (CLEAN.replace("tags", "labels"), "no header row names 'tags'"),
         (CLEAN.replace("colour", "price"), "two columns are named 'price'"),
         ("x;tags\n" + "1.234;a\n" * 9, "line 2: .* decimals or thousands"),

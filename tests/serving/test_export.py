@@ -18,7 +18,10 @@ NEW = catalogue(300, seed=1)
 
 @pytest.fixture(scope="module")
 def run_folder(tmp_path_factory):
-    return tune(tmp_path_factory.mktemp("exporting"), catalogue(600), [*LEARNERS, OWN])
+    folder = tmp_path_factory.mktemp("exporting")
+    names = "".join(f"g{leaf % 4}/leaf{leaf},leaf{leaf}w0\n" for leaf in range(12))
+    (folder / "names.csv").write_text(f"label,name\n{names}")
+    return tune(folder, catalogue(600), [*LEARNERS, OWN], label_names=folder / "names.csv")
 
 
 def assert_alike(source, export, rows=NEW, **options):

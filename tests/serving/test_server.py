@@ -3,6 +3,8 @@
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from pathlib import Path
 
 import psutil
 import pytest
@@ -11,7 +13,7 @@ import requests
 from tests.catalogue import catalogue, tune
 from tests.helpers import run_here, start
 from tune_hmc import load_predictor
-from tune_hmc.serving.server import MAX_BODY_BYTES
+from tune_hmc.serving.server import MAX_BODY_BYTES, MAX_ROW_CHARACTERS, MAX_ROWS
 
 pytestmark = pytest.mark.slow
 ROWS = catalogue(96, seed=1).to_dict("records")
@@ -24,7 +26,7 @@ def served(tmp_path_factory):
     try:
         url = re.search(r"http://\S+", process.stderr.readline())[0]
         assert [each.laddr.ip for each in psutil.Process(process.pid).net_connections()] == ["127.0.0.1"]
-        yield url, folder
+        yield url, folder, process.pid
     finally:
         process.terminate()
         assert "Traceback" not in process.communicate(timeout=30)[1]
@@ -61,12 +63,25 @@ def test_health_openapi_scores_and_warnings(served):
         ({"rows": [ROWS[0] | {"title": "\ud800"}]}, "JSON"),
         ({"rows": ROWS[:1], "top": 1}, "top: unknown key"),
         ({"rows": ROWS[:1], "threshold": 2}, "threshold"),
+        ({"rows": [ROWS[0] | {"title": "x" * (MAX_ROW_CHARACTERS + 1)}]}, "limit of 500,000 characters"),
+        ({"rows": [ROWS[0] | {"other": reduce(lambda inner, _: {"a": inner}, range(150), 1)}]}, "limit of 100"),
         ([], "object"),
     ],
 )
 def test_bad_input_gets_a_422_that_names_its_cause(served, body, named):
     reply = requests.post(f"{served[0]}/predict", json=body)
     assert (reply.status_code, named in reply.json()["detail"]) == (422, True), reply.text
+
+
+def test_keys_that_the_predictor_does_not_read_take_no_memory(served):
+    def peak_megabytes():
+        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{served[2]}/status").read_text())[1]) / 1000
+
+    before = peak_megabytes()
+    rows = [ROWS[number % 96] | {f"key{number}": 1} for number in range(MAX_ROWS)]
+    answers = requests.post(f"{served[0]}/predict", json={"rows": rows}).json()["predictions"]
+    assert [answer["labels"] for answer in answers] == list(load_predictor(served[1]).predict(rows))
+    assert peak_megabytes() < before + 150
 
 
 def test_a_large_body_is_refused_before_it_is_sent(served):

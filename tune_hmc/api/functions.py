@@ -20,11 +20,14 @@ if TYPE_CHECKING:
 PathLike = str | Path
 
 
-def load_dataset(source: PathLike, *, data_dir: PathLike | None = None, **options: Any) -> "Dataset":
-    """A benchmark or built-in dataset by name, or a path. `options` are the keys of a dataset file."""
+def load_dataset(source: "PathLike | pd.DataFrame", *, data_dir: PathLike | None = None, **options: Any) -> "Dataset":
+    """A benchmark or built-in dataset by name, a path, or a DataFrame. `options` are the keys of a dataset file."""
     from tune_hmc.features.datasets import load_with_features
     from tune_hmc.readers.spec import resolve
 
+    if not isinstance(source, str | Path | dict):
+        (spec,) = resolve([{"name": "data", "train": "data"}], **options)
+        return load_with_features(spec.model_copy(update={"train": Path("the DataFrame")}), frame=source)
     specs = resolve([source], **options)
     if len(specs) > 1:
         raise InputError(f"{source} is a suite of {len(specs)} datasets; name one of them")
@@ -78,7 +81,7 @@ def load_predictor(
 
 
 def refit_predictor(run: PathLike, *, out: PathLike, data: PathLike | None = None, **options: Any) -> "FilePredictor":
-    """Train a run's predictor on all the rows, or on those of `data`, and save it. `options` are `refit`'s flags."""
+    """Train a predictor on all its rows, or on those of `data`, and save it. `options` are `refit`'s flags."""
     from tune_hmc.api.predicting import FilePredictor
     from tune_hmc.api.retraining import retraining
     from tune_hmc.prediction.saving import files_of

@@ -2,21 +2,23 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from tune_hmc.data.dataset import Split
 from tune_hmc.errors import InputError
 from tune_hmc.features.blocks import chunk_rows
-from tune_hmc.features.sentences import with_embeddings
+from tune_hmc.files import encoded_as
 from tune_hmc.prediction.manifest import MANIFEST
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.rules import Wanted
 from tune_hmc.prediction.writing import write_frames
 from tune_hmc.serving import exported
+from tune_hmc.tables.records import Rows
 
 if TYPE_CHECKING:
     from tune_hmc.learners.registry import ModelSpec
@@ -24,32 +26,66 @@ if TYPE_CHECKING:
     from tune_hmc.prediction.evaluation import Evaluation
 
 
+Labelled: TypeAlias = str | Path | Rows
 _DTYPES = {"labels": object, "confidence": float}
 
 
 class FilePredictor(Predictor):
-    """What `load_predictor` gives: a predictor that can also read a labelled file."""
+    """What `load_predictor` gives: a predictor that can also be judged on labelled rows."""
 
-    def evaluate(self, path: str | Path, *, label_column: str | None = None) -> "Evaluation":
-        """On a labelled file, read as the training file was, or on a benchmark's split such as `enron:test`."""
+    def evaluate(self, path: Labelled, *, include_seen: bool = False, **options: Any) -> "Evaluation":
+        """On a DataFrame or a file like the training one, or on a benchmark's split such as `enron:test`.
+
+        The rows that it was trained on are left out, unless `include_seen`. It takes `label_column` and `encoding`.
+        """
         from tune_hmc.prediction.evaluation import evaluate
 
-        return evaluate(self, *self._labelled(Path(path), label_column))
+        (split,), unknown, n_seen = _unseen([self], path, include_seen, **options)
+        return evaluate(self, split, unknown, n_seen)
 
-    def compare(self, other: "FilePredictor", path: str | Path, *, label_column: str | None = None) -> "Comparison":
-        from tune_hmc.prediction.comparison import compare
+    def compare(
+        self, other: "FilePredictor", path: Labelled, *, include_seen: bool = False, **options: Any
+    ) -> "Comparison":
+        """On the rows that neither was trained on."""
+        from tune_hmc.prediction.comparison import compare, newer_of
 
-        ours, theirs = (predictor._labelled(Path(path), label_column)[0] for predictor in (self, other))
-        return compare(self, other, (ours, theirs))
+        order = 1 if newer_of(self, other) is self else -1
+        splits, unknown, _ = _unseen([self, other][::order], path, include_seen, **options)
+        return compare(self, other, [split.features for split in splits[::order]], splits[0], unknown)
 
-    def _labelled(self, path: Path, label_column: str | None) -> tuple[Split, dict[str, int]]:
-        from tune_hmc.readers.labelled_rows import read_labelled_rows
 
-        if split := _named_split(path, self):
-            return split, {}
-        schema = self.manifest.columns
-        split, unknown = read_labelled_rows(path, schema, self.taxonomy, label_column)
-        return replace(split, features=with_embeddings(split.features, schema)), unknown
+def _unseen(
+    predictors: Sequence[Predictor],
+    rows: Labelled,
+    include_seen: bool,
+    label_column: str | None = None,
+    encoding: str | None = None,
+) -> tuple[list[Split], dict[str, int], int]:
+    """The rows as each predictor reads them, the labels that the first lacks, and the number of rows left out."""
+    from tune_hmc.readers.labelled_rows import read_labelled_rows
+
+    source = Path(rows) if isinstance(rows, str | Path) else rows
+    unknown: dict[str, int] = {}
+    if isinstance(source, Path) and (splits := list(filter(None, (_named_split(source, p) for p in predictors)))):
+        include_seen |= source.name.endswith(":test")  # as published, even where a row has a twin in training
+    else:
+        readers = [(each.manifest.columns, partial(each.features, checks=each.new_checks())) for each in predictors]
+        with encoded_as(encoding):
+            splits, unknown = read_labelled_rows(source, readers, predictors[0].taxonomy, label_column)
+    if include_seen:
+        return splits, unknown, 0
+    is_seen = np.any([each.manifest.has_seen(split) for each, split in zip(predictors, splits, strict=True)], axis=0)
+    for each in (each for each in predictors if not each.manifest.seen_rows):
+        warnings.warn(
+            f"{each.manifest.name} cannot tell the rows that it was trained on. Any such flatter it.", stacklevel=3
+        )
+    unseen = [split.take(np.flatnonzero(~is_seen)) for split in splits]
+    if not unseen[0].labels.nnz:
+        raise InputError(
+            f"{'a' if len(predictors) > 1 else 'the'} predictor was trained on all of these labelled rows, so they "
+            "cannot tell how good it is. Give newer rows, or --include-seen to score these anyway"
+        )
+    return unseen, unknown, int(is_seen.sum())
 
 
 def load(path: Path, dataset: str | None, model: str | None, code: Sequence[str]) -> FilePredictor:
@@ -117,7 +153,7 @@ def _parts(predictor: Predictor, source: Path, for_scores: bool) -> Iterator[tup
         yield from ((split.features[start : start + n_rows], None) for start in range(0, len(split), n_rows))
         return
     checks = predictor.new_checks()
-    for table in read_chunks(source, [column.name for column in schema.columns], n_rows, keep_empty=True):
+    for table in read_chunks(source, schema.names, n_rows, keep_empty=True):
         for note in table.notes:
             warnings.warn(note, stacklevel=1)
         id_column = schema.id_column and table.find(schema.id_column)

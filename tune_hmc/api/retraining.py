@@ -1,37 +1,43 @@
-"""From a run's record to the rows and the models that `refit` and `review` train."""
+"""From a saved predictor to the rows and the models that `refit` and `review` train."""
 
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tune_hmc.api.predicting import own_models
-from tune_hmc.data.dataset import Dataset
+from tune_hmc.data.dataset import Dataset, Labelling
 from tune_hmc.errors import InputError, RunError
 from tune_hmc.features.datasets import load_with_features
-from tune_hmc.files import format_of
+from tune_hmc.formatting import counted
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import default_device, use_allowed_cores
 from tune_hmc.learners.parameters import hyperparameters
-from tune_hmc.prediction.manifest import Manifest
+from tune_hmc.prediction.manifest import MANIFEST, Manifest
 from tune_hmc.prediction.saving import spec_of
-from tune_hmc.readers.spec import DatasetSpec, resolve
+from tune_hmc.readers.spec import DatasetSpec, Known, resolve
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.runs.shipping import find_predictor
+from tune_hmc.spaces.space import Protocol
+from tune_hmc.tables.table import listed
 from tune_hmc.training.fitting import Configured
 from tune_hmc.training.refitting import Retraining
 
-_FILES = ("name", "train", "valid", "test", "as_format")
-_DECLARED_AS = {"number": "number_columns", "category": "category_columns"}
-_DECLARED_AS |= dict.fromkeys(["text", "sentence", "text and sentence"], "text_columns")
+_OF_FILES = ("name", "train", "valid", "test", "added", "encoding")
+# The predictor's own columns and labels hold what these keys said.
+_SETTLED = ("as_format", "rename_labels", "number_columns", "category_columns", "text_columns", "keep_columns")
+_TEXT_FEATURES = {"sentence": "sentence", "text and sentence": "both"}
 
 
 @contextmanager
 def retraining(
-    run: Path,
+    source: Path,
     *,
     data: Path | None = None,
+    add: Path | str | Sequence[Path | str] = (),
+    allow_lost_labels: bool = False,
     only_training_rows: bool = False,
     spared: Path | None = None,
     dataset: str | None = None,
@@ -41,19 +47,19 @@ def retraining(
     quiet: bool = False,
     **table_options: Any,
 ) -> Iterator[Retraining]:
-    """Of the predictor that `predict` would take from this run. `spared` is an output, which no input may be."""
-    record = read_record(run)
+    """Of the predictor that `predict` would take from this source. `spared` is an output, which no input may be."""
     model, own = own_models(model, code)
-    folder = find_predictor(run, record, dataset, model)
-    manifest = Manifest.read(folder)
+    folder, manifest, protocol = _predictor(source, dataset, model)
     members = []
     for member in manifest.members:
         spec = spec_of(member, own, folder)
         members.append(Configured(spec, hyperparameters(spec.learner(), member.hyperparameters, folder), member.seed))
-    spec_of_data = _data(record.datasets[manifest.dataset].source, manifest, data, table_options)
-    if spared and spared.resolve() in (*spec_of_data.paths.values(), spec_of_data.taxonomy):
+    added = [Path(file).expanduser().resolve() for file in ([add] if isinstance(add, str | Path) else add)]
+    spec_of_data = _data(manifest, data, added, {k: value for k, value in table_options.items() if value is not None})
+    inputs = [*spec_of_data.paths.values(), spec_of_data.taxonomy, *(file for file, _ in spec_of_data.added)]
+    if spared and spared.resolve() in inputs:
         raise InputError(f"{spared}: this would overwrite the data; choose another --out")
-    rows = _rows(spec_of_data, data_dir, only_training_rows)
+    rows = _rows(spec_of_data, manifest, data_dir, only_training_rows)
 
     def say(line: str) -> None:
         if not quiet:
@@ -61,36 +67,97 @@ def retraining(
 
     for note in rows.notes:
         say(f"{rows.name}: {note}")
+    if not only_training_rows and (lost := _lost_labels(manifest, rows)):
+        problem = f"{rows.name} has no row for {counted(len(lost), 'label')} of {manifest.name}: {listed(lost)}"
+        if not allow_lost_labels:
+            raise InputError(
+                f"{problem}. Keep the earlier rows too, with --add in place of --data; give new names with "
+                "--rename-labels; or do without these labels, with --allow-lost-labels"
+            )
+        say(f"{problem}. The new predictor will never give them.")
     for configured in members:
         if configured.spec.learner().needs_taxonomy and not rows.taxonomy.edges.size:
             raise InputError(f"{configured.spec.name} needs a taxonomy, and {rows.name} has none; give --taxonomy")
     use_allowed_cores()
-    protocol = record.settings[manifest.dataset, manifest.members[0].model].entry.protocol
     try:
         yield Retraining(rows, members, [member.weight for member in manifest.members], protocol, default_device(), say)
     except DivergedError as error:
         raise RunError(f"on {rows.name}, {manifest.models} {error}; search again on these rows") from error
 
 
-def _data(source: str | dict[str, Any], manifest: Manifest, data: Path | None, options: dict[str, Any]) -> DatasetSpec:
-    """A new file is read with the run's options, and its columns are of the kinds that they were."""
-    options = {key: value for key, value in options.items() if value is not None}
-    if data is None:
-        (spec,) = resolve([source], **options)
-        if gone := next((path for path in spec.paths.values() if not path.exists() and "*" not in path.name), None):
-            raise InputError(f"{gone}: {spec.name} was read from this file, which is gone; give the rows with --data")
-        return spec
-    inherited = {key: value for key, value in source.items() if key not in _FILES} if isinstance(source, dict) else {}
-    (given,) = resolve([data])
-    for column in manifest.columns.columns if inherited and format_of(given.paths["train"]) != ".arff" else ():
-        if key := _DECLARED_AS.get(column.kind):
-            inherited[key] = [*inherited.get(key, []), column.name]
-    own_keys = given.model_dump(exclude_defaults=True)
-    return resolve([inherited | own_keys], **options)[0]
+def _predictor(source: Path, dataset: str | None, model: str | None) -> tuple[Path, Manifest, Protocol]:
+    """Its folder, its manifest, and what its thresholds are chosen for. A run knows these also of an older one."""
+    if (source / MANIFEST).is_file():
+        manifest = Manifest.read(source)
+        decisions = manifest.decisions
+        return (
+            source,
+            manifest,
+            Protocol(objective=decisions.objective, favour_rare_labels=decisions.may_favour_rare_labels),
+        )
+    record = read_record(source)
+    folder = find_predictor(source, record, dataset, model)
+    manifest = Manifest.read(folder)
+    protocol = record.settings[manifest.dataset, manifest.members[0].model].entry.protocol
+    return folder, manifest.model_copy(update={"source": record.datasets[manifest.dataset].source}), protocol
 
 
-def _rows(spec: DatasetSpec, data_dir: Path | None, only_training_rows: bool) -> Dataset:
-    if only_training_rows and spec.train:  # all of that file, with the rows that a search held out of it
-        return load_with_features(spec.model_copy(update={"valid": None, "test": None}), data_dir).undivided()
-    dataset = load_with_features(spec, data_dir)
-    return (dataset.without_test() if only_training_rows else dataset).undivided()
+def _data(manifest: Manifest, data: Path | None, added: list[Path], options: dict[str, Any]) -> DatasetSpec:
+    """New files are read as the predictor's own were, but for their encoding."""
+    source = manifest.source or {}
+    if not data and (isinstance(source, str) or "split_seed" in source) and "train" not in source:
+        if added:
+            raise InputError(f"{manifest.dataset} is no table of yours, so rows cannot be added; give all with --data")
+        return resolve([source], **options)[0]
+    keys = _reading_keys(manifest) | (source if isinstance(source, dict) else {})
+    keys = {key: value for key, value in keys.items() if key not in (*_SETTLED, "ignore_columns")}
+    encoding = options.get("encoding")
+    if data:
+        keys = {key: value for key, value in keys.items() if key not in _OF_FILES}
+        keys |= resolve([data])[0].model_dump(exclude_defaults=True)
+    elif "train" not in keys:
+        raise InputError(f"{manifest.name} does not name the files that it was trained on; give the rows with --data")
+    elif added:
+        options = options | {"encoding": None}
+    if "taxonomy" in keys and not Path(keys["taxonomy"]).exists():
+        del keys["taxonomy"]  # the predictor has its own
+    (spec,) = resolve([keys], **options)
+    files = [*spec.paths.values(), *(file for file, _ in spec.added)]
+    if gone := next((path for path in files if not path.exists() and "*" not in path.name), None):
+        raise InputError(f"{gone}: {spec.name} was read from this file, which is gone; give the rows with --data")
+    if again := next((file for number, file in enumerate(added) if file in [*files, *added[:number]]), None):
+        raise InputError(f"{again}: its rows are among those of {manifest.name} already; leave out this --add")
+    return spec.model_copy(update={"added": [*spec.added, *((file, encoding) for file in added)]})
+
+
+def _reading_keys(manifest: Manifest) -> dict[str, Any]:
+    """What its columns tell of how its rows were read."""
+    schema = manifest.columns
+    labelling = schema.labelling or Labelling()
+    keys: dict[str, Any] = {"label_column": labelling.columns, "decimal": schema.decimal}
+    keys |= {"label_separator": schema.label_separator != "|" and schema.label_separator}
+    keys |= {"unlabelled": schema.drops_unlabelled and "drop", "sentence_model": schema.sentence_model}
+    keys["text_features"] = next((_TEXT_FEATURES[c.kind] for c in schema.columns if c.kind in _TEXT_FEATURES), None)
+    if not manifest.source:
+        keys["label_columns"] = [name for name, label in labelling.indicators.items() if name == label]
+    return {key: value for key, value in keys.items() if value}
+
+
+def _rows(spec: DatasetSpec, manifest: Manifest, data_dir: Path | None, only_training_rows: bool) -> Dataset:
+    known = Known(manifest.columns, manifest.taxonomy) if spec.train else None
+    if not only_training_rows:
+        return load_with_features(spec, data_dir, known=known).undivided()
+    # All of the training file, with the rows that a search held out of it. Each must be scored, so folds are random.
+    spec = spec.model_copy(update={"valid": None, "test": None})
+    dataset = load_with_features(spec, data_dir, known=known).without_test().undivided()
+    return replace(dataset, train=replace(dataset.train, times=None))
+
+
+def _lost_labels(manifest: Manifest, rows: Dataset) -> list[str]:
+    """A parent is not missed if labels below it were moved away."""
+    labelling = rows.schema.labelling or Labelling()
+    since = len((manifest.columns.labelling or Labelling()).renamings)
+    old = manifest.taxonomy.labels
+    new = [labelling.renamed(name, since) for name in old]
+    emptied = {above for above, below in manifest.taxonomy.pairs.T.tolist() if new[below] != old[below]}
+    return [name for label, name in enumerate(old) if new[label] not in rows.taxonomy.index and label not in emptied]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tune_hmc.api import functions
-from tune_hmc.cli.options import AsJson, DatasetName, ModelName, OwnCode, Source, option
+from tune_hmc.cli.options import AsJson, DatasetName, Encoding, ModelName, OwnCode, Source, option
 from tune_hmc.cli.output import print_frame, print_table, tell
 from tune_hmc.files import reading
 from tune_hmc.formatting import counted
@@ -30,6 +30,10 @@ def evaluate(
     label_column: Annotated[
         str | None, option("The column that holds the labels. Default: as in the training data.")
     ] = None,
+    encoding: Encoding = None,
+    include_seen: Annotated[
+        bool, typer.Option("--include-seen", help="Also score the rows that it was trained on.")
+    ] = False,
     against: Annotated[Path | None, option("Another run or model to compare with.", metavar="OTHER")] = None,
     out: Annotated[Path | None, option("Write the errors by row, label and level into this folder.")] = None,
     as_json: AsJson = False,
@@ -37,12 +41,17 @@ def evaluate(
     """Score a predictor on labelled rows, and show where it goes wrong."""
     predictor = functions.load_predictor(source, dataset=dataset, model=model, code=code or ())
     other = functions.load_predictor(against, dataset=dataset, code=code or ()) if against else None
-    found = predictor.evaluate(rows, label_column=label_column)
-    comparison = predictor.compare(other, rows, label_column=label_column) if other else None
+    options: dict[str, Any] = {"label_column": label_column, "encoding": encoding, "include_seen": include_seen}
+    found = predictor.evaluate(rows, **options)
+    comparison = predictor.compare(other, rows, **options) if other else None
     has_own_thresholds = predictor.manifest.decisions.label_thresholds or "threshold" not in found.metrics
     at = "each label's own threshold" if has_own_thresholds else f"a threshold of {found.metrics['threshold']:.3g}"
     tell(f"{counted(found.rows, 'row')}, with {predictor.manifest.name}.")
-    if "h_f1" in found.metrics:
+    if found.seen_rows:
+        tell(f"Left out {counted(found.seen_rows, 'further row')} that it was trained on.")
+    if predictor.manifest.decisions.ends_at_leaves:
+        tell("Precision, recall and F1 are of each row's likeliest path.")
+    elif "h_f1" in found.metrics:
         tell(f"Precision, recall and F1 are at {at}.")
     if unknown := found.unknown_labels:
         tell(f"Left out {counted(len(unknown), 'label')} that it does not know: {_listed(unknown)}")
@@ -74,7 +83,7 @@ def _summary(found: "Evaluation", comparison: "Comparison | None") -> dict[str, 
     def records(frame: "pd.DataFrame") -> Any:
         return json.loads(frame.to_json(orient="records"))
 
-    summary: dict[str, Any] = found.metrics | {"rows": found.rows}
+    summary: dict[str, Any] = found.metrics | {"rows": found.rows, "seen_rows": found.seen_rows}
     summary |= {"unknown_labels": found.unknown_labels, "acceptance": records(found.acceptance)}
     if comparison:
         summary["against"] = {"metrics": records(comparison.metrics), "labels": records(comparison.labels)}

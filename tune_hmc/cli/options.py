@@ -19,6 +19,7 @@ def option(help: str, panel: str | None = None, metavar: str | None = None, **se
 
 DataDir = Annotated[Path | None, option("Where the benchmarks' files are. Default: $TUNE_HMC_DATA, then a cache.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Encoding = Annotated[str | None, option("Of the rows' file, such as cp1252. Default: UTF-8.", metavar="NAME")]
 SpaceFile = Annotated[Path | None, option("A space file, instead of a preset.")]
 DatasetName = Annotated[str | None, option("Which of the run's datasets, if it has several.")]
 ModelName = Annotated[

@@ -2,15 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tune_hmc.api import functions
-from tune_hmc.cli.options import DatasetName, ModelName, OwnCode, Source, option
+from tune_hmc.cli.options import DatasetName, Encoding, ModelName, OwnCode, Source, option
 from tune_hmc.cli.output import tell
 from tune_hmc.errors import InputError
-from tune_hmc.files import spreadsheet_text
+from tune_hmc.files import encoded_as, write_rows
 from tune_hmc.formatting import counted
 
 
@@ -34,19 +34,31 @@ def predict(
         bool, typer.Option("--confidence", help="Add the chance that a row's labels are exactly right.")
     ] = False,
     leaves: Annotated[bool, typer.Option("--leaves", help="Give only a row's deepest labels.")] = False,
+    stop_at_parent: Annotated[
+        bool, typer.Option("--stop-at-parent", help="End a row's path above a leaf that is too unsure.")
+    ] = False,
+    encoding: Encoding = None,
     coherent: Annotated[bool, typer.Option("--coherent/--raw", help="Never put a label above its ancestors.")] = True,
 ) -> None:
     """Label new rows."""
     from tune_hmc.api.predicting import predict_file
 
-    if scores and (precision or top_k or leaves or paths or confidence):
+    if scores and (precision or top_k or leaves or paths or confidence or stop_at_parent):
         raise InputError(
-            "--scores writes every label; --precision, --top-k and --leaves are for label sets, as are --paths and "
-            "--confidence"
+            "--scores writes every label; --precision, --top-k and --leaves are for label sets, as are --paths, "
+            "--stop-at-parent and --confidence"
         )
     predictor = functions.load_predictor(source, dataset=dataset, model=model, code=code or ())
-    rules = {"threshold": threshold, "precision": precision, "top_k": top_k, "paths": paths, "leaves": leaves}
-    n_rows = predict_file(predictor, rows, out, scores=scores, confidence=confidence, coherent=coherent, **rules)
+    rules: dict[str, Any] = {
+        "threshold": threshold,
+        "precision": precision,
+        "top_k": top_k,
+        "paths": paths,
+        "leaves": leaves,
+    }
+    rules |= {"coherent": coherent, "stop_at_parent": stop_at_parent}
+    with encoded_as(encoding):
+        n_rows = predict_file(predictor, rows, out, scores=scores, confidence=confidence, **rules)
     tell(f"Wrote {counted(n_rows, 'row')} to {out}, with {predictor.manifest.name}.")
     if len(predictor.members) > 1 and not model and not (source / "predictor.json").exists():
         tell("It is the best on validation; --model takes a single model.")
@@ -66,5 +78,6 @@ def relations(
 
     predictor = functions.load_predictor(source, dataset=dataset, model=model)
     found = learnt_relations(predictor, min_probability=min_probability, per_label=per_label)
-    found.map(spreadsheet_text).to_csv(sys.stdout, index=False, float_format="%.4f", lineterminator="\n")
+    shown = found.map(lambda cell: f"{cell:.4f}" if isinstance(cell, float) else cell)
+    write_rows(sys.stdout, [shown.columns, *shown.to_numpy(object)])
     tell(f"{counted(len(found), 'relation')}; the taxonomy lacks {len(found) - found['in_taxonomy'].sum()}.")

@@ -29,18 +29,28 @@ def review(
 
 @with_table_options
 def refit(
-    run: Run,
+    source: Source,
     out: NewFolder,
-    data: Annotated[Path | None, option("Newer rows to train on. Default: the run's own.", metavar="FILE")] = None,
+    data: Annotated[Path | None, option("Newer rows to train on. Default: its own.", metavar="FILE")] = None,
+    add: Annotated[list[Path] | None, option("Further rows to train on.", metavar="FILE")] = None,
+    allow_lost_labels: Annotated[
+        bool, typer.Option("--allow-lost-labels", help="Go on although the rows lack labels that it knows.")
+    ] = False,
     dataset: DatasetName = None,
     model: ModelName = None,
     code: OwnCode = None,
     data_dir: DataDir = None,
     **table_options: Any,
 ) -> None:
-    """Train a run's predictor again on all the rows, without a new search."""
+    """Train a predictor again on all the rows, without a new search."""
+    rows: dict[str, Any] = {
+        "data": data,
+        "add": add or (),
+        "allow_lost_labels": allow_lost_labels,
+        "data_dir": data_dir,
+    }
     predictor = functions.refit_predictor(
-        run, out=out, data=data, dataset=dataset, model=model, code=code or (), data_dir=data_dir, **table_options
+        source, out=out, dataset=dataset, model=model, code=code or (), **rows | table_options
     )
     tell(f"Wrote {predictor.manifest.name} to {out}.")
     tell("It has seen every row, so it has no test score. `tune-hmc evaluate` gives it one on newer rows.")

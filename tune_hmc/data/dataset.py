@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -14,13 +15,30 @@ from scipy import sparse
 
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 
-Kind = Literal["number", "category", "text", "sentence", "text and sentence", "vector", "sparse"]
+Kind = Literal[
+    "number",
+    "category",
+    "text",
+    "sentence",
+    "text and sentence",
+    "vector",
+    "sparse",
+    "date",
+    "code",
+    "list",
+    "sequence",
+]
+Decimal = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy"]
+NEARLY_ALL = 0.98
+VALUE_BREAK = "\x1f"  # between the values of a list
 
 
 class Column(BaseModel, frozen=True):
     """A feature. Numbers are floats with NaN where missing; categories and texts are strings, or "".
 
-    A vector or an embedded sentence becomes the numbers `name[0]`, `name[1]` and so on.
+    A vector or an embedded sentence becomes the numbers `name[0]`, `name[1]` and so on, and a date `name[days]` and
+    others. Codes, lists and sequences are strings.
     """
 
     name: str
@@ -28,7 +46,16 @@ class Column(BaseModel, frozen=True):
     categories: tuple[str, ...] | None = None
     """As the file declares them; without a declaration, those of the training rows."""
     width: int = 1
-    """Of a vector."""
+    """Of a vector, or the usual digits of a code."""
+    unit: str = ""
+    """What may stand beside a number, such as a currency."""
+    decimal: Decimal | None = None
+    """Of a number whose training cells had the other mark between their thousands."""
+    date_order: DateOrder | None = None
+    separator: str = "|"
+    """Between the values of a list."""
+    na_is_missing: bool = False
+    """Whether a string such as NA counts as an empty cell."""
 
 
 class Labelling(BaseModel, frozen=True):
@@ -41,6 +68,21 @@ class Labelling(BaseModel, frozen=True):
     path_separator: str | None = None
     aliases: dict[str, str] = {}
     """Other names that the taxonomy's file has for the labels."""
+    lists_levels: bool = False
+    """Whether a cell's list is one path, and not several labels."""
+    renamings: list[dict[str, str]] = []
+    """Each has the new names of old ones. The earliest comes first."""
+
+    def renamed(self, name: str, since: int = 0) -> str:
+        """After the renamings from this one on. In a path, what lies below a renamed label moves with it."""
+        separator = self.path_separator
+        for renaming in self.renamings[since:]:
+            levels = name.split(separator) if separator else [name]
+            for depth in range(len(levels), 0, -1):
+                if new := renaming.get((separator or "").join(levels[:depth])):
+                    name = (separator or "").join([new, *levels[depth:]])
+                    break
+        return name
 
 
 class Embedder(BaseModel, frozen=True):
@@ -58,19 +100,34 @@ class Schema(BaseModel, frozen=True):
     columns: tuple[Column, ...]
     id_column: str | None = None
     label_separator: str = "|"
-    decimal: Literal[".", ","] | None = None
-    trained_decimal: Literal[".", ","] | None = None
+    decimal: Decimal | None = None
+    trained_decimal: Decimal | None = None
     """The training file's mark. It decides where a new file's own numbers cannot."""
+    knows_thousands: bool = False
+    """Earlier releases took 1.250 for a decimal number, whatever stood beside it."""
+    time: Column | None = None
+    """It says when each row arrived, and is no feature."""
     sentence_model: str | None = None
     embedder: Embedder | None = None
     """The first releases had none. They took any revision of `sentence_model`, and only the start of a long text."""
     labelling: Labelling | None = None
     drops_unlabelled: bool = False
-    """Whether a row without a label is one that nobody has labelled yet."""
+    """Whether any row without a label is one that nobody has labelled yet."""
+    drops_blank: bool = False
+    """Whether a row with a blank cell of labels is."""
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def columns_of(self, features: Iterable[str]) -> dict[str, Column]:
+        """The column that each of these features comes from."""
+        by_name = {column.name: column for column in self.columns}
+        return {name: by_name.get(name) or by_name[name.rpartition("[")[0]] for name in features}
 
     @property
     def has_numbers(self) -> bool:
-        return any(column.kind in ("number", "vector", "sentence") for column in self.columns)
+        return any(column.kind in ("number", "vector", "sentence", "date") for column in self.columns)
 
     @property
     def text_columns(self) -> tuple[str, ...]:
@@ -147,6 +204,10 @@ class Dataset:
     """Where splits were drawn from the training file: the split of each of its rows, as `draw_splits` gives it."""
     folds: dict[int, Indices] = field(default_factory=dict)
     """By their number, where a run has settled them: the fold of each training and validation row."""
+    source: str | dict[str, Any] | None = None
+    """The name or the keys by which it can be read again."""
+    telltales: tuple[str, ...] = ()
+    """The columns that give the labels away, unless the user has kept them."""
 
     @property
     def splits(self) -> dict[str, Split]:
@@ -161,9 +222,21 @@ class Dataset:
         return replace(self, train=self.train + self.valid + self.test, valid=no_rows, test=no_rows, folds={})
 
     @cached_property
+    def most_branches(self) -> int:
+        """Of any training or validation row."""
+        return max(int(self.taxonomy.n_branches(split.labels).max(initial=0)) for split in (self.train, self.valid))
+
+    @property
     def is_single_path(self) -> bool:
-        """Whether the labels of every training and validation row lie on one path from the top."""
-        return all((self.taxonomy.n_branches(split.labels) <= 1).all() for split in (self.train, self.valid))
+        """Whether the labels of each such row lie on one path from the top."""
+        return self.most_branches <= 1
+
+    @cached_property
+    def ends_at_leaves(self) -> bool:
+        """Whether that path also reaches a leaf, in all but a stray few."""
+        is_leaf = self.taxonomy.n_descendants == 0
+        reaches = np.concatenate([split.labels @ is_leaf for split in (self.train, self.valid)])
+        return self.is_single_path and bool(reaches.mean() >= NEARLY_ALL)
 
     @cached_property
     def fingerprint(self) -> dict[str, str]:
@@ -171,7 +244,10 @@ class Dataset:
         parts = {"taxonomy": _digest(json.dumps(self.taxonomy.labels).encode(), self.taxonomy.edges.tobytes())}
         kinds = [column.kind for column in self.schema.columns]
         parts["kinds of column"] = _digest(json.dumps([kinds, self.schema.sentence_model]).encode())
-        parts["columns"] = _digest(*(column.model_dump_json().encode() for column in self.schema.columns))
+        meaning = {"name", "kind", "categories", "width"}  # the other fields are of their spelling
+        parts["columns"] = _digest(
+            *(column.model_dump_json(include=meaning).encode() for column in self.schema.columns)
+        )
         for name, split in self.splits.items():
             labels = np.stack(split.labels.nonzero()).astype("<i8")
             given = split.features.drop(columns=list(self.derived_columns))

@@ -1,15 +1,16 @@
 """Ways in which held-out rows are not new to a model: several rows of one item, copies, and telltale features."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from tune_hmc.data.dataset import Split
+from tune_hmc.data.dataset import Schema, Split
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.formatting import counted
 
@@ -21,7 +22,9 @@ NEARLY_ALWAYS = 0.98
 MAX_BY_CHANCE = 0.9
 
 
-def group_rows(splits: dict[str, Split], keys: dict[str, pd.DataFrame], notes: list[str]) -> dict[str, Split]:
+def group_rows(
+    splits: dict[str, Split], keys: dict[str, pd.DataFrame], notes: list[str], *, keeps_to_time: bool = True
+) -> dict[str, Split]:
     """Make an item's rows one, and group the rows that must stay together.
 
     `keys` has, for each split, the columns `id` and `group` where the data have them; "" is no value.
@@ -36,7 +39,8 @@ def group_rows(splits: dict[str, Split], keys: dict[str, pd.DataFrame], notes: l
                 f"{name}: rows with the same id and features are one item; {n_rows:,} make {len(splits[name]):,}."
             )
     ties = pd.concat([keys[name].assign(features=_contents(splits[name])) for name in splits], keys=splits)
-    if ties["features"].nunique() < max(MIN_DISTINCT_ROWS, MIN_DISTINCT_SHARE * len(ties)):
+    # What comes again at a later time will also come again in use, so it is fair to test on.
+    if _repeat_by_chance(ties["features"]) or (keeps_to_time and splits["train"].times is not None):
         ties["features"] = ""
     notes += _overlaps(ties)
     # An id ties rows within a file only, as each file may count from 1.
@@ -44,6 +48,44 @@ def group_rows(splits: dict[str, Split], keys: dict[str, pd.DataFrame], notes: l
         ties["id"] = (ties.index.get_level_values(0) + ":" + ties["id"]).where(ties["id"] != "", "")
     groups = pd.Series(_components(ties), ties.index)
     return {name: replace(split, groups=groups.loc[name].to_numpy()) for name, split in splits.items()}
+
+
+def _repeat_by_chance(contents: pd.Series) -> bool:
+    return bool(contents.nunique() < max(MIN_DISTINCT_ROWS, MIN_DISTINCT_SHARE * len(contents)))
+
+
+def row_digests(split: Split, schema: Schema) -> NDArray[np.int64]:
+    """Of each row's features and time. They are the same on any machine, however the row's file was spelt."""
+    columns = {} if split.times is None else {"": pd.Series(split.times)}
+    for name, column in schema.columns_of(split.features.columns).items():
+        values = split.features[name].reset_index(drop=True)
+        if column.kind == "sparse":
+            columns[name] = values.map(lambda row: row.indices + row.values)
+        elif values.dtype.kind != "f":
+            columns[name] = values.astype(object)
+        elif "sentence" not in column.kind:  # the last bits of an embedding vary
+            columns[name] = values.astype(np.float32).fillna(np.inf) + np.float32(0)  # which makes -0 into 0
+    frame = pd.DataFrame(columns, range(len(split)))
+    return np.asarray(pd.util.hash_pandas_object(frame, index=False) if columns else [], np.uint64).view(np.int64)
+
+
+def telling_digests(split: Split, schema: Schema) -> NDArray[np.int64]:
+    """The distinct ones. There are none where so many rows are equal that a new row may well equal one of them."""
+    digests = row_digests(split, schema)
+    return digests[:0] if _repeat_by_chance(pd.Series(digests)) else np.unique(digests)
+
+
+def add_rows(splits: dict[str, Split], keys: dict[str, pd.DataFrame], added: Split, added_keys: pd.DataFrame) -> None:
+    """To the training split. An item that comes again, by its id and its features, has only its later labels."""
+    if "id" in added_keys:
+        again = pd.MultiIndex.from_arrays([added_keys["id"], _contents(added)])
+        for name in [name for name in splits if "id" in keys[name]]:
+            ids = keys[name]["id"]
+            is_kept = ~pd.MultiIndex.from_arrays([ids, _contents(splits[name])]).isin(again) | (ids == "").to_numpy()
+            splits[name] = splits[name].take(np.flatnonzero(is_kept))
+            keys[name] = keys[name][is_kept].reset_index(drop=True)
+    splits["train"] += added
+    keys["train"] = pd.concat([keys["train"], added_keys], ignore_index=True).fillna("")
 
 
 def _contents(split: Split) -> Indices:
@@ -96,7 +138,7 @@ def _components(ties: pd.DataFrame) -> Indices:
 
 
 def telltales(split: Split) -> list[str]:
-    """A note on the features that follow from a row's labels, or from which these follow."""
+    """The features that follow from a row's labels, or from which these follow."""
     rows, starts = split.by_group()
     firsts = rows[starts[:-1]]
     sample = split.take(np.random.RandomState(0).permutation(firsts)[:SAMPLED_ROWS])
@@ -104,12 +146,15 @@ def telltales(split: Split) -> list[str]:
     labels = pd.factorize(np.array([labels.tobytes() for labels in label_sets], object))[0]
     columns = ((name, pd.factorize(column, use_na_sentinel=False)[0]) for name, column in sample.features.items())
     repeating = ((name, codes) for name, codes in columns if codes.max() < MAX_TELLING_VALUES * len(codes))
-    if not (found := [repr(name) for name, codes in repeating if _decides(codes, labels) or _decides(labels, codes)]):
-        return []
-    return [
-        f"The labels are given away by {', '.join(found[:5])}{', ...' * (len(found) > 5)}. Leave out, with "
-        "--ignore-columns, what new rows will not have; several levels can be named in --label-column."
-    ]
+    return [name for name, codes in repeating if _decides(codes, labels) or _decides(labels, codes)]
+
+
+def telltale_note(columns: Sequence[str]) -> str:
+    found = ", ".join(map(repr, columns[:5])) + ", ..." * (len(columns) > 5)
+    return (
+        f"The labels are given away by {found}. If new rows will not have such a column, name it in --ignore-columns, "
+        "or as a level in --label-column. If they will, name it in --keep-columns."
+    )
 
 
 def _decides(causes: Indices, effects: Indices) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from tune_hmc.data.dataset import Dataset, Split
 from tune_hmc.data.taxonomy import Indices
@@ -16,19 +15,26 @@ SPLITS = ("train", "valid", "test")
 
 
 def hold_out(
-    split: Split, n_rows: int, seed: int = 0, *, spare_labels: bool = True, may_exceed: bool = True
+    split: Split,
+    n_rows: int,
+    seed: int = 0,
+    *,
+    spare_labels: bool = True,
+    may_exceed: bool = True,
+    whole_times: bool = True,
 ) -> tuple[Split, Split]:
     """Split off about `n_rows` rows in whole groups: random ones, or the latest if the rows have times.
 
     With `spare_labels`, a label's last rows are taken only if the others do not suffice. With `may_exceed`, a group
-    that is too large is taken if the others make up less than half of `n_rows`.
+    that is too large is taken if the others make up less than half of `n_rows`. With `whole_times`, the rows of one
+    time stay together.
     """
     if not 0 < n_rows < len(split):
         raise InputError("there are too few rows to train on some and score on the others")
     if split.n_groups < 2:
         raise InputError("its rows are all of one group, which cannot be split")
     if split.times is not None:
-        return _hold_out_latest(split, split.times, n_rows)
+        return _hold_out_latest(split, n_rows, whole_times)
     remaining = np.bincount(split.labels.indices, minlength=split.labels.shape[1]).tolist()
     indices = split.labels.indices.tolist() if spare_labels else []
     ends = split.labels.indptr.tolist()
@@ -56,14 +62,25 @@ def hold_out(
     return split.take(np.delete(np.arange(len(split)), taken)), split.take(taken)
 
 
-def _hold_out_latest(split: Split, times: NDArray[np.float64], n_rows: int) -> tuple[Split, Split]:
-    """A group counts as old as its first row, so that no held-out row is of an item that training has seen."""
+def _hold_out_latest(split: Split, n_rows: int, whole_times: bool) -> tuple[Split, Split]:
+    steps = _steps_in_time(split, whole_times=whole_times)
+    n_from = np.bincount(steps)[::-1].cumsum()[::-1][1:]  # the rows from the second step on, the third, and so on
+    if not len(n_from):
+        raise InputError("too many of its rows have the same time to hold out later ones; leave out --time-column")
+    nearest = 1 + int(np.abs(n_from - n_rows).argmin())
+    first = nearest if whole_times else max(1, int((n_from >= n_rows).sum()))
+    return split.take(np.flatnonzero(steps < first)), split.take(np.flatnonzero(steps >= first))
+
+
+def _steps_in_time(split: Split, *, whole_times: bool = True) -> Indices:
+    """Each row's rank by time. A group is as old as its first row, so that training has seen no held-out item."""
+    assert split.times is not None
     rows, starts = split.by_group()
-    oldest_first = np.argsort(np.minimum.reduceat(times[rows], starts[:-1]), kind="stable")
-    sizes = np.diff(starts)
-    n_groups = min(len(sizes) - 1, int(np.searchsorted(sizes[oldest_first][::-1].cumsum(), n_rows)) + 1)
-    taken = np.sort(rows[np.repeat(np.isin(np.arange(len(sizes)), oldest_first[-n_groups:]), sizes)])
-    return split.take(np.delete(np.arange(len(split)), taken)), split.take(taken)
+    times = np.minimum.reduceat(split.times[rows], starts[:-1])
+    ranks = np.unique(times, return_inverse=True)[1] if whole_times else times.argsort(kind="stable").argsort()
+    steps = np.empty(len(split), np.int64)
+    steps[rows] = np.repeat(ranks, np.diff(starts))
+    return steps
 
 
 def _shuffled_groups(split: Split, seed: int) -> Iterator[list[int]]:
@@ -91,6 +108,7 @@ def draw_splits(
     *,
     test_spares_labels: bool = False,
     may_exceed: bool = True,
+    whole_times: bool = True,
 ) -> Indices:
     """For each training row, the place of its split in `SPLITS`. A missing split takes a fifth of those rows.
 
@@ -101,7 +119,8 @@ def draw_splits(
     share = max(1, round(HELD_OUT_SHARE * len(drawn)))
     for name, n_rows, spare_labels in ("test", share, test_spares_labels), ("valid", n_valid or share, True):
         if name not in given:
-            left, held = hold_out(left, n_rows, seed, spare_labels=spare_labels, may_exceed=may_exceed)
+            rules = {"spare_labels": spare_labels, "may_exceed": may_exceed, "whole_times": whole_times}
+            left, held = hold_out(left, n_rows, seed, **rules)
             drawn[held.features["row"]] = SPLITS.index(name)
     return drawn
 
@@ -121,7 +140,17 @@ def folds_of(dataset: Dataset, n_folds: int) -> Indices:
 
 
 def fold_numbers(split: Split, n_folds: int) -> Indices:
-    """Each row's fold. The largest groups are placed first, each in the fold that has the fewest rows."""
+    """Each row's fold. The largest groups are placed first, each in the fold that has the fewest rows.
+
+    Rows with times make successive folds. The earliest rows are in none, and get the number `n_folds`.
+    """
+    if split.times is not None:
+        steps = _steps_in_time(split)
+        sizes = np.bincount(steps)
+        periods = (sizes.cumsum() - sizes) * (n_folds + 1) // len(split)
+        if len(set(periods)) <= n_folds:
+            raise InputError(f"too many of its rows have the same time to make {n_folds} folds that follow each other")
+        return np.asarray((periods[steps] - 1) % (n_folds + 1), np.int64)
     folds = np.empty(len(split), np.int64)
     sizes = np.zeros(n_folds, np.int64)
     for rows in sorted(_shuffled_groups(split, seed=0), key=len, reverse=True):

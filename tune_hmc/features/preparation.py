@@ -15,14 +15,14 @@ from tune_hmc.features.blocks import Block, Features
 from tune_hmc.features.terms import Terms
 from tune_hmc.features.text import Counted, Pooled, Text, joined
 from tune_hmc.features.tokens import Tokens
-from tune_hmc.features.transforms import Category, Number, Numbers, Sparse
+from tune_hmc.features.transforms import Category, Number, Numbers, Parts, Sparse
 from tune_hmc.spaces.hyperparameters import MUCH_TEXT, PLAIN, Recipe
 
 MEASURED_ROWS = 200
 MEASURED_TEXTS = 5000
 LENGTH_BESIDE_POOLED = 0.5
 
-Step = Number | Category | Text | Sparse
+Step = Number | Category | Text | Sparse | Parts
 Columns = tuple[str, ...]
 """Those whose texts are counted as one."""
 
@@ -62,19 +62,23 @@ class Preparation(BaseModel):
             counted = dict(counted)
             pooled = Pooled(columns=list(texts), text=Text.fit(counted.pop(texts), recipe._replace(char_ngrams=0)))
 
-        declared = {column.name: column for column in schema.columns}
+        declared = schema.columns_of(features.columns)
         steps: dict[str, Step] = {}
         for name, values in features.items():
-            if name not in declared and declared[name.rpartition("[")[0]].kind == "text and sentence":
+            if declared[name].name != name and declared[name].kind == "text and sentence":
                 steps[name] = Number(mean=0)  # so that the vector keeps its unit length, like the words beside it
             elif (name,) in counted:
                 steps[name] = Text.fit(counted[name,], recipe, LENGTH_BESIDE_POOLED if pooled else 1)
+            elif declared[name].kind == "date":
+                steps[name] = Number.of_date(values, features[f"{declared[name].name}[days]"])
             elif values.dtype in (np.float32, np.float64):
                 steps[name] = Number.fit(values, recipe.scaling)
             elif name in texts or declared[name].kind == "sentence":
                 continue  # its tokens, the pooled words or its embedding stand for it
             elif declared[name].kind == "sparse":
                 steps[name] = Sparse.fit(values)
+            elif declared[name].kind in ("list", "code", "sequence"):
+                steps[name] = Parts.fit(values, declared[name].kind)
             elif (categories := declared[name].categories) is not None:
                 steps[name] = Category(categories=list(categories))
             else:
@@ -107,9 +111,9 @@ class Preparation(BaseModel):
         return Features.of(blocks)
 
     @cached_property
-    def _runs(self) -> list[tuple[str | pd.Index, Numbers | Category | Text | Sparse]]:
+    def _runs(self) -> list[tuple[str | pd.Index, Numbers | Category | Text | Sparse | Parts]]:
         """Neighbouring numbers are encoded at once."""
-        runs: list[tuple[str | pd.Index, Numbers | Category | Text | Sparse]] = []
+        runs: list[tuple[str | pd.Index, Numbers | Category | Text | Sparse | Parts]] = []
         for _, run in groupby(self.steps.items(), lambda item: isinstance(item[1], Number)):
             steps = dict(run)
             numbers = [step for step in steps.values() if isinstance(step, Number)]

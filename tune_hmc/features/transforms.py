@@ -1,7 +1,10 @@
 """How each kind of column becomes numbers. Each is fitted on training rows, and saved as JSON."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -9,11 +12,17 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy import sparse, special
 
+from tune_hmc.data.dataset import VALUE_BREAK
 from tune_hmc.data.sparse_rows import MAX_WIDTH, as_matrix
 from tune_hmc.spaces.hyperparameters import Scaling
 
 N_QUANTILES = 200
 MAX_CATEGORIES = 1000
+MAX_K_MERS = 4096
+TREND_REACH, CYCLE_REACH = 1.7, 0.5  # so that the days have a variance of 1, and the cycles together about as much
+CODE_WEIGHT = 0.4
+LONGEST_PREFIX = 6
+NUCLEOTIDES = set("ACGTUN-")
 ROWS_AT_ONCE = 8192
 LIMIT = 1e4  # far beyond any training row, and far below where a model overflows
 
@@ -51,6 +60,16 @@ class Number(BaseModel):
             low, median, high = np.quantile(known, [0.25, 0.5, 0.75])
             return cls(mean=mean, shift=median, scale=(high - low) or np.ptp(known) / 2 or 1.0, soft_limit=3.0)
         return cls(mean=mean, shift=mean, scale=np.nan_to_num(values, nan=mean).std() if np.ptp(known) else 1.0)
+
+    @classmethod
+    def of_date(cls, feature: pd.Series, days: pd.Series) -> "Number":
+        """A later date counts as the last one known, since a trend seldom goes on. A season must have come twice."""
+        if not feature.max() > feature.min():
+            return cls(mean=0, knots=([0], [0]))
+        reach = TREND_REACH if feature.name == days.name else CYCLE_REACH
+        if "[year" in str(feature.name) and days.max() - days.min() < 2 * 365:
+            reach = 0
+        return cls(mean=feature.mean(), knots=([feature.min(), feature.max()], [-reach, reach]))
 
     @property
     def width(self) -> int:
@@ -94,6 +113,59 @@ class Category(BaseModel):
         codes = pd.Index(self.categories).get_indexer(column)
         rows = np.flatnonzero(codes >= 0)
         return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=(len(column), self.width))
+
+
+class Parts(BaseModel):
+    """A feature for each common part of a cell: a list's values, a code's beginnings, or a sequence's k-mers.
+
+    It is 1 for one use of that part, and grows with the logarithm of more.
+    """
+
+    kind: Literal["list", "code", "sequence"]
+    parts: list[str]
+    longest: int
+
+    @classmethod
+    def fit(cls, column: pd.Series, kind: Any) -> "Parts":
+        counts = column.value_counts(sort=False)
+        longest = LONGEST_PREFIX
+        if kind == "sequence":
+            longest = 5 if set("".join(counts.index[:100]).upper()) <= NUCLEOTIDES else 3
+        cutter = cls(kind=kind, parts=[], longest=longest)
+        n_rows: Counter[str] = Counter()
+        for cell, count in counts.items():
+            n_rows.update(
+                dict.fromkeys(cutter.cut(cell), count) if count > 1 else iter(dict.fromkeys(cutter.cut(cell)))
+            )
+        common = n_rows.most_common(MAX_K_MERS if kind == "sequence" else MAX_CATEGORIES)
+        return cls(kind=kind, parts=sorted(part for part, count in common if count > 1), longest=longest)
+
+    @property
+    def width(self) -> int:
+        return len(self.parts)
+
+    def cut(self, cell: str) -> Iterable[str]:
+        if self.kind == "list":
+            return filter(None, cell.split(VALUE_BREAK))
+        cell = cell.upper().replace(" ", "")
+        lengths = range(1, self.longest + 1)
+        if self.kind == "code":
+            known = re.sub(r"(?<=\d)(-\d{4}|[X*]+)$|^[X*]+$", "", cell)  # without a mask, or the end of a ZIP+4
+            return filter(None, dict.fromkeys([*(known[:length] for length in lengths), known]))
+        return (cell[start : start + length] for length in lengths for start in range(len(cell) - length + 1))
+
+    def __call__(self, column: pd.Series) -> sparse.csr_array:
+        codes, distinct = pd.factorize(column)
+        places = {part: place for place, part in enumerate(self.parts)}
+        found = [
+            np.fromiter((places[part] for part in self.cut(cell) if part in places), np.int32) for cell in distinct
+        ]
+        indices = np.concatenate([np.zeros(0, np.int32), *found])
+        starts = np.cumsum([0, *map(len, found)])
+        counts = sparse.csr_array((np.ones(len(indices), np.float32), indices, starts), (len(found), self.width))
+        counts.sum_duplicates()
+        counts.data = np.log2(1 + counts.data) * np.float32(CODE_WEIGHT if self.kind == "code" else 1)
+        return counts[codes]
 
 
 class Sparse(BaseModel):

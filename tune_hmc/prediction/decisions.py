@@ -39,6 +39,10 @@ def decide(scored: Scored, dataset: Dataset, protocol: Protocol, threshold: floa
         label_thresholds=None if per_label is None else per_label.tolist(),
         favours_rare_labels=per_label is not None and protocol.objective != "macro_f1",
         single_path=dataset.is_single_path,
+        ends_at_leaves=dataset.ends_at_leaves,
+        most_branches=dataset.most_branches,
+        objective=protocol.objective,
+        may_favour_rare_labels=protocol.favour_rare_labels,
     )
     if threshold is None:
         return decisions

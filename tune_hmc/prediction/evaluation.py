@@ -31,6 +31,8 @@ class Evaluation:
     answers: pd.DataFrame
     """Each row's truth, prediction and confidence, with the surest mistakes first."""
     acceptance: pd.DataFrame
+    seen_rows: int
+    """How many more were left out, since the predictor was trained on them."""
 
 
 def scored(predictor: Predictor, split: Split) -> Scored:
@@ -39,7 +41,7 @@ def scored(predictor: Predictor, split: Split) -> Scored:
     return Scored.of_chunks(chunks, Truth(split.labels, CPU), predictor.rules.meaning)
 
 
-def evaluate(predictor: Predictor, split: Split, unknown_labels: dict[str, int]) -> Evaluation:
+def evaluate(predictor: Predictor, split: Split, unknown_labels: dict[str, int], seen_rows: int = 0) -> Evaluation:
     chunks = scored(predictor, split)
     rules = predictor.rules
     metrics = judge(chunks, rules, Hierarchy(predictor.taxonomy))
@@ -48,9 +50,8 @@ def evaluate(predictor: Predictor, split: Split, unknown_labels: dict[str, int])
     answers = Answers.of(rules, chunks)
     labels = label_errors(chunks, answers.predicted, answers.truth, predictor.taxonomy)
     by_row = _by_row(predictor, split, answers)
-    return Evaluation(
-        metrics, labels, level_errors(labels), unknown_labels, len(split), by_row, acceptance(rules, answers)
-    )
+    accepted = acceptance(rules, answers)
+    return Evaluation(metrics, labels, level_errors(labels), unknown_labels, len(split), by_row, accepted, seen_rows)
 
 
 def acceptance(rules: Rules, answers: Answers) -> pd.DataFrame:

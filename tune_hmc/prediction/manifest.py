@@ -4,20 +4,26 @@ import json
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_validator
 
 from tune_hmc import old_formats
-from tune_hmc.data.dataset import Dataset, Schema
+from tune_hmc.data.dataset import Dataset, Schema, Split
+from tune_hmc.data.leaks import row_digests, telling_digests
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError, explain
 from tune_hmc.features.preparation import Preparation
 from tune_hmc.files import read_bytes
 from tune_hmc.runs.entries import Calibration, Decisions
+from tune_hmc.runs.packing import DIGESTS, packed, unpacked
 from tune_hmc.storing import REMEDY, Files, parse_index, with_index
 
 FORMAT_VERSION = 3
 MANIFEST = "predictor.json"
+_packed_rows: WeakKeyDictionary[Dataset, str] = WeakKeyDictionary()
 
 
 class Member(BaseModel):
@@ -49,6 +55,10 @@ class Manifest(BaseModel):
     edges: list[tuple[str, str]]
     members: list[Member] = Field(min_length=1)
     """Several are averaged, by their weights."""
+    source: str | dict[str, Any] | None = None
+    """How its training rows were read, for a refit."""
+    seen_rows: str = ""
+    """A digest of each of those, packed. There are none where they would not tell rows apart."""
     sha256: dict[str, str] = {}
     """Of its weights' files, once it has been saved."""
 
@@ -94,7 +104,15 @@ class Manifest(BaseModel):
             labels=dataset.taxonomy.labels,
             edges=dataset.taxonomy.named_edges,
             members=members,
+            source=dataset.source,
+            seen_rows=_seen_rows(dataset),
         )
+
+    def has_seen(self, split: Split) -> NDArray[np.bool_]:
+        """For each row: whether it was trained on."""
+        if not self.seen_rows:
+            return np.zeros(len(split), bool)
+        return np.isin(row_digests(split, self.columns), unpacked(self.seen_rows, DIGESTS))
 
     def with_files(self, files: Files) -> Files:
         fields = {"format_version": FORMAT_VERSION} | json.loads(self.model_dump_json(by_alias=True))
@@ -115,3 +133,10 @@ class Manifest(BaseModel):
             raise explain(error, f"{folder / MANIFEST} is damaged") from error
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{folder / MANIFEST} is damaged. {REMEDY}") from error
+
+
+def _seen_rows(dataset: Dataset) -> str:
+    if dataset not in _packed_rows:
+        digests = telling_digests(dataset.train + dataset.valid, dataset.schema)
+        _packed_rows[dataset] = packed(digests, DIGESTS) if len(digests) else ""
+    return _packed_rows[dataset]

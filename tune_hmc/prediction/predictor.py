@@ -1,14 +1,14 @@
 """Trained models with all that they need to label new rows. Nothing here needs torch, so an export uses it too."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
 from tune_hmc import pulse
-from tune_hmc.errors import InputError, explain
+from tune_hmc.errors import explain
 from tune_hmc.features.blocks import Features, chunk_rows
 from tune_hmc.features.preparation import count_for
 from tune_hmc.features.sentences import with_embeddings
@@ -18,11 +18,11 @@ from tune_hmc.prediction.probabilities import Array
 from tune_hmc.prediction.row_checks import RowChecks, known_categories, spelt_as_known
 from tune_hmc.prediction.rules import Rules, Wanted
 from tune_hmc.prediction.voting import MEAN, combined, vote
+from tune_hmc.tables.records import Rows, table_of
 from tune_hmc.tables.table import Table
 from tune_hmc.tables.typed import typed_features
 
 PREPARED_ROWS = 8192
-Rows: TypeAlias = pd.DataFrame | Sequence[Mapping[str, Any]]
 
 
 class Scorer(Protocol):
@@ -61,16 +61,16 @@ class Predictor:
         top_k: int | None = None,
         leaves: bool = False,
         paths: int | None = None,
+        stop_at_parent: bool = False,
     ) -> pd.Series:
         """Each row's list of labels, general ones first.
 
         `threshold` is in the units of `scores`, and `precision` asks for one that reached it on validation. `top_k`
         keeps the likeliest labels, best first, and `paths` the likeliest leaves with their ancestors; alone, neither
-        needs a threshold. `leaves` keeps only a row's deepest labels.
+        needs a threshold. `leaves` keeps only a row's deepest labels. `stop_at_parent` spares an unsure leaf.
         """
-        wanted = _wanted(
-            threshold=threshold, precision=precision, top_k=top_k, paths=paths, leaves=leaves, coherent=coherent
-        )
+        limits = {"threshold": threshold, "precision": precision, "top_k": top_k, "paths": paths}
+        wanted = _wanted(**limits, leaves=leaves, coherent=coherent, stop_at_parent=stop_at_parent)
         return self._column("labels", rows, wanted)
 
     def confidence(self, rows: Rows, **options: Any) -> pd.Series:
@@ -79,8 +79,8 @@ class Predictor:
 
     def scores(self, rows: Rows, *, coherent: bool = True) -> pd.DataFrame:
         """A column per label: probabilities if `gives_probabilities`, else scores that only rank."""
-        frame = as_frame(rows)
-        return self.score_table(self._features(frame), coherent=coherent).set_axis(frame.index)
+        features = self._features(rows)
+        return self.score_table(features, coherent=coherent).set_axis(features.index)
 
     def answers(self, features: pd.DataFrame, wanted: Wanted, *, confidence: bool = False) -> dict[str, list[Any]]:
         """The columns `labels` and, if it is asked for, `confidence`."""
@@ -91,8 +91,7 @@ class Predictor:
             label_sets = self.rules.label_sets(scores, wanted)
             labels += [self._names[numbers].tolist() for numbers in label_sets]
             if confidence:
-                support = self.rules.support(scores, self.rules.with_ancestors(label_sets))
-                chances += self.rules.confidence(support).tolist()
+                chances += self.rules.confidence_in(scores, label_sets, wanted).tolist()
         return {"labels": labels, "confidence": chances} if confidence else {"labels": labels}
 
     def score_table(self, features: pd.DataFrame, *, coherent: bool = True) -> pd.DataFrame:
@@ -125,14 +124,15 @@ class Predictor:
         return RowChecks(self.manifest.columns, self.manifest.members[0].preparation)
 
     def _column(self, name: str, rows: Rows, wanted: Wanted) -> pd.Series:
-        frame = as_frame(rows)
-        values = self.answers(self._features(frame), wanted, confidence=name == "confidence")[name]
-        return pd.Series(values, frame.index, object if name == "labels" else float, name)
+        features = self._features(rows)
+        values = self.answers(features, wanted, confidence=name == "confidence")[name]
+        return pd.Series(values, features.index, object if name == "labels" else float, name)
 
-    def _features(self, frame: pd.DataFrame) -> pd.DataFrame:
-        features = self.features(table := Table.of_frame(frame), checks := self.new_checks())
+    def _features(self, rows: Rows) -> pd.DataFrame:
+        table = table_of(rows, self.manifest.columns.names)
+        features = self.features(table, checks := self.new_checks())
         checks.warn(table.source)
-        return features
+        return features.set_axis(table.cells.index)
 
     def _score(self, inputs: dict[int, Features]) -> Array:
         """`inputs` are by the first member that has their preparation."""
@@ -145,14 +145,6 @@ class Predictor:
         weights = (member.weight for member in self.manifest.members)
         # On validation, raising the ancestors ranks better than lowering the descendants.
         return self.rules.walks.max_of_descendants(combined(votes, MEAN.link, weights))
-
-
-def as_frame(rows: Rows) -> pd.DataFrame:
-    if isinstance(rows, pd.DataFrame):
-        return rows
-    if not isinstance(rows, Sequence) or not all(isinstance(row, Mapping) for row in rows):
-        raise InputError(f"the rows must be a DataFrame or a list of dicts, and are a {type(rows).__name__}")
-    return pd.DataFrame(list(rows), dtype=object)
 
 
 def _wanted(**options: Any) -> Wanted:

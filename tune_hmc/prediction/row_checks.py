@@ -1,5 +1,6 @@
 """What new rows must be like, and what a user should hear of before trusting their labels."""
 
+import re
 import warnings
 
 import numpy as np
@@ -20,10 +21,16 @@ def known_categories(preparation: Preparation) -> dict[str, list[str]]:
 
 
 def spelt_as_known(values: pd.Series, known: list[str]) -> pd.Series:
-    """`Red` is `red`, where the model knows just one of the two."""
-    keys = pd.Series(known, list(map(column_key, known)))
+    """`Red` is `red`, and `7` is `007`, where the model knows just one of the two."""
+
+    def key_of(value: str) -> str:
+        return repr(float(value)) if re.fullmatch(r"-?\d{1,15}(\.\d+)?", value) else column_key(value)
+
+    if not (unknown := set(values).difference(known, [""])):
+        return values
+    keys = pd.Series(known, list(map(key_of, known)))
     unambiguous = keys[~keys.index.duplicated(keep=False)].to_dict()
-    changes = {new: unambiguous[key] for new in set(values) - set(known) if (key := column_key(new)) in unambiguous}
+    changes = {new: unambiguous[key] for new in unknown if (key := key_of(new)) in unambiguous}
     return values.replace(changes) if changes else values
 
 

@@ -1,5 +1,6 @@
 """From a predictor's raw scores to its answers: probabilities, label sets, and the confidence in those."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,6 +29,7 @@ class Wanted(BaseModel):
     paths: int | None = None
     leaves: bool = False
     coherent: bool = True
+    stop_at_parent: bool = False
 
     def check(self) -> None:
         for name, count in {"top_k": self.top_k, "paths": self.paths}.items():
@@ -37,6 +39,12 @@ class Wanted(BaseModel):
             raise InputError("give top_k or paths, not both")
         if self.threshold is not None and self.precision is not None:
             raise InputError("give a threshold or a precision, not both")
+
+    @property
+    def has_usual_sets(self) -> bool:
+        """`leaves` only spells a set more briefly."""
+        limits = self.threshold, self.precision, self.top_k, self.paths
+        return self.coherent and not self.stop_at_parent and all(limit is None for limit in limits)
 
     @property
     def only_ranks(self) -> bool:
@@ -94,7 +102,11 @@ class Rules:
         return [_best(row, is_chosen, wanted.top_k) for row, is_chosen in zip(decided, chosen, strict=True)]
 
     def chosen(self, scores: Array, wanted: Wanted = USUAL) -> Array:
-        """The labels that reach the threshold."""
+        """The labels that reach the threshold. Where every row has one leaf, the usual answer is the likeliest one."""
+        has_threshold = wanted.threshold is not None or wanted.precision is not None or wanted.stop_at_parent
+        if self.decisions.ends_at_leaves and wanted.coherent and not has_threshold:
+            leaves = np.where(self.is_leaf, self._ranking(scores), -np.inf).argmax(1)
+            return self.walks.max_of_descendants(leaves[:, None] == np.arange(len(self.taxonomy)))
         decided = self.decided(scores, coherent=wanted.coherent)
         if wanted.threshold is not None:
             if self.gives_probabilities and not 0 < wanted.threshold < 1:
@@ -108,8 +120,14 @@ class Rules:
         return self._one_path(chosen, scores) if self.decisions.single_path and not wanted.paths else chosen
 
     def support(self, scores: Array, sets: Array) -> Array:
-        """[rows]: the chance that a set's weakest label is true, and that the strongest one outside it is false."""
+        """[rows]: the chance that a set's weakest label is true, and that the strongest one outside it is false.
+
+        Where a row has exactly one leaf, it is that leaf's share of all the leaves' chances.
+        """
         decided = self.decided(scores)
+        if self.decisions.ends_at_leaves and self.gives_probabilities:
+            chances = self.in_units(decided[:, self.is_leaf])
+            return np.asarray(chances.max(1, where=sets[:, self.is_leaf], initial=0) / chances.sum(1).clip(min=SUREST))
         weakest = decided.min(1, where=sets, initial=np.inf)
         strongest = decided.max(1, where=~sets, initial=-np.inf)
         ends = np.stack([weakest, strongest])
@@ -127,11 +145,45 @@ class Rules:
             )
         return np.asarray(special.expit(calibrated_logits(log_odds(support), "logit", self.decisions.confidence)))
 
+    def has_confidence(self, wanted: Wanted) -> bool:
+        """It is calibrated for the usual answers. Of others it is known only where the training rows' shape tells."""
+        decisions = self.decisions
+        has_too_many = wanted.only_ranks and (wanted.paths or 0) > (decisions.most_branches or math.inf)
+        return bool(decisions.confidence) and (wanted.has_usual_sets or decisions.ends_at_leaves or has_too_many)
+
+    def confidence_in(self, scores: Array, label_sets: list[Indices], wanted: Wanted) -> Array:
+        """[rows]: the chance that each of these answers is exactly right."""
+        if self.decisions.confidence and not self.has_confidence(wanted):
+            raise InputError(
+                f"{self.name} knows the chance of being right only for its usual label sets. Leave out the confidence, "
+                "or the options that change those sets"
+            )
+        given = self._as_matrix(label_sets)
+        sets = self.walks.max_of_descendants(given)
+        usual = sets if wanted.has_usual_sets else self.chosen(scores)
+        usual_support = self.support(scores, usual)
+        confidence = self.confidence(usual_support)
+        if wanted.has_usual_sets:
+            return confidence
+        deepest = self.walks.deepest(sets)
+        is_possible = ((deepest if wanted.leaves else sets) == given).all(1) & (sets & self.is_leaf).any(1)
+        is_possible &= deepest.sum(1) <= self.decisions.most_branches
+        # A path to another leaf shares in what the usual one leaves over.
+        others = np.minimum(confidence * self.support(scores, sets) / usual_support.clip(min=SUREST), 1 - confidence)
+        return np.asarray(is_possible * np.where((sets == usual).all(1), confidence, others))
+
     def with_ancestors(self, label_sets: list[Indices]) -> Array:
+        return self.walks.max_of_descendants(self._as_matrix(label_sets))
+
+    def _as_matrix(self, label_sets: list[Indices]) -> Array:
         sets = np.zeros((len(label_sets), len(self.taxonomy)), bool)
         for row, labels in zip(sets, label_sets, strict=True):
             row[labels] = True
-        return self.walks.max_of_descendants(sets)
+        return sets
+
+    def _ranking(self, scores: Array, *, coherent: bool = True) -> Array:
+        """Siblings that have been lowered to their parent's score are still told apart by their own."""
+        return self.decided(scores, coherent=coherent) + 1e-9 * scores.astype(np.float64)
 
     def _thresholds(self, precision: float | None) -> Array:
         if precision is None:
@@ -168,8 +220,7 @@ class Rules:
         return chosen
 
     def _paths(self, scores: Array, chosen: Array, wanted: Wanted) -> list[Indices]:
-        # Siblings that have been lowered to their parent's score are still told apart by their own.
-        ranking = self.decided(scores, coherent=wanted.coherent) + 1e-9 * scores.astype(np.float64)
+        ranking = self._ranking(scores, coherent=wanted.coherent)
         chosen = chosen & self.is_leaf
         best = [_best(row, allowed, wanted.paths or 1) for row, allowed in zip(ranking, chosen, strict=True)]
         return best if wanted.leaves else list(map(self._with_their_paths, best))

@@ -1,6 +1,5 @@
 """Predictions in the format that their file's name asks for, whole or not at all."""
 
-import csv
 import json
 import math
 import shutil
@@ -13,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from tune_hmc.errors import InputError
-from tune_hmc.files import COMPRESSORS, format_of, spreadsheet_text
+from tune_hmc.files import COMPRESSORS, format_of, write_rows
 from tune_hmc.storing import replacing
 
 LABEL_COLUMNS = ("labels", "suggested")
@@ -50,10 +49,10 @@ def _text(frames: Iterator[pd.DataFrame], path: Path, out: Path, label_separator
     def cell(value: object) -> object:
         if isinstance(value, float):
             return "" if math.isnan(value) else f"{value:.6g}"
-        return spreadsheet_text(label_separator.join(value) if isinstance(value, list) else value)
+        return label_separator.join(value) if isinstance(value, list) else value
 
     with COMPRESSORS.get(out.suffix.lower(), open)(path, "wt", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter="\t" if format_of(out) == ".tsv" else ",", lineterminator="\n")
+        delimiter = "\t" if format_of(out) == ".tsv" else ","
         for number, frame in enumerate(frames):
             rows = frame.to_numpy(object).tolist()
             if format_of(out) in (".jsonl", ".ndjson"):
@@ -61,7 +60,7 @@ def _text(frames: Iterator[pd.DataFrame], path: Path, out: Path, label_separator
                     json.dumps(dict(zip(frame, row, strict=True)), ensure_ascii=False) + "\n" for row in rows
                 )
             else:
-                writer.writerows(map(cell, row) for row in ([] if number else [list(frame)]) + rows)
+                write_rows(file, (map(cell, row) for row in ([] if number else [list(frame)]) + rows), delimiter)
             yield len(frame)
 
 

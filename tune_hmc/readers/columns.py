@@ -1,9 +1,10 @@
-"""What each column of a training table is: a number, a category, a text, an id."""
+"""What each column of a training table is: a number, a category, a text, an id, or one of the `business_columns`."""
 
 import re
 import statistics
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -12,19 +13,18 @@ import pandas as pd
 from tune_hmc.data.dataset import Column, Kind, Labelling, Schema
 from tune_hmc.data.scripts import UNSPACED
 from tune_hmc.data.sparse_rows import SparseRow
+from tune_hmc.errors import InputError
+from tune_hmc.readers.business_columns import MONTH_AND_YEAR, POSTCODE_NAME, as_number, described, recognised
 from tune_hmc.readers.spec import DatasetSpec
-from tune_hmc.tables.numbers import (
-    MISSING,
-    NUMBER,
-    decimal_mark,
-    is_missing,
-    looks_dressed,
-    looks_numeric,
-    marked_cells,
-)
-from tune_hmc.tables.table import Table, as_text, is_saved_index, is_unnamed
+from tune_hmc.tables.dates import order_of
+from tune_hmc.tables.numbers import MISSING, NUMBER, OTHER_MARK, NumberReader, is_missing, looks_numeric, marked_cells
+from tune_hmc.tables.table import MAX_COLUMNS, Table, as_text, is_saved_index, is_unnamed, listed
+from tune_hmc.tables.typed import PANDAS_MISSING
 from tune_hmc.tables.vectors import as_vector
 
+Guess = Kind | Literal["id", "index", "empty", "distinct"]
+_NO_FEATURE = {"index": "looks like a saved index", "id": "looks like an id", "empty": "is empty"}
+_NO_FEATURE["distinct"] = _NO_FEATURE["id"]
 _ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|guid|key|sku|index))$|^(?i:id)[\s_.-]|[a-z](Id|ID)$")
 _WORDS = re.compile(rf"\w\W*\s\W*\w|[{UNSPACED}]{{4}}")
 _OF_TEXT: dict[str, Kind] = {"tfidf": "text", "sentence": "sentence", "both": "text and sentence"}
@@ -35,44 +35,101 @@ GUESSED_CELLS = 2000
 GUESSED_CHARACTERS = 200
 
 
-def infer_schema(table: Table, spec: DatasetSpec, labelling: Labelling, notes: list[str]) -> Schema:
-    """Take the dataset file's word, and guess the rest. Every guess beyond "a number" goes into `notes`."""
+def infer_schema(
+    table: Table, spec: DatasetSpec, labelling: Labelling, notes: list[str], known: Schema | None = None
+) -> Schema:
+    """Take the dataset file's word, and guess the rest. Every guess beyond "a number" goes into `notes`.
+
+    Where a schema is `known`, nothing is guessed: the columns are its own, and those that the dataset file declares.
+    """
     declared = {table.require(name): kind for name, kind in spec.declared_kinds.items()}
-    id_column = table.require(spec.id_column) if spec.id_column else None
-    others = filter(
-        None, [*labelling.columns, *labelling.indicators, *spec.ignore_columns, spec.group_column, spec.time_column]
-    )
-    left_out = {*map(table.require, others), id_column}
+    id_column = table.require(spec.id_column) if spec.id_column else known.id_column if known else None
+    others = [*labelling.columns, *labelling.indicators, *spec.ignore_columns, spec.group_column, spec.time_column]
+    left_out = {*map(table.require, filter(None, others)), id_column and table.find(id_column)}
     names = [name for name in table.cells.columns if name not in left_out]
-    columns = []
+    columns = {table.require(column.name): column for column in (known.columns if known else ())}
+    columns = {name: column for name, column in columns.items() if name not in left_out}
     for name in names:
-        kind = declared.get(name) or _guess(table, name, names)
-        if kind == "index":
-            notes.append(f"{name!r} looks like a saved index, so it is not a feature.")
-            id_column = id_column or (name if table.cells[name].is_unique else None)
-        elif kind == "id":
-            notes.append(f"{name!r} looks like an id, so it is not a feature.")
-            id_column = id_column or name
-        elif kind == "empty":
-            notes += [] if is_unnamed(name) else [f"{name!r} is empty, so it is not a feature."]
-        else:
-            notes += [] if kind in ("number", "sparse") or name in declared else [f"{name!r} is read as {kind}."]
-            notes += near_twins(table.texts(name).unique(), f"values of {name!r}") if kind == "category" else []
-            width = _usual_width(table.cells[name]) if kind == "vector" else 1
-            columns.append(
-                Column(name=name, kind=_OF_TEXT[spec.text_features] if kind == "text" else kind, width=width)
-            )
-    numbers = (column.name for column in columns if column.kind == "number" and table.delimiter)
-    marked = next((name for name in numbers if marked_cells(table.strings(name))), None)
-    return Schema(
-        columns=tuple(columns),
+        if name in declared:
+            columns[name] = _column(table, name, declared[name], spec, is_guessed=False)
+        elif not known:
+            guess, column = _guessed(table, name, names, spec)
+            if column:
+                columns[name] = column
+            elif not (guess == "empty" and is_unnamed(name)):
+                notes.append(f"{name!r} {_NO_FEATURE[guess]}, so it is not a feature.")
+                is_id = guess != "empty" and (guess != "index" or table.cells[name].is_unique)
+                id_column = id_column or (name if is_id else None)
+    if known and (unused := [name for name in names if name not in columns and not is_unnamed(name)]):
+        notes.append(f"Not among the predictor's columns, and so not used: {listed(unused)}.")
+    schema = Schema(
+        columns=tuple(columns.values()),
         id_column=id_column,
         label_separator=spec.label_separator or "|",
         decimal=spec.decimal,
-        trained_decimal=decimal_mark(table, marked, spec.decimal) if marked else None,
+        knows_thousands=spec.reading.knows_business_tables,
         sentence_model=spec.sentence_model if spec.text_features != "tfidf" else None,
         labelling=labelling,
     )
+    schema = _with_spellings(table, schema, spec)
+    for column in () if known else schema.columns:
+        notes += _notes_on(column, table) if column.name not in declared or column.decimal else []
+    return schema
+
+
+def _guessed(table: Table, name: str, features: list[str], spec: DatasetSpec) -> tuple[Guess, Column | None]:
+    is_new = spec.reading.knows_business_tables
+    if _is_plainly_a_number(table.cells[name], name, may_be_code=is_new):
+        return "number", Column(name=name)
+    guess = _guess(table, name, features)
+    may_be_more = guess in ("number", "text", "category", "distinct") or (guess == "vector" and _are_ids(table, name))
+    if is_new and may_be_more and (column := recognised(table, name)):
+        return column.kind, column.model_copy(update={"na_is_missing": column.kind not in ("number", "date")})
+    if guess == "id" or guess == "index" or guess == "empty" or guess == "distinct":
+        return guess, None
+    return guess, _column(table, name, guess, spec, is_guessed=True)
+
+
+def _column(table: Table, name: str, kind: Kind, spec: DatasetSpec, *, is_guessed: bool) -> Column:
+    if kind == "number":
+        return as_number(table, name)
+    width = _usual_width(table.cells[name]) if kind == "vector" else 1
+    if width > MAX_COLUMNS:
+        raise table.error(0, f"{name!r} has lists of {width:,} numbers; the limit is {MAX_COLUMNS:,}")
+    na_is_missing = spec.reading.knows_business_tables and (kind == "text" or (kind == "category" and is_guessed))
+    kind = _OF_TEXT[spec.text_features] if kind == "text" else kind
+    return Column(name=name, kind=kind, width=width, na_is_missing=na_is_missing)
+
+
+def _with_spellings(table: Table, schema: Schema, spec: DatasetSpec) -> Schema:
+    """What the whole table tells and a few new rows may not: the decimal mark, and the order of day and month."""
+    reader = NumberReader(table, schema)
+    trained_decimal = None
+    columns = []
+    for column in schema.columns:
+        with suppress(InputError):  # reading the columns raises it again, together with all the others
+            if column.kind == "date":
+                order = spec.date_order or column.date_order or order_of(table, column.name)
+                column = column.model_copy(update={"date_order": order})
+            elif column.kind == "number" and table.delimiter and (marked := marked_cells(table.strings(column.name))):
+                mark = reader.decimal_mark(column)
+                trained_decimal = trained_decimal or mark
+                if re.search(rf"\d\{OTHER_MARK[mark]}\d", " ".join(marked)):
+                    column = column.model_copy(update={"decimal": mark})
+        columns.append(column)
+    return schema.model_copy(update={"columns": tuple(columns), "trained_decimal": trained_decimal})
+
+
+def _notes_on(column: Column, table: Table) -> list[str]:
+    name = column.name
+    notes = [f"{name!r} is read as {how}."] if (how := described(column)) else []
+    if column.kind == "category":
+        values = table.texts(name).unique()
+        notes += near_twins(values, f"values of {name!r}")
+        blanks = sorted({"", *PANDAS_MISSING}.intersection(values))
+        if column.na_is_missing and len(blanks) > 1:
+            notes.append(f"In {name!r}, {listed(blanks)} all count as missing. --category-columns keeps them apart.")
+    return notes
 
 
 def near_twins(names: Iterable[str], what: str) -> list[str]:
@@ -84,12 +141,10 @@ def near_twins(names: Iterable[str], what: str) -> list[str]:
     return []
 
 
-def _guess(table: Table, name: str, features: list[str]) -> Kind | Literal["id", "index", "empty"]:
+def _guess(table: Table, name: str, features: list[str]) -> Guess:
     cells = table.cells[name]
     if isinstance(cells.iloc[0], SparseRow):
         return "sparse"
-    if _is_plainly_a_number(cells, name):
-        return "number"
     if pd.api.types.is_float_dtype(cells) and (cells % 1 > 0).any():
         return "number"
     if _usual_width(cells) > 1:
@@ -109,34 +164,37 @@ def _guess(table: Table, name: str, features: list[str]) -> Kind | Literal["id",
         return "id"
     if (looks_numeric(known) | known.str.lower().isin(["true", "false"])).mean() > 0.5:
         return "id" if _counts_rows(every_known) else "number"
-    is_amount = known.str.contains("[%$€£¥]").all()
-    if (is_varied or is_amount) and looks_dressed(known).mean() > 0.5:
-        texts = texts.str[:GUESSED_CHARACTERS]
-        raise table.error(
-            position := int((looks_dressed(texts) & ~looks_numeric(texts)).argmax()),
-            f"{name!r} is {texts.iloc[position]!r}, which is not a plain number. Save it as one, leave it out with "
-            "--ignore-columns, name it with --id-column or --time-column, or list it under `category_columns` in a "
-            "dataset file",
-        )
     if is_varied and known.str.contains(_WORDS).mean() > 0.5 and (distinct_share > 0.2 or known.str.len().mean() > 40):
         return "text"
-    return "id" if is_varied and distinct_share > 0.9 else "category"
+    return "distinct" if is_varied and distinct_share > 0.9 else "category"
 
 
-def _is_plainly_a_number(cells: pd.Series, name: str) -> bool:
+def _is_plainly_a_number(cells: pd.Series, name: str, *, may_be_code: bool) -> bool:
     """Most columns are, and a few of their cells tell so."""
     sample = map(as_text, cells.array[:: max(1, len(cells) // SAMPLED_CELLS)].tolist())
     known = [text for text in sample if text.lower() not in MISSING]
     if len(known) < MIN_ROWS_TO_GUESS or not all(map(NUMBER.fullmatch, known)):
         return False
     if any(re.fullmatch(r"-?\d*[.,]\d+", text) for text in known):
-        return True
+        return not (may_be_code and all(map(MONTH_AND_YEAR.fullmatch, known)))
     if _ID_NAME.search(name) or is_unnamed(name) or is_saved_index(name):
+        return False
+    if may_be_code and (POSTCODE_NAME.search(name) or min(map(len, known)) > 2):
         return False
     if len(set(known)) < len(known) or not all(map(str.isdecimal, known)):
         return True
     numbers = list(map(int, known))  # they may count the rows
     return numbers != sorted(numbers) and max(numbers) - min(numbers) >= 2 * len(cells)
+
+
+def _are_ids(table: Table, name: str) -> bool:
+    """Lists of whole numbers, of many lengths, are no vectors."""
+    vectors = [
+        vector for vector in map(as_vector, table.cells[name].dropna().iloc[:SAMPLED_CELLS]) if vector is not None
+    ]
+    lengths = [len(vector) for vector in vectors if len(vector)]
+    is_uneven = lengths.count(statistics.mode(lengths)) < 0.8 * len(lengths)
+    return is_uneven and not (np.concatenate(vectors) % 1).any()
 
 
 def _has_fractions(texts: pd.Series) -> bool:

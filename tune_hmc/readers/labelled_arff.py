@@ -13,7 +13,8 @@ from tune_hmc.readers.columns import near_twins
 from tune_hmc.readers.formats.arff import MISSING, Arff, Attribute, read_arff
 from tune_hmc.readers.labels import clus, mulan
 from tune_hmc.readers.spec import DatasetSpec, Read
-from tune_hmc.tables.table import FEATURES, column_key
+from tune_hmc.readers.times import read_times, time_column
+from tune_hmc.tables.table import FEATURES, Table, column_key
 
 MIN_SPARSE_NUMBERS = 2000  # fewer are scaled one by one, which trains better
 
@@ -33,6 +34,8 @@ def read_labelled_arff(paths: dict[str, Path], spec: DatasetSpec, notes: list[st
         return None
     taxonomy, label_sets, others = clus.read_labels(files) if is_clus else mulan.read_labels(files, spec)
     id_column = spec.id_column or next((a.name for a in others if a.kind == "key"), None)
+    if spec.rename_labels or spec.added:
+        raise InputError(f"{first.path}: --rename-labels and --add need a table with a column of labels")
     keys = {"id": id_column, "group": spec.group_column, "time": spec.time_column}
     named = {key: _named(first, name) for key, name in keys.items() if name}
     left_out = {
@@ -65,7 +68,13 @@ def read_labelled_arff(paths: dict[str, Path], spec: DatasetSpec, notes: list[st
         cells = file.cells(list(named.values())).set_axis(list(named), axis=1)
         ties[name] = pd.DataFrame(cells.mask(cells == MISSING, "")).reset_index(drop=True)
         ids = ties[name]["id"].to_numpy(object) if "id" in named else np.arange(1, len(frame) + 1)
-        splits[name] = Split(frame, taxonomy.encode(label_sets[name]), ids=ids)
+        times = None
+        if "time" in named:
+            table = Table(str(file.path), cells[["time"]].set_axis([named["time"].name], axis=1), ",")
+            schema = schema.model_copy(update={"time": schema.time or time_column(table, spec)})
+            times = read_times(table, schema.time)
+            del ties[name]["time"]
+        splits[name] = Split(frame, taxonomy.encode(label_sets[name]), ids=ids, times=times)
     return Read(taxonomy, schema, splits, ties)
 
 

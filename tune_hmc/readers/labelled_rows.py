@@ -1,7 +1,9 @@
-"""A further labelled file, read as the training file was."""
+"""Further labelled rows, read as the training file was."""
 
 import warnings
 from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -15,65 +17,103 @@ from tune_hmc.errors import InputError
 from tune_hmc.files import format_of
 from tune_hmc.readers.formats import read_table
 from tune_hmc.readers.formats.arff import read_arff
-from tune_hmc.readers.labelled_table import read_label_sets, row_ids
-from tune_hmc.readers.labels import clus
+from tune_hmc.readers.labelled_table import row_ids
+from tune_hmc.readers.labels import clus, label_taxonomy
 from tune_hmc.readers.labels.label_cells import LabelSets
-from tune_hmc.readers.labels.label_taxonomy import respell_paths
+from tune_hmc.readers.labels.labelling import is_blank, read_label_sets
+from tune_hmc.readers.times import read_times
 from tune_hmc.spaces.space import split_names
+from tune_hmc.tables.records import Rows, table_of
 from tune_hmc.tables.table import Table
-from tune_hmc.tables.typed import typed_features
+
+Reader = tuple[Schema, Callable[[Table], pd.DataFrame]]
+"""A predictor's columns, and how it makes features of a table."""
 
 
 def read_labelled_rows(
-    path: Path, schema: Schema, taxonomy: Taxonomy, label_column: str | None
-) -> tuple[Split, dict[str, int]]:
-    """Also gives the labels that the taxonomy lacks, with their numbers of rows."""
+    source: Path | Rows, readers: Sequence[Reader], taxonomy: Taxonomy, label_column: str | None
+) -> tuple[list[Split], dict[str, int]]:
+    """The same rows with each reader's features. The first reader decides the labels, and which rows count.
+
+    Also gives the labels that the taxonomy lacks, with their numbers of rows.
+    """
+    schema = readers[0][0]
     labelling = schema.labelling or Labelling(path_separator="/")
     if label_column:
-        labelling = Labelling(columns=[label_column], path_separator=labelling.path_separator)
-    names = [*(column.name for column in schema.columns), *labelling.columns]
-    table = read_table(path, [*names, *(taxonomy.labels if format_of(path) == ".arff" else ())])
-    if table.cells.empty:
-        raise InputError(f"{path}: no rows below the header")
+        labelling = labelling.model_copy(update={"columns": [label_column], "indicators": {}})
+    table = _table(source, [schema for schema, _ in readers], labelling, taxonomy)
     notes = list(table.notes)
-    label_sets = _label_sets(path, table, labelling, schema, taxonomy, notes)
+    labelling, label_sets = _label_sets(source, table, labelling, schema, taxonomy, notes)
     for note in notes:
         warnings.warn(note, stacklevel=1)
     is_kept = np.array([bool(names) or not schema.drops_unlabelled for names in label_sets])
+    if schema.drops_blank:
+        is_kept &= ~is_blank(table, labelling, label_sets)
     unknown: Counter[str] = Counter()
     if not taxonomy.index.keys() >= set(chain.from_iterable(label_sets)):
         label_sets, unknown = _known_labels(label_sets, labelling, taxonomy)
-    split = Split(typed_features(table, schema), taxonomy.encode(label_sets), ids=row_ids(table, schema))
-    if not split.labels.nnz:
-        raise InputError(f"{path}: no row has a label that the predictor knows, such as {taxonomy.labels[-1]!r}")
-    split = split.take(np.flatnonzero(is_kept))
+    labels = taxonomy.encode(label_sets)
+    if not labels.nnz:
+        raise InputError(
+            f"{table.source}: no row has a label that the predictor knows, such as {taxonomy.labels[-1]!r}"
+        )
+    splits = []
+    for columns, features_of in readers:
+        times = read_times(table, columns.time, is_kept)
+        splits.append(Split(features_of(table), labels, ids=row_ids(table, columns), times=times))
+    rows = np.flatnonzero(is_kept)
+    first = splits[0].take(rows)
     if schema.id_column and table.find(schema.id_column):
-        split, _ = merged(split, pd.DataFrame({"id": table.texts(schema.id_column).to_numpy()[is_kept]}))
-    return split, dict(unknown.most_common())
+        first, keys = merged(first, pd.DataFrame({"id": table.texts(schema.id_column).to_numpy()[rows], "row": rows}))
+        rows = keys["row"].to_numpy()
+    return [replace(split.take(rows), labels=first.labels) for split in splits], dict(unknown.most_common())
+
+
+def _table(source: Path | Rows, schemas: list[Schema], labelling: Labelling, taxonomy: Taxonomy) -> Table:
+    names = list(dict.fromkeys([*(name for schema in schemas for name in schema.names), *labelling.columns]))
+    if isinstance(source, Path):
+        table = read_table(source, [*names, *(taxonomy.labels if format_of(source) == ".arff" else ())])
+    else:
+        others = (name for each in schemas for name in (each.id_column, each.time and each.time.name) if name)
+        table = table_of(source, [*names, *split_names(",".join(labelling.columns)), *labelling.indicators, *others])
+    if table.cells.empty:
+        raise InputError(f"{table.source}: no rows below the header")
+    return table
 
 
 def _known_labels(label_sets: LabelSets, labelling: Labelling, taxonomy: Taxonomy) -> tuple[LabelSets, Counter[str]]:
     """A label that the taxonomy lacks gives way to those on its path that it has. Also counts such labels' rows."""
-    label_sets = [[labelling.aliases.get(name, name) for name in names] for names in label_sets]
-    unknown = Counter(name for names in label_sets for name in set(names) if name not in taxonomy.index)
-    separator = labelling.path_separator
-    above = {name: [parent for parent, _ in path_edges([name], separator)] for name in unknown if separator}
-    known = [[n for name in names for n in above.get(name, [name]) if n in taxonomy.index] for names in label_sets]
-    return known, unknown
+    separator = labelling.path_separator or ""
+    spelt = {}
+    known = {}
+    for name in set(chain.from_iterable(label_sets)):
+        path = name
+        if label_taxonomy.as_written(name, separator) not in taxonomy.index:
+            path = label_taxonomy.renamed(labelling.aliases.get(name, name), labelling)
+        spelt[name] = label_taxonomy.as_written(path, separator)
+        above = [parent for parent, _ in path_edges([path], separator)] if separator else []
+        on_path = [label_taxonomy.as_written(each, separator) for each in above]
+        known[name] = (
+            [spelt[name]] if spelt[name] in taxonomy.index else list(filter(taxonomy.index.__contains__, on_path))
+        )
+    unknown = Counter(spelt[name] for names in label_sets for name in set(names) if spelt[name] not in taxonomy.index)
+    return [[label for name in names for label in known[name]] for names in label_sets], unknown
 
 
 def _label_sets(
-    path: Path, table: Table, labelling: Labelling, schema: Schema, taxonomy: Taxonomy, notes: list[str]
-) -> LabelSets:
-    if not labelling.columns and format_of(path) == ".arff" and clus.is_clus(file := read_arff(path)):
-        return clus.read_labels({"train": file})[1]["train"]
+    source: Path | Rows, table: Table, labelling: Labelling, schema: Schema, taxonomy: Taxonomy, notes: list[str]
+) -> tuple[Labelling, LabelSets]:
+    """Also gives where this table has them."""
+    is_arff = isinstance(source, Path) and format_of(source) == ".arff"
+    if not labelling.columns and is_arff and clus.is_clus(file := read_arff(Path(table.source))):
+        return labelling, clus.read_labels({"train": file})[1]["train"]
     if len(labelling.columns) == 1 and not table.find(labelling.columns[0]):
         labelling = labelling.model_copy(update={"columns": split_names(labelling.columns[0])})
     if not labelling.columns and not labelling.indicators:
         if not (indicators := {found: label for label in taxonomy.labels if (found := table.find(label))}):
-            raise InputError(f"{path}: say which column holds the labels, with --label-column")
+            raise InputError(f"{table.source}: say which column holds the labels, with --label-column")
         labelling = labelling.model_copy(update={"indicators": indicators})
     label_sets = read_label_sets(table, labelling, schema.label_separator, taxonomy.index, notes)
     if labelling.path_separator and schema.labelling:
-        respell_paths([(table, label_sets)], labelling.path_separator)
-    return label_sets
+        label_taxonomy.respell_paths([(table, label_sets)], labelling.path_separator)
+    return labelling, label_sets

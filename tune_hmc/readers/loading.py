@@ -11,18 +11,19 @@ from numpy.typing import NDArray
 
 from tune_hmc.data import leaks
 from tune_hmc.data.dataset import Dataset, Embedder, Schema, Split
-from tune_hmc.data.splitting import HELD_OUT_SHARE, divided, draw_splits
+from tune_hmc.data.splitting import HELD_OUT_SHARE, SPLITS, divided, draw_splits
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.errors import InputError, naming
-from tune_hmc.files import format_of
+from tune_hmc.files import encoded_as, format_of
 from tune_hmc.formatting import counted
 from tune_hmc.readers.benchmarks import catalogue
 from tune_hmc.readers.benchmarks.builtin import BUILT_IN
 from tune_hmc.readers.labelled_arff import read_labelled_arff
 from tune_hmc.readers.labelled_table import read_labelled_tables
 from tune_hmc.readers.labels.names import read_names
-from tune_hmc.readers.spec import DatasetSpec
-from tune_hmc.readers.times import read_times
+from tune_hmc.readers.spec import DatasetSpec, Known
+from tune_hmc.readers.times import spelt
+from tune_hmc.tables.table import column_key
 
 MANY_UNLABELLED = 0.05
 EXACT_ENOUGH = 2**14  # up to here, float32 rounds by less than 1e-3
@@ -35,21 +36,25 @@ def load(
     derive: Callable[[pd.DataFrame, Schema], pd.DataFrame] = lambda features, _: features,
     embedder: Embedder | None = None,
     drawn: Indices | None = None,
+    *,
+    frame: pd.DataFrame | None = None,
+    known: Known | None = None,
 ) -> Dataset:
-    """`derive` adds feature columns that follow from those of the files. `drawn` is an earlier `Dataset.drawn`."""
+    """`derive` adds feature columns that follow from those of the files. `drawn` is an earlier `Dataset.drawn`.
+
+    A `frame` takes the place of the training file. Rows that are read like `known` ones are not split any further.
+    """
     if not spec.train and spec.name in BUILT_IN:
-        return BUILT_IN[spec.name](split_seed=spec.split_seed)
+        return replace(BUILT_IN[spec.name](split_seed=spec.split_seed), source=spec.source)
     paths = spec.paths or catalogue.fetch(spec.name, data_dir)
     notes: list[str] = []
-    read = read_labelled_arff(paths, spec, notes) if format_of(paths["train"]) == ".arff" else None
-    taxonomy, schema, splits, keys = read or read_labelled_tables(spec, notes)
+    with encoded_as(spec.encoding):
+        read = read_labelled_arff(paths, spec, notes) if format_of(paths["train"]) == ".arff" else None
+    taxonomy, schema, splits, keys = read or read_labelled_tables(spec, notes, frame, known)
     schema = schema.model_copy(update={"embedder": embedder, "drops_unlabelled": spec.unlabelled == "drop"})
-    for name in splits if spec.time_column else ():
-        with naming(paths[name]):
-            splits[name] = replace(splits[name], times=read_times(keys[name].pop("time"), spec.time_column))
     if not schema.columns:
         raise InputError(f"{paths['train']}: no feature column. {' '.join(notes)}".strip())
-    for name in (name for name, split in splits.items() if not split.labels.nnz):
+    for name in (name for name, split in splits.items() if not split.labels.nnz and not (known and name != "train")):
         if name != "test":
             raise InputError(f"{paths[name]}: no row has a label, which the {name} split needs")
         notes.append("No row of the test split has a label, so its scores mean nothing.")
@@ -65,19 +70,26 @@ def load(
         splits = {
             name: replace(s, features=s.features.drop(columns=sentences)) for name, s in with_derived(splits).items()
         }
+    telltales: tuple[str, ...] = ()
     if spec.train and spec.reading.groups_rows:  # the benchmarks stay as they are published
-        splits = leaks.group_rows(splits, keys, notes)
-        notes += leaks.telltales(splits["train"])
+        splits = leaks.group_rows(splits, keys, notes, keeps_to_time=spec.reading.knows_business_tables)
+        telltales = () if known else _telltales(splits["train"], schema, spec)
+        notes += [leaks.telltale_note(telltales)] if telltales else []
     if spec.train:
         splits = _with_unlabelled_as_asked(splits, spec, notes)
     derived: tuple[str, ...] = ()
     if spec.reading.embeds_whole_texts:
         splits = with_derived(splits)
         derived = tuple(splits["train"].features.columns.difference(given_columns))
+    if known:
+        splits = dict.fromkeys(SPLITS, splits["train"].take(np.arange(0))) | splits
     if drawn is None or len(drawn) != len(splits["train"]):
-        with naming(paths["train"]):
+        with naming(f"{paths['train']}, by {schema.time.name!r}" if schema.time else paths["train"]):
             drawn = _drawn(splits, spec)
-    splits = _with_all_splits(splits, drawn, spec, notes)
+    splits = _with_all_splits(splits, drawn, spec, schema, notes)
+    if not spec.reading.knows_business_tables:  # its folds are random
+        splits = {name: replace(split, times=None) for name, split in splits.items()}
+        schema = schema.model_copy(update={"time": None})
     names = read_names(spec.label_names, taxonomy, schema, splits["train"].features) if spec.label_names else None
     pa.default_memory_pool().release_unused()  # of the files' text, which Arrow would keep for later use
     return Dataset(
@@ -91,7 +103,17 @@ def load(
         notes=tuple(dict.fromkeys(notes)),
         derived_columns=derived,
         drawn=drawn if drawn.any() else None,
+        source=spec.source if frame is None else None,
+        telltales=telltales,
     )
+
+
+def _telltales(train: Split, schema: Schema, spec: DatasetSpec) -> tuple[str, ...]:
+    kept = {column_key(name): name for name in spec.keep_columns}
+    if unknown := kept.keys() - set(map(column_key, schema.names)):
+        raise InputError(f"{spec.train}: --keep-columns names {kept[min(unknown)]!r}, which is not among the features")
+    columns = dict.fromkeys(column.name for column in schema.columns_of(leaks.telltales(train)).values())
+    return tuple(name for name in columns if column_key(name) not in kept)
 
 
 def _with_unlabelled_as_asked(splits: dict[str, Split], spec: DatasetSpec, notes: list[str]) -> dict[str, Split]:
@@ -115,12 +137,17 @@ def _with_unlabelled_as_asked(splits: dict[str, Split], spec: DatasetSpec, notes
 def _drawn(given: dict[str, Split], spec: DatasetSpec) -> Indices:
     n_valid = catalogue.PAPER[spec.name].valid if not spec.train and "valid" not in given else None
     rules = {"test_spares_labels": spec.reading.test_spares_labels, "may_exceed": spec.reading.splits_may_exceed}
-    return draw_splits(given, spec.split_seed, n_valid, **rules)
+    return draw_splits(given, spec.split_seed, n_valid, whole_times=spec.reading.knows_business_tables, **rules)
 
 
-def _with_all_splits(given: dict[str, Split], drawn: Indices, spec: DatasetSpec, notes: list[str]) -> dict[str, Split]:
+def _with_all_splits(
+    given: dict[str, Split], drawn: Indices, spec: DatasetSpec, schema: Schema, notes: list[str]
+) -> dict[str, Split]:
     splits = divided(given, drawn)
     for name in sorted(splits.keys() - given.keys()) if spec.train else ():
+        if schema.time and (times := splits[name].times) is not None:
+            span = f"from {spelt(times.min(), schema.time)} to {spelt(times.max(), schema.time)}"
+            notes.append(f"By {schema.time.name!r}, the {name} split has the rows {span}.")
         share = len(splits[name]) / len(given["train"])
         if (
             abs(len(splits[name]) - HELD_OUT_SHARE * len(given["train"])) > 1
@@ -128,7 +155,8 @@ def _with_all_splits(given: dict[str, Split], drawn: Indices, spec: DatasetSpec,
         ):
             notes.append(
                 f"The {name} split has {counted(len(splits[name]), 'row')}, {share:.0%} and not a fifth, because rows "
-                "that must stay together form large groups. To choose it yourself, give it in a dataset file."
+                f"that must stay together{', as those of the same time do,' * bool(schema.time)} form large groups. To "
+                "choose it yourself, give it in a dataset file."
             )
     return splits
 

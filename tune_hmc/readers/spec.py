@@ -20,6 +20,7 @@ from tune_hmc.readers.table_options import TableOptions
 _SPLIT = r"(?P<train>train(?:valid)?|trn)|(?P<valid>valid(?:ation)?|val|dev)|(?P<test>test|tst)"
 _SHARD = r"-\d+-of-\d+"  # as Hugging Face numbers the files of one split
 _SPLIT_FILE = re.compile(rf"(?i)(?:^|[._-])(?:{_SPLIT})(?:[._-]x|{_SHARD}\S*)?\.\w+(?:\.(?:gz|bz2|xz|zip))?$")
+FILE_KEYS = ("train", "valid", "test", "taxonomy", "label_names", "rename_labels")
 _LABEL_MATRIX = re.compile(r"(?i)(?<![a-z])y(?![a-z]).*\.npz$")
 
 
@@ -32,16 +33,14 @@ class DatasetSpec(TableOptions):
     train: Path | None = None
     valid: Path | None = None
     test: Path | None = None
+    added: list[tuple[Path, str | None]] = []
+    """Further files of training rows, each with its encoding. `refit --add` gives them."""
     label_columns: list[str] = []
-    number_columns: list[str] = []
-    category_columns: list[str] = []
-    text_columns: list[str] = []
     text_features: Literal["tfidf", "sentence", "both"] = "tfidf"
     sentence_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     sentence_prompt: str | None = None
-    decimal: Literal[".", ","] | None = None
     split_seed: int = Field(default=0, ge=0)
-    as_format: Literal[1, 2] | None = None
+    as_format: Literal[1, 2, 3] | None = None
     """Read and split the files as a run of this record format did."""
 
     @model_validator(mode="before")
@@ -85,7 +84,14 @@ class Read(NamedTuple):
     schema: Schema
     splits: dict[str, Split]
     keys: dict[str, pd.DataFrame]
-    """By split: each row's `id`, `group` and `time`, where there are any."""
+    """By split: each row's `id` and `group`, where there are any."""
+
+
+class Known(NamedTuple):
+    """Of a predictor, like whose training rows further ones are to be read."""
+
+    schema: Schema
+    taxonomy: Taxonomy
 
 
 def resolve(sources: Iterable[str | Path | dict[str, Any]], **options: Any) -> list[DatasetSpec]:
@@ -157,8 +163,7 @@ def _spec(place: object, keys: dict[str, Any]) -> DatasetSpec:
 
 
 def _anchored(keys: dict[str, Any], folder: Path) -> dict[str, Any]:
-    paths = ("train", "valid", "test", "taxonomy", "label_names")
-    return keys | {key: (folder / Path(str(keys[key])).expanduser()).resolve() for key in paths if keys.get(key)}
+    return keys | {key: (folder / Path(str(keys[key])).expanduser()).resolve() for key in FILE_KEYS if keys.get(key)}
 
 
 def _split_files(folder: Path) -> dict[str, Path]:

@@ -133,6 +133,13 @@ class Decisions(BaseModel):
     """Whether those follow from the labels' frequencies alone."""
     single_path: bool = False
     """Whether a row gets one path at most, as every training row had."""
+    ends_at_leaves: bool = False
+    """Whether that path goes down to a leaf, unless a caller asks otherwise."""
+    most_branches: int = 0
+    """That any training row had; 0 if that is not known."""
+    objective: Objective = "map"
+    may_favour_rare_labels: bool = False
+    """The thresholds were chosen for these two, as a refit's will be."""
     unfinished_factor: float = 1.0
     """By which the support of a label set is lowered if it has no leaf."""
     confidence: Calibration | None = None

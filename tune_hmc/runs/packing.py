@@ -1,4 +1,4 @@
-"""A number for each row of a dataset, in the record: two little-endian bytes each, compressed with zlib, in base64."""
+"""A number for each row of a dataset, as it is stored: little-endian, compressed with zlib, in base64."""
 
 import base64
 import zlib
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 FIGURES = "<f2"
 WHOLE_NUMBERS = "<u2"
+DIGESTS = "<i8"
 
 
 def packed(values: NDArray[Any], kind: str = FIGURES) -> str:

@@ -1,6 +1,7 @@
 """An export's folder, and loading it. It holds `predictor.json`, `export.json`, and a few files for each member."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -18,7 +19,7 @@ from tune_hmc.storing import Files, check_files, parse_index
 
 FORMAT_VERSION = 2
 EXPORT = "export.json"
-_MODELS = [*scoring.Stored.__subclasses__(), *nearest.Voting.__subclasses__(), matching.Matches]
+_MODELS: list[Any] = [*scoring.Stored.__subclasses__(), *nearest.Voting.__subclasses__(), matching.Matches]
 KINDS = {model.kind: model for model in _MODELS if hasattr(model, "kind")}
 
 

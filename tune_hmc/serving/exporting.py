@@ -20,6 +20,7 @@ from tune_hmc.models.encoder import SparseLinear
 from tune_hmc.prediction.manifest import Manifest, Member
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.saving import fitted_members
+from tune_hmc.readers.spec import FILE_KEYS
 from tune_hmc.serving import exported
 from tune_hmc.serving.exported import EXPORT, Contents, ExportedMember
 from tune_hmc.serving.made_up_rows import made_up_features
@@ -56,6 +57,9 @@ def export(predictor: Predictor, out: Path) -> float:
     members = [
         _member(member, fitted, f"member-{number}", len(manifest.labels), files) for number, (member, fitted) in pairs
     ]
+    if isinstance(manifest.source, dict):  # an export goes to other people and machines
+        keys = {key: value for key, value in manifest.source.items() if key not in (*FILE_KEYS, "added")}
+        manifest = manifest.model_copy(update={"source": keys})
     manifest_file = manifest.with_files({})
     difference = _largest_difference(predictor, exported.from_files(files | manifest_file, members, out))
     if not difference <= TOLERANCE:

@@ -10,7 +10,7 @@ from scipy import sparse
 from tune_hmc.data.sparse_rows import MAX_WIDTH, as_column
 from tune_hmc.features.preparation import Step
 from tune_hmc.features.text import Text
-from tune_hmc.features.transforms import Category, Number
+from tune_hmc.features.transforms import Category, Number, Parts
 from tune_hmc.prediction.manifest import Manifest
 
 N_ROWS = 128
@@ -36,6 +36,8 @@ def _values(step: Step, random: np.random.Generator) -> Any:
         return step.mean + step.scale * random.normal(size=N_ROWS)
     if isinstance(step, Category):
         return random.choice(np.array([*step.categories, ""], object), N_ROWS)
+    if isinstance(step, Parts):
+        return random.choice(np.array([*step.parts, ""], object), N_ROWS)
     if isinstance(step, Text):
         return _texts(["", *step.idf], random)
     places = random.integers(len(step.columns), size=N_ROWS * VALUES_PER_ROW)

@@ -3,8 +3,12 @@
 import socket
 import sys
 import threading
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -13,13 +17,18 @@ from pydantic import BaseModel, Field, ValidationError
 
 from tune_hmc.data.dataset import Schema
 from tune_hmc.errors import InputError, explain
-from tune_hmc.prediction.predictor import Predictor, as_frame
+from tune_hmc.features.blocks import chunk_rows
+from tune_hmc.files import reading
+from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.rules import Wanted
-from tune_hmc.tables.table import Table, column_key
+from tune_hmc.tables.records import frame_of, named_cells
+from tune_hmc.tables.table import Table
 
 MAX_BODY_BYTES = 10 * 2**20
 MAX_ROWS = 10_000
 MAX_SCORES = 2_000_000
+MAX_ROW_CHARACTERS = 500_000
+SOURCE = "the request"
 _TOO_LARGE = f"the body is larger than the limit of {MAX_BODY_BYTES:,} bytes; send fewer rows at a time"
 
 
@@ -28,7 +37,7 @@ class Question(Wanted):
 
     rows: list[dict[str, Any]] = Field(min_length=1, max_length=MAX_ROWS)
     confidence: bool = True
-    """It is given wherever the predictor has one."""
+    """It is given wherever the predictor has one for the answers that are asked for."""
     scores: bool = False
 
 
@@ -67,7 +76,7 @@ def make_app(predictor: Predictor) -> FastAPI:
             with one_at_a_time:
                 return JSONResponse(_answer(predictor, Question.model_validate_json(body)))
         except ValidationError as error:
-            raise HTTPException(422, str(explain(error, "the request"))[:1000]) from error
+            raise HTTPException(422, str(explain(error, SOURCE))[:1000]) from error
         except InputError as error:
             raise HTTPException(422, str(error)[:1000]) from error
 
@@ -94,29 +103,39 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _check_cells(rows: list[dict[str, Any]], schema: Schema) -> None:
-    """In JSON, unlike a table, one row alone may lack a column, and a cell may hold anything."""
-    keys = [column_key(column.name) for column in schema.columns]
-    for number, row in enumerate(rows):
-        cells = {column_key(name): cell for name, cell in row.items()}
-        for key, column in zip(keys, schema.columns, strict=True):
-            if key not in cells:
-                raise InputError(f"the request, row {number}: no column {column.name!r}; give null for a missing value")
-            if column.kind != "vector" and isinstance(cells[key], list | dict):
-                raise InputError(f"the request, row {number}: {column.name!r} must be a single value")
+def _table(rows: list[dict[str, Any]], schema: Schema) -> Table:
+    """Unlike in a file, every row must have every column, so that its answer never depends on the other rows."""
+    with reading(SOURCE):
+        cells = named_cells(rows, schema.names)
+    for number, row in enumerate(cells):
+        for name in (name for name in schema.names if name not in row):
+            raise InputError(f"{SOURCE}, row {number}: no column {name!r}; give null for a missing value")
+    return Table.of_frame(frame_of(cells), SOURCE)
+
+
+def _parts(features: pd.DataFrame, n_labels: int) -> Iterator[pd.DataFrame]:
+    """Memory grows with a part's characters and with its scores."""
+    lengths = np.zeros(len(features), np.int64)
+    for _, column in features.select_dtypes(exclude="number").items():
+        lengths += [len(cell) for cell in column]
+    for row in np.flatnonzero(lengths > MAX_ROW_CHARACTERS):
+        raise InputError(f"{SOURCE}, row {row}: it has more than the limit of {MAX_ROW_CHARACTERS:,} characters")
+    numbers = (lengths / MAX_ROW_CHARACTERS + 1 / chunk_rows(n_labels)).cumsum().astype(int)
+    return (features[start:end] for start, end in pairwise([0, *np.flatnonzero(np.diff(numbers)) + 1, len(features)]))
 
 
 def _answer(predictor: Predictor, question: Question) -> dict[str, Any]:
-    if question.scores and len(question.rows) * len(predictor.taxonomy) > MAX_SCORES:
-        raise InputError(f"more scores than the limit of {MAX_SCORES:,}; send fewer rows at a time")
-    _check_cells(question.rows, predictor.manifest.columns)
-    table = Table.of_frame(as_frame(question.rows), "the request")
     checks = predictor.new_checks()
-    features = predictor.features(table, checks)
-    has_confidence = question.confidence and predictor.manifest.decisions.confidence is not None
-    columns = predictor.answers(features, question, confidence=has_confidence)
-    columns.setdefault("confidence", [None] * len(question.rows))
-    if question.scores:
-        columns["scores"] = predictor.score_table(features, coherent=question.coherent).to_dict("records")
-    predictions = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
-    return {"predictions": predictions, "warnings": checks.findings(table.source)}
+    features = predictor.features(_table(question.rows, predictor.manifest.columns), checks)
+    has_confidence = question.confidence and predictor.rules.has_confidence(question)
+    n_values = question.scores * len(features) * len(predictor.taxonomy)
+    predictions = []
+    for part in _parts(features, len(predictor.taxonomy)):
+        columns = predictor.answers(part, question, confidence=has_confidence)
+        columns.setdefault("confidence", [None] * len(part))
+        if (n_values := n_values + sum(map(len, columns["labels"]))) > MAX_SCORES:
+            raise InputError(f"more scores and labels than the limit of {MAX_SCORES:,}; send fewer rows at a time")
+        if question.scores:
+            columns["scores"] = predictor.score_table(part, coherent=question.coherent).to_dict("records")
+        predictions += [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    return {"predictions": predictions, "warnings": checks.findings(SOURCE)}

@@ -6,19 +6,23 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.errors import InputError
 
+MAX_ROWS = 50_000_000
 MAX_COLUMNS = 100_000
 MAX_CELL_CHARACTERS = 10_000_000
 TOO_LONG = f"a cell has more than the limit of {MAX_CELL_CHARACTERS:,} characters"
 STRING = pa.large_string()
 MAX_NOTES = 3
+N_LISTED = 12
 # Stands between a cell's labels where a format has its own way of telling them apart.
 LABEL_BREAK = "\x1f"
 LABELS, FEATURES, TEXT = "labels", "features", "text"  # the columns of formats that name none
@@ -58,7 +62,7 @@ class Table:
         cells = pd.concat([part.cells for part in parts]) if len(parts) > 1 else parts[0].cells
         return replace(parts[0], cells=cells, notes=tuple(notes)[:MAX_NOTES])
 
-    def rows(self, positions: slice) -> "Table":
+    def rows(self, positions: slice | NDArray[Any]) -> "Table":
         return replace(self, cells=self.cells.iloc[positions])
 
     def sample(self, n_rows: int) -> "Table":
@@ -110,6 +114,11 @@ class Table:
         return InputError(f"{self.source}, {self.place(position)}: {problem}")
 
 
+def check_rows(source: object, n_rows: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise InputError(f"{source}: {n_rows:,} rows or more; the limit is {MAX_ROWS:,}")
+
+
 def column_names(source: str, header: list[str]) -> list[str]:
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{source}: {len(header):,} columns; the limit is {MAX_COLUMNS:,}")
@@ -142,7 +151,7 @@ def as_text(value: object) -> str:
 
 def listed(names: Sequence[str]) -> str:
     names = list(dict.fromkeys(names))
-    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+    return ", ".join(map(repr, names[:N_LISTED])) + (", ..." if len(names) > N_LISTED else "")
 
 
 def check_for_totals(table: Table, columns: Iterable[str]) -> None:

@@ -6,30 +6,70 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tune_hmc.data.dataset import Schema
+from tune_hmc.data.dataset import VALUE_BREAK, Column, Schema
 from tune_hmc.data.sparse_rows import SparseRow, as_matrix
-from tune_hmc.errors import InputError
-from tune_hmc.tables.numbers import LARGEST, read_numbers
+from tune_hmc.errors import InputError, together
+from tune_hmc.tables import printed_lists
+from tune_hmc.tables.dates import date_features, read_dates
+from tune_hmc.tables.numbers import LARGEST, NumberReader
 from tune_hmc.tables.table import Table
 from tune_hmc.tables.vectors import read_vectors
 
+# What `pandas.read_csv` turns into NaN. A file can only be answered like its DataFrame if these are missing in both.
+PANDAS_MISSING = frozenset(
+    {"NA", "N/A", "n/a", "#NA", "#N/A", "#N/A N/A", "<NA>", "NULL", "null", "None", "NaN", "nan", "-NaN", "-nan"}
+)
 
-def typed_features(table: Table, schema: Schema) -> pd.DataFrame:
+
+def typed_features(table: Table, schema: Schema, remedy: str = "") -> pd.DataFrame:
+    """One error names every column that cannot be read, and ends with `remedy`."""
     if (numbers := _as_they_are(table, schema)) is not None:
         return numbers
+    reader = NumberReader(table, schema)
     features: dict[str, Any] = {}
+    problems = []
     for column in schema.columns:
-        name = column.name
-        if column.kind == "number":
-            features[name] = read_numbers(table, name, schema.decimal, schema.trained_decimal)
-        elif column.kind == "sparse":
-            features[name] = _sparse_rows(table, name)
-        elif column.kind == "vector":
-            vectors = read_vectors(table, name, column.width)
-            features |= {f"{name}[{index}]": values for index, values in enumerate(vectors.T)}
-        else:
-            features[name] = table.texts(name).to_numpy()
+        try:
+            features |= _features_of(column, table, reader)
+        except InputError as error:
+            problems.append(error)
+    if problems:
+        raise together(problems, remedy)
     return pd.DataFrame(features, index=range(len(table.cells)), copy=False)
+
+
+def values_in(text: str, separator: str) -> list[str]:
+    """Of a cell with several, as a printed list or joined by the separator."""
+    items = printed_lists.items(text)
+    return list(filter(None, map(str.strip, text.split(separator) if items is None else items)))
+
+
+def _features_of(column: Column, table: Table, reader: NumberReader) -> dict[str, Any]:
+    name = column.name
+    match column.kind:
+        case "number":
+            return {name: reader.read(column)}
+        case "date":
+            return date_features(name, read_dates(table, column))
+        case "sparse":
+            return {name: _sparse_rows(table, name)}
+        case "vector":
+            vectors = read_vectors(table, name, column.width)
+            return {f"{name}[{index}]": values for index, values in enumerate(vectors.T)}
+    texts = table.texts(name)
+    if column.kind == "list" or column.kind == "code" or column.na_is_missing:
+        codes, distinct = pd.factorize(texts.to_numpy())
+        return {name: np.array([_tidied(text, column) for text in distinct], object)[codes]}
+    return {name: texts.to_numpy()}
+
+
+def _tidied(text: str, column: Column) -> str:
+    if column.na_is_missing and text in PANDAS_MISSING:
+        return ""
+    if column.kind == "list":
+        return VALUE_BREAK.join(values_in(text, column.separator))
+    # Spreadsheets and pandas take the leading zeros off a code.
+    return text.zfill(column.width) if column.kind == "code" and text.isdecimal() else text
 
 
 def _as_they_are(table: Table, schema: Schema) -> pd.DataFrame | None:
@@ -37,7 +77,7 @@ def _as_they_are(table: Table, schema: Schema) -> pd.DataFrame | None:
     names = [column.name for column in schema.columns if column.kind == "number"]
     if (
         table.delimiter
-        or len(names) < len(schema.columns)
+        or not 0 < len(names) == len(schema.columns)
         or (places := table.cells.columns.get_indexer(names)).min() < 0
     ):
         return None

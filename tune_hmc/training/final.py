@@ -86,7 +86,8 @@ def final_run(
     model = trained.model
     held_out = trained.held_out
     threshold = even_odds(model) if threshold is None else threshold
-    decisions = (decisions or Decisions()).model_copy(update={"single_path": dataset.is_single_path})
+    decisions = decisions or Decisions(ends_at_leaves=dataset.ends_at_leaves)
+    decisions = decisions.model_copy(update={"single_path": dataset.is_single_path})
     predictor = Predictor(Manifest.of(dataset, [trained.member], threshold, decisions), [model])
     with RandomStream(seed, device).in_use():
         start = time.perf_counter()

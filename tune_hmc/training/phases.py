@@ -147,9 +147,10 @@ def _rows(dataset: Dataset, phase: Phase) -> tuple[Indices, Indices]:
             training = both
             held_out = both[:0]
         case Fold():
-            is_held_out = folds_of(dataset, phase.of) == phase.number
-            training = both[~is_held_out]
-            held_out = both[is_held_out]
+            folds = folds_of(dataset, phase.of)
+            is_later = (phase.number < folds) & (folds < phase.of) & (dataset.train.times is not None)
+            training = both[(folds != phase.number) & ~is_later]
+            held_out = both[folds == phase.number]
         case Sampled():
             training = train
             held_out = np.sort(np.random.RandomState(0).permutation(valid)[: phase.n_rows])

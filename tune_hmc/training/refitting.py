@@ -25,6 +25,7 @@ from tune_hmc.training.fitting import Configured, train
 from tune_hmc.training.phases import Fold, Phase, held_out_rows
 
 N_FOLDS = 5
+N_LATEST_FOLDS = 2
 ENOUGH_ROWS = 5000  # to calibrate on. Of more data, fewer than all the folds are trained
 
 
@@ -40,8 +41,11 @@ class Retraining:
 
     def refit(self) -> Predictor:
         """The thresholds and the calibration come from folds, so they suit today's rows and labels."""
+        folds = self._folds()
+        if self.dataset.train.times is not None:  # the earlier ones would train on far fewer rows than the predictor
+            folds = folds[::-1][:N_LATEST_FOLDS]
         rows_per_fold = len(self.dataset.train) / N_FOLDS
-        scored, calibrations = self._out_of_fold(self._folds()[: math.ceil(ENOUGH_ROWS / rows_per_fold)])
+        scored, calibrations = self._out_of_fold(folds[: math.ceil(ENOUGH_ROWS / rows_per_fold)])
         rules = rules_for(scored, self.dataset, self.protocol)
         members = []
         models = []

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from tune_hmc.errors import InputError
-from tune_hmc.files import format_of, open_text, reading, with_progress
+from tune_hmc.files import format_of, lines_of, open_text, reading, with_progress
 from tune_hmc.readers.formats import annif, arff, arrays, delimited, excel, fasttext, json_lines, libsvm, parquet
-from tune_hmc.tables.table import MAX_CELL_CHARACTERS, Table
+from tune_hmc.tables.table import MAX_CELL_CHARACTERS, Table, check_rows
 
 ROWS_AT_ONCE = 50_000
 # Takes the file, and the names of the columns that are looked for. Gives the rows, in one part or several.
@@ -25,7 +25,12 @@ _BY_SUFFIX: dict[str, Frames] = {
 def read_table(path: Path, header_names: Iterable[str]) -> Table:
     """A name with `*` in it stands for the shards of one table."""
     names = list(header_names)
-    return Table.joined([part for shard in shards(path) for part in read_chunks(shard, names, ROWS_AT_ONCE)])
+    parts = []
+    n_rows = 0
+    for part in (part for shard in shards(path) for part in read_chunks(shard, names, ROWS_AT_ONCE)):
+        check_rows(path, n_rows := n_rows + len(part.cells))
+        parts.append(part)
+    return Table.joined(parts)
 
 
 def shards(path: Path) -> list[Path]:
@@ -49,7 +54,7 @@ def read_chunks(path: Path, header_names: Iterable[str], n_rows: int, *, keep_em
             yield from _tables(path, read(path, names), n_rows, keep_empty)
         else:
             with open_text(path, newline="") as file:
-                yield from delimited.tables(path, with_progress(file, path), names, n_rows, keep_empty)
+                yield from delimited.tables(path, with_progress(lines_of(file), path), names, n_rows, keep_empty)
 
 
 def marks_its_labels(path: Path) -> bool:

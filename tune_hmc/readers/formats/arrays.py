@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from tune_hmc.data.sparse_rows import as_column
-from tune_hmc.tables.table import FEATURES, LABELS, as_text
+from tune_hmc.tables.table import FEATURES, LABELS, as_text, check_rows
 
 LABEL_PREFIX = "label:"
 SPARSE_FEATURES = re.compile(r"(?i)(?<![a-z])x(?![a-z])")  # in a file's name
@@ -18,6 +18,7 @@ SPARSE_FEATURES = re.compile(r"(?i)(?<![a-z])x(?![a-z])")  # in a file's name
 def frames(path: Path, names: list[str]) -> list[pd.DataFrame]:
     with np.load(path, allow_pickle=False) as archive:
         is_sparse = {"format", "data", "shape"} <= set(archive.files)
+        check_rows(path, int(archive["shape"][0]) if is_sparse else 0)
         return [_sparse(path) if is_sparse else _dense({name: _array(archive, name) for name in archive.files})]
 
 
@@ -59,7 +60,9 @@ def _sparse(path: Path) -> pd.DataFrame:
     if beside := next(
         (other for other in path.parent.iterdir() if other.name.lower() == twin != path.name.lower()), None
     ):
-        labels = sparse.csr_array(sparse.load_npz(beside))
+        matrix = sparse.load_npz(beside)
+        check_rows(beside, matrix.shape[0])
+        labels = sparse.csr_array(matrix)
         if labels.shape[0] != len(frame) or not np.isin(labels.data, (0, 1)).all():
             raise ValueError(f"{beside.name} must be a 0/1 matrix of {len(frame):,} rows, like this one")
         labels.eliminate_zeros()

@@ -7,6 +7,7 @@ slower, but tells each row's line, and lets a short row be refused.
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -141,9 +142,9 @@ def _find_header(path: Path, lines: list[str], names: list[str]) -> tuple[int, s
     wanted = set(map(column_key, names))
     best = (0, "")
     best_merit = (0, False, 0, 0)
-    for number, line in enumerate(lines):
+    for number in range(len(lines)):
         for delimiter in reversed(DELIMITERS):
-            cells = next(csv.reader([line[:MAX_HEADER_CHARACTERS]], delimiter=delimiter, skipinitialspace=True), [])
+            cells = _first_row(lines[number:], delimiter)
             n_found = len(wanted.intersection(map(column_key, cells)))
             has_several = sum(map(bool, cells)) > 1
             if n_found and (merit := (n_found, has_several, -number, len(cells))) > best_merit:
@@ -155,6 +156,14 @@ def _find_header(path: Path, lines: list[str], names: list[str]) -> tuple[int, s
         first = next((line.strip() for line in lines if line.strip()), "")
         raise InputError(f"{path}: no header row names {listed(names)}; the file starts with {first[:200]!r}")
     return best
+
+
+def _first_row(lines: list[str], delimiter: str) -> list[str]:
+    """A quoted cell may go on for several lines, unless the quotation is a stray one."""
+    starts = [line[:MAX_HEADER_CHARACTERS] for line in lines]
+    with suppress(csv.Error):
+        return next(csv.reader(starts, delimiter=delimiter, skipinitialspace=True, strict=True))
+    return next(csv.reader(starts[:1], delimiter=delimiter, skipinitialspace=True), [])
 
 
 def _rows(

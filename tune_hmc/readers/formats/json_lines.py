@@ -1,4 +1,4 @@
-"""JSON Lines, or one JSON array, of objects. A nested key is the column `outer.inner`."""
+"""JSON Lines, or one JSON array, of objects."""
 
 import json
 from collections.abc import Iterator
@@ -9,16 +9,17 @@ import pandas as pd
 
 from tune_hmc.errors import InputError
 from tune_hmc.files import read_text, with_progress
-from tune_hmc.tables.table import column_key
+from tune_hmc.tables.records import flattened, frame_of
 
 Row = dict[str, Any]
 
 
 def frames(path: Path, names: list[str]) -> list[pd.DataFrame]:
-    """Whole, since a key may be missing from any number of rows. Cells keep their type, so a long id loses no digit."""
-    text = read_text(path)
-    rows = list[Row]()
-    kept_whole = set(map(column_key, names))
+    """Whole, since a key may be missing from any number of rows."""
+    return [frame_of(list(flattened(_objects(read_text(path), path), names)))]
+
+
+def _objects(text: str, path: Path) -> Iterator[Row]:
     is_array = text.lstrip().startswith("[")
     for number, line in enumerate(with_progress([text] if is_array else text.split("\n"), path), start=1):
         try:
@@ -29,17 +30,7 @@ def frames(path: Path, names: list[str]) -> list[pd.DataFrame]:
             if not isinstance(row, dict):
                 raise InputError(f'{path}, line {number}: expected an object for each row, such as {{"text": "..."}}')
             is_task = isinstance(row.get("data"), dict) and isinstance(row.get("annotations"), list)
-            rows.append(dict(_flat(_of_task(row) if is_task else row, kept_whole)))
-    return [pd.DataFrame(rows, dtype=object)]
-
-
-def _flat(row: Row, kept_whole: set[str], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """An object that is asked for by its name holds labels."""
-    for key, value in row.items():
-        if isinstance(value, dict) and column_key(prefix + key) not in kept_whole:
-            yield from _flat(value, kept_whole, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+            yield _of_task(row) if is_task else row
 
 
 def _of_task(task: Row) -> Row:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from tune_hmc.data.sparse_rows import MAX_WIDTH, as_column
 from tune_hmc.errors import InputError
-from tune_hmc.files import open_text, with_progress
+from tune_hmc.files import lines_of, open_text, with_progress
 from tune_hmc.tables.table import FEATURES, LABELS, as_text
 
 _ROW = re.compile(r"([\d, +-]*\s)?\d+:[\d.eE+-]+(\s+\d+:[\d.eE+-]+)*\s*(#.*)?")
@@ -29,7 +29,7 @@ def frames(path: Path, names: list[str]) -> list[pd.DataFrame]:
     ends = [0]
     n_promised = None
     with open_text(path) as file:
-        for number, line in enumerate(with_progress(file, path), start=1):
+        for number, line in enumerate(with_progress(lines_of(file), path), start=1):
             if not (line := line.partition("#")[0].strip()):
                 continue
             if not labels and n_promised is None and (sizes := _SIZES.fullmatch(line)):

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tune_hmc.files import open_bytes
-from tune_hmc.tables.table import column_key
+from tune_hmc.tables.table import check_rows, column_key
 
 ROWS_AT_ONCE = 50_000
 
@@ -21,6 +21,7 @@ def frames(path: Path, names: list[str]) -> Iterator[pd.DataFrame]:
 
     with open_bytes(path) as source:
         file = parquet.ParquetFile(source)
+        check_rows(path, file.metadata.num_rows)
         class_names = _class_names(file.schema_arrow)
         for batch in file.iter_batches(ROWS_AT_ONCE) if file.metadata.num_rows else [file.read()]:
             frame = _flat(pa.table(batch), set(map(column_key, names))).to_pandas(integer_object_nulls=True)

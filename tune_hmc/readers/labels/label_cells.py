@@ -3,7 +3,8 @@
 import ast
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ _CONTAINERS = (list, tuple, np.ndarray, dict)
 _URIS = re.compile(r"(?:<[a-z][\w+.-]*:[^\s<>]+>[\s,;|]*)+")
 _PRINTED_BYTES = re.compile(r"""b('[^']*'|"[^"]*")""")
 _NESTED = re.compile(r"""\[\s*[\[{]|\{\s*(?:"[^"]*"|'[^']*')\s*:""")
+_NAMING_KEYS = ("name", "Name", "title", "label", "text")
 _CLOSING = tuple("])}>'\"")
 USUAL_JOINS = ",;|@\n\t+ "
 MAX_JOINS = 20
@@ -42,7 +44,7 @@ def from_column(table: Table, column: str, separator: str, path_separator: str |
     for position, cell, text in zip(firsts, cells, texts, strict=True):
         try:
             lists.append(_as_list(cell, text, are_lists, path_separator or ARROW))
-        except (ValueError, SyntaxError) as error:
+        except (ValueError, SyntaxError, RecursionError, MemoryError) as error:  # the last two if nested deeply
             problem = f"{text[:80]!r} is a nested or shortened list; give a plain list of labels"
             raise table.error(position, problem) from error
     if _are_indicators(lists):
@@ -79,7 +81,10 @@ def _as_list(cell: object, text: str, are_lists: bool, path_separator: str) -> l
 
 
 def _items(value: Any, path_separator: str) -> list[str]:
-    """Label Studio wraps its labels as {"choices": [label]} or as [{"taxonomy": [[top, ..., label]]}]."""
+    """Label Studio wraps its labels as {"choices": [label]} or as [{"taxonomy": [[top, ..., label]]}].
+
+    Any other object stands for its name.
+    """
     if not isinstance(value, dict):
         parts = [_items(item, path_separator) if isinstance(item, dict) else [_scalar(item)] for item in value]
         return [name for part in parts for name in part]
@@ -87,6 +92,8 @@ def _items(value: Any, path_separator: str) -> list[str]:
         return [path_separator.join(map(_scalar, path)) for path in value["taxonomy"]]
     if "choices" in value:
         return list(map(_scalar, value["choices"]))
+    if key := next((key for key in _NAMING_KEYS if key in value), None):
+        return [_scalar(value[key])]
     raise ValueError("an object of an unknown kind")
 
 
@@ -102,6 +109,20 @@ def _are_indicators(lists: list[list[str] | None]) -> bool:
     is_binary = all(item.lower() in _TRUE + _FALSE for items in filled for item in items)
     is_ordered = any(len(set(items)) < len(items) for items in filled) or len(set(map(tuple, filled))) > 1
     return is_binary and len(set(map(len, filled))) == 1 and len(filled[0]) > 1 and is_ordered
+
+
+def look_like_levels(label_sets: LabelSets) -> bool:
+    """Whether the lists go down a tree: a name stands at the top or below it, and nearly always below the same one."""
+    lists = Counter(map(tuple, filter(None, label_sets)))
+    parents: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for names, count in lists.items():
+        for parent, child in pairwise(names):
+            parents[child][parent] += count
+    repeated = [of_child for of_child in parents.values() if of_child.total() > 1]
+    n_deep = sum(count for names, count in lists.items() if len(names) > 1)
+    if not repeated or n_deep < lists.total() / 2 or any(names[0] in parents for names in lists):
+        return False
+    return sum(len(of_child) == 1 for of_child in repeated) >= 0.8 * len(repeated)
 
 
 def from_levels(table: Table, columns: list[str]) -> LabelSets:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tune_hmc.data.dataset import Schema, Split
+from tune_hmc.data.dataset import Labelling, Schema, Split
 from tune_hmc.data.sparse_rows import SparseRow
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError
@@ -17,8 +17,9 @@ def read_names(path: Path, taxonomy: Taxonomy, schema: Schema, like: pd.DataFram
     texts = schema.text_columns
     if not texts:
         raise InputError(f"{path}: label names help only where some column is read as TF-IDF text, and none is")
-    aliases = schema.labelling.aliases if schema.labelling else {}
-    pairs = [(aliases.get(label, label), name) for _, label, name in read_pairs(path, "label", "name") if name]
+    labelling = schema.labelling or Labelling()
+    lines = read_pairs(path, "label", "name")
+    pairs = [(labelling.renamed(labelling.aliases.get(label, label)), name) for _, label, name in lines if name]
     if not (known := [(label, name) for label, name in pairs if label in taxonomy.index]):
         raise InputError(f"{path}: it names none of the dataset's labels, such as {taxonomy.labels[-1]!r}")
     sparse_columns = {column.name for column in schema.columns if column.kind == "sparse"}

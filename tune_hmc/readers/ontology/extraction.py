@@ -1,17 +1,17 @@
 """From a graph, assignments and texts to a folder that `search` takes as it is."""
 
-import csv
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import networkx as nx
 import yaml
 
 from tune_hmc.errors import InputError
-from tune_hmc.files import spreadsheet_text
+from tune_hmc.files import write_rows
 from tune_hmc.readers.ontology import sources
 from tune_hmc.readers.ontology.subgraph import break_cycles, cut_out
 
@@ -94,6 +94,4 @@ def extract(
 
 def _write(path: Path, header: list[str], rows: Iterable[Sequence[str]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(header)
-        writer.writerows(map(spreadsheet_text, row) for row in rows)
+        write_rows(file, chain([header], rows))

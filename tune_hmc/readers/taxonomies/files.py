@@ -10,19 +10,27 @@ import pandas as pd
 from tune_hmc.data.taxonomy import check_size, path_edges
 from tune_hmc.errors import InputError, naming
 from tune_hmc.files import format_of, open_bytes, open_text, read_text, reading
-from tune_hmc.readers.formats import read_chunks
+from tune_hmc.readers.formats import read_chunks, read_table
 from tune_hmc.readers.taxonomies import obo, rdf
 from tune_hmc.readers.taxonomies.graph import ARROW, Graph
 from tune_hmc.tables.numbers import MISSING
 from tune_hmc.tables.table import normalised
 
+_PARENT_COLUMNS = ("parent", "parent_id", "parent id", "parentid", "parent_code", "parent code", "parent_category_id")
+_ID_COLUMN = re.compile(r"(?i:(^|[\s_.-])(id|code))$|[a-z](Id|ID)$")
+_NAME_COLUMN = re.compile(r"(?i)(name|title|label)$")
+_NO_PARENT = ("0", "-1")  # where no label has that id
 _LANGUAGE_TAG = r"@[a-z]{2,3}(?:-[A-Za-z0-9]+)*$"
 
 
-def read_graph(path: Path) -> Graph:
+def read_graph(path: Path, *, knows_named_ids: bool = True) -> Graph:
+    """Earlier releases took an id such as `ap-1` before a path for a part of its first label."""
     readers = {".obo": obo.read, ".xml": _read_xml, ".taxonomy": _read_children, **dict.fromkeys(rdf.FORMATS, rdf.read)}
     with reading(path):
-        graph = readers.get(format_of(path), _read_paths if _lists_paths(path) else _read_edge_table)(path)
+        if read := readers.get(format_of(path)):
+            graph = read(path)
+        else:
+            graph = _read_paths(path, knows_named_ids) if _lists_paths(path) else _read_table(path)
     if not graph.labels:
         raise InputError(f"{path}: no labels in this file")
     with naming(path):
@@ -45,9 +53,34 @@ def _untagged(names: pd.Series) -> pd.Series:
     )
 
 
-def _read_edge_table(path: Path) -> Graph:
+def _read_table(path: Path) -> Graph:
+    """Of `parent` and `child`, or of each label's id, its parent's, and perhaps its name."""
+    table = read_table(path, ["child", *_PARENT_COLUMNS])
+    parent = table.require(next(filter(table.find, _PARENT_COLUMNS), "parent"))
+    others = [name for name in table.cells if name != parent]
+    child = table.find("child") or next(filter(_ID_COLUMN.search, others), None) or table.require("child")
+    graph = _of_edges(list(zip(table.cells.index, *(_untagged(table.texts(c)) for c in (parent, child)), strict=True)))
+    named = next((name for name in others if name != child and _NAME_COLUMN.search(name)), None)
+    if named and not table.find("child"):
+        ids = (text if text in graph.labels else text.removesuffix(".0") for text in table.texts(child))
+        names = {label: name for label, name in zip(ids, table.texts(named), strict=True) if label and name}
+        graph.drop(graph.labels.intersection(_NO_PARENT).difference(names))
+        paths = _paths_of_names(graph, names, path)
+        graph.spellings = [paths, {label: path.replace(ARROW, "/") for label, path in paths.items()}, names]
+    return graph
+
+
+def _paths_of_names(graph: Graph, names: dict[str, str], path: Path) -> dict[str, str]:
+    parents = {child: parent for parent, child in graph.edges}
+    paths: dict[str, str] = {}
+    for label in graph.taxonomy(path).labels:  # parents first
+        name = names.get(label, label)
+        paths[label] = f"{paths[parents[label]]}{ARROW}{name}" if label in parents else name
+    return paths
+
+
+def _of_edges(rows: list[tuple[int, str, str]]) -> Graph:
     graph = Graph()
-    rows = list(read_pairs(path, "parent", "child"))
     children = {child for *_, child in rows}
     are_floats = all(re.fullmatch(r"-?\d+\.0", child) for child in children - {""})
     for line, parent, child in rows:
@@ -65,17 +98,20 @@ def _lists_paths(path: Path) -> bool:
         return False
     with open_text(path) as file:
         top = file.read(2**16).lower()
-    has_header = re.search(r"(?m)^(?=.*\bparent\b)(?=.*\bchild\b)[^>\n]*$", top)
+    has_header = re.search(r"(?m)^(?=.*\bparent)(?=.*(\bchild|id|\bcode)\b)[^>/\n]*$", top)
     return not has_header and bool(re.search(">" if format_of(path) in (".csv", ".tsv") else "[>/]", top))
 
 
-def _read_paths(path: Path) -> Graph:
-    """A path on each line, after its id where the list has ids: `212 - Clothing > Shirts`."""
+def _read_paths(path: Path, knows_named_ids: bool) -> Graph:
+    """A path on each line, after its id where the list has ids: `212 - Clothing > Shirts` or `ap-1 : Pets`."""
     lines = [
         line for line in map(str.strip, normalised(read_text(path)).split("\n")) if line and not line.startswith("#")
     ]
     mark = ">" if any(">" in line for line in lines) else "/"
     numbered = [re.fullmatch(r"(\d+)(?: [-–—] |[\t,;])(.+)", line) for line in lines]
+    if knows_named_ids and not all(numbered[1:]):
+        named = [re.fullmatch(r"([^\s,;>]+)(?: *: +|\t| [-–—] )(.+)", line) for line in lines]
+        numbered = named if len({match and match[1] for match in named}) == len(named) else numbered
     has_ids = all(numbered[1:])  # the first may be a header
     entries = [(match[1], match[2]) for match in numbered if match] if has_ids else [("", line) for line in lines]
     ids = {ARROW.join(map(str.strip, text.strip('" ').split(mark))): number for number, text in entries}

@@ -1,11 +1,11 @@
 """A taxonomy as a file states it, with every way in which rows may spell its labels."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tune_hmc.data.taxonomy import CycleError, Taxonomy
+from tune_hmc.data.taxonomy import MAX_DEPTH, CycleError, Taxonomy
 from tune_hmc.errors import InputError
 
 Edge = tuple[str, str]
@@ -31,7 +31,7 @@ class Graph:
         """Of an ontology. A retired term stands for its replacement, and a term is not its own parent."""
         current = dict(aliases)
         for old in current:
-            for _ in range(len(current)):  # a replacement may have been replaced
+            for _ in range(MAX_DEPTH):  # a replacement may have been replaced
                 if current[old] in labels or current[old] not in current:
                     break
                 current[old] = current[current[old]]
@@ -51,12 +51,25 @@ class Graph:
         aliases = {other: label for other, label in others if n_meanings[other] == 1 and other not in labels}
         return Graph(labels, {(name[a], name[b]): line for (a, b), line in self.edges.items()}, aliases=aliases)
 
+    def drop(self, labels: set[str]) -> None:
+        self.labels -= labels
+        self.edges = {edge: line for edge, line in self.edges.items() if labels.isdisjoint(edge)}
+
+    def renamed(self, new_name: Callable[[str], str]) -> "Graph":
+        """A label that gets the name of another becomes one with it, and takes that one's place."""
+        name = {label: new_name(label) for label in self.labels}
+        joining = {label for label, new in name.items() if new != label and new in self.labels}
+        moved = (((name[a], name[b]), line) for (a, b), line in self.edges.items() if b not in joining)
+        edges = {edge: line for edge, line in moved if edge[0] != edge[1]}
+        aliases = {alias: name[label] for alias, label in self.aliases.items()}
+        return Graph(set(name.values()), edges, aliases=aliases)
+
     def taxonomy(self, path: Path | None) -> Taxonomy:
         try:
             return Taxonomy.from_edges(self.edges, self.labels)
         except InputError as error:
             line = self.edges[error.closing_edge] if isinstance(error, CycleError) else None
-            raise InputError(f"{path}{f', line {line}' if line else ''}: {error}") from error
+            raise InputError(f"{path or 'the taxonomy'}{f', line {line}' if line else ''}: {error}") from error
 
 
 def _unambiguous(spelling: dict[str, str]) -> dict[str, str]:

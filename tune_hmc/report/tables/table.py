@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from tune_hmc.files import spreadsheet_text
+from tune_hmc.files import write_rows
 
 NO_VALUE = "–"
 
@@ -100,10 +100,11 @@ def escape_markdown(text: str) -> str:
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    safe = frame.astype(object).map(spreadsheet_text).rename(columns=spreadsheet_text)
-    safe.map(lambda value: f"{value:.10g}" if isinstance(value, float) else value, na_action="ignore").to_csv(
-        path, index=False
-    )
+    def cell(value: object) -> object:
+        return "" if pd.isna(value) is True else f"{value:.10g}" if isinstance(value, float) else value
+
+    with path.open("w", encoding="utf-8", newline="") as file:
+        write_rows(file, [frame.columns, *(map(cell, row) for row in frame.astype(object).to_numpy())])
 
 
 def p_value(p: float) -> str:

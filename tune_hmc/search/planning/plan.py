@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tune_hmc.data import leaks
 from tune_hmc.data.audit import sizes
 from tune_hmc.data.dataset import Dataset, Size
 from tune_hmc.data.splitting import folds_of
-from tune_hmc.errors import InputError
+from tune_hmc.errors import InputError, naming
 from tune_hmc.features.datasets import load_with_features
 from tune_hmc.features.preparation import measure
 from tune_hmc.formatting import counted
@@ -134,7 +135,7 @@ def _entry(plan: Plan, dataset: str, model: ModelSpec, request: Request, record:
 def _check_recorded_files(specs: list[DatasetSpec], request: Request) -> None:
     """A run names its tables by their paths, and does not hold them."""
     for spec in specs:
-        for path in filter(None, [*spec.paths.values(), spec.taxonomy, spec.label_names]):
+        for path in filter(None, [*spec.paths.values(), spec.taxonomy, spec.label_names, spec.rename_labels]):
             if not (path.exists() or "*" in path.name):
                 keys = json.dumps(spec.source, ensure_ascii=False)
                 raise InputError(
@@ -177,6 +178,8 @@ def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request, recor
             missing.append(error)
             plan.left_out[spec.name] = "its files are missing and could not be downloaded"
             continue
+        if dataset.telltales and spec.reading.knows_business_tables:
+            raise InputError(f"{spec.name}: {leaks.telltale_note(dataset.telltales)}")
         dataset.folds.update(resuming.recorded_folds(spec.name, record))
         plan.datasets[spec.name] = dataset
         plan.sizes[spec.name] = measure(dataset)
@@ -191,7 +194,7 @@ def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request, recor
 
 
 def _suits_folds(plan: Plan, name: str, suits: Suits) -> bool:
-    """They do not keep to the order of time, and each needs a group of rows."""
+    """Each needs a group of rows. Along time, most would train on too few rows to choose by."""
     dataset = plan.datasets.get(name)
     if dataset and (dataset.train.times is not None or dataset.train.n_groups < plan.space.folds):
         return False
@@ -229,6 +232,7 @@ def _settle_folds(plan: Plan, entry: SettingEntry) -> None:
             "folds; lower --folds"
         )
     if dataset:
-        dataset.folds[entry.protocol.folds] = folds_of(dataset, entry.protocol.folds)
+        with naming(entry.dataset):
+            dataset.folds[entry.protocol.folds] = folds_of(dataset, entry.protocol.folds)
         stored = {n_folds: packed(folds, WHOLE_NUMBERS) for n_folds, folds in dataset.folds.items()}
         plan.dataset_entries[entry.dataset].folds = stored

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.readers.spec import DatasetSpec
+from tune_hmc.readers.spec import FILE_KEYS, DatasetSpec
 from tune_hmc.runs.backup.store import is_uri
 from tune_hmc.runs.entries import Asked, Choices, SettingEntry
 from tune_hmc.runs.packing import WHOLE_NUMBERS, unpacked
@@ -14,7 +14,6 @@ from tune_hmc.spaces.space import Space, load_preset, load_space
 
 NO_BACKUP = "none"
 _OF_THE_METHOD = ("method", "sharing")
-_OF_FILES = {"train", "valid", "test", "taxonomy", "label_names"}
 
 
 def backup_of(request: Request, record: Record) -> str | None:
@@ -77,7 +76,7 @@ def recorded_splits(spec: DatasetSpec, record: Record) -> Indices | None:
     if not (entry and entry.splits and _has_results(spec.name, record)):
         return None
     then, now = (
-        {key: key in _OF_FILES or value for key, value in source.items()} if isinstance(source, dict) else source
+        {key: key in FILE_KEYS or value for key, value in source.items()} if isinstance(source, dict) else source
         for source in (entry.source, spec.source)
     )
     return unpacked(entry.splits, WHOLE_NUMBERS) if then == now else None

@@ -1,0 +1,40 @@
+"""A table of labels' `old` and `new` names."""
+
+from pathlib import Path
+
+from tune_hmc.data.dataset import Labelling
+from tune_hmc.data.taxonomy import path_edges
+from tune_hmc.errors import InputError
+from tune_hmc.readers.taxonomies.files import read_pairs
+
+
+def read_renaming(path: Path, separator: str | None) -> dict[str, str]:
+    """It must be safe to apply twice, since one file of rows has the old names and the next may have the new."""
+
+    def tidy(name: str) -> str:
+        return separator.join(map(str.strip, name.split(separator.strip() or separator))) if separator else name
+
+    renaming: dict[str, str] = {}
+    for line, old, new in read_pairs(path, "old", "new"):
+        if not (old and new):
+            raise InputError(f"{path}, line {line}: both `old` and `new` need a label")
+        if renaming.setdefault(tidy(old), tidy(new)) != tidy(new):
+            raise InputError(f"{path}, line {line}: {old!r} has two new names; to split a label, label its rows anew")
+    labelling = Labelling(path_separator=separator, renamings=[renaming])
+    for old, new in renaming.items():
+        if labelling.renamed(new) != new:
+            raise InputError(
+                f"{path}: {old!r} becomes {new!r}, which would be renamed in turn. Give each label its final name, and "
+                "name the labels below a parent one by one"
+            )
+    return renaming
+
+
+def check_old_names(path: Path, labelling: Labelling, in_use: set[str]) -> None:
+    """A misspelt one would leave its label as it was."""
+    before = labelling.model_copy(update={"renamings": labelling.renamings[:-1]})
+    names = in_use | set(map(before.renamed, in_use))
+    if separator := labelling.path_separator:
+        names |= {parent for parent, _ in path_edges(names, separator)}
+    if missing := [old for old in labelling.renamings[-1] if old not in names]:
+        raise InputError(f"{path}: there is no label {missing[0]!r} to rename")
