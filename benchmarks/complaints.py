@@ -1,7 +1,7 @@
 """A business table as it comes, beside a scikit-learn pipeline: `complaints.py HISTORY FUTURE RUN`.
 
-The files are of the US Consumer Financial Protection Bureau's complaint database. Both predictors learn from HISTORY and
-label FUTURE. If RUN has a finished search, it is not repeated.
+The files are of the US Consumer Financial Protection Bureau's complaint database. Both predictors learn from HISTORY
+and label FUTURE. If RUN has a finished search, it is not repeated.
 """
 
 import subprocess
@@ -47,14 +47,11 @@ def main(history, future, run):
     ours = load_predictor(run)
     with tempfile.TemporaryDirectory() as folder:
         refitted = refit_predictor(run, out=Path(folder, "refit"), quiet=True)
-    print(
-        f"The pipeline has the exact path for {(theirs.predict(rows) == paths_of(rows)).mean():.1%} of {len(rows)} rows."
-    )
+    print(f"The pipeline: {(theirs.predict(rows) == paths_of(rows)).mean():.1%} of {len(rows)} paths are exact.")
     for name, predictor in {ours.manifest.models: ours, "Its refit": refitted}.items():
         answers = predictor.evaluate(future).answers
-        print(
-            f"{name}: {answers['right'].mean():.1%} of {len(answers)}, at a mean confidence of {answers['confidence'].mean():.1%}."
-        )
+        right, confidence = answers[["right", "confidence"]].mean()
+        print(f"{name}: {right:.1%} of {len(answers)}, at a mean confidence of {confidence:.1%}.")
     scoring = side_by_side(lambda: ours.predict(rows), lambda: theirs.predict(rows))
     loading = side_by_side(lambda: load_dataset(history, **options), lambda: pd.read_csv(history))
     print(f"Scoring takes {scoring[0] / scoring[1]:.1f} times as long as the pipeline's {scoring[1]:.3f} s.")

@@ -1,4 +1,4 @@
-"""Writes made-up tables of books: `books.csv`, `later_books.csv`, and `new_books.csv`, which has no labels."""
+"""Writes made-up tables of books: `books.csv`, the next two months', and `new_books.csv`, which has no labels."""
 
 import csv
 import random
@@ -27,5 +27,8 @@ with open("books.csv", "w", newline="") as file:
     csv.writer(file).writerows(rows[:601])
 with open("new_books.csv", "w", newline="") as file:
     csv.writer(file).writerows(row[:-1] for row in [rows[0], *rows[601:]])
-with open("later_books.csv", "w", newline="") as file:
-    csv.writer(file).writerows([rows[0], *map(book, range(605, 805))])
+for name, first in ("february.csv", 605), ("march.csv", 805):
+    with open(name, "w", newline="") as file:
+        csv.writer(file).writerows([rows[0], *map(book, range(first, first + 200))])
+with open("renaming.csv", "w") as file:
+    file.write("old,new\nScience/Biology,Science/Life\nHistory,Humanities/History\n")

@@ -1,9 +1,10 @@
 description: For your own data. The best ensemble of the models that suit it, in ten minutes at most.
 aim: ensemble
-models: [linear, label-tree, kernel, forest, boosting, neighbours, whitened, mlp, chmcnn, hmcn-f, mbm]
+models: [linear, label-tree, names, kernel, forest, boosting, neighbours, whitened, mlp, chmcnn, hmcn-f, mbm]
 suits:
   linear: {max_work: 1e8}
   label-tree: {min_work: 3e7}
+  names: {label_names: true}
   kernel: {max_rows: 12000}
   forest: {text: false, max_rows: 50000}
   boosting: {text: false, max_work: 1e8}

@@ -52,7 +52,10 @@ def follow(tmp_path):
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 @pytest.mark.slow
 def test_own_data(follow, tmp_path):
-    answer = follow("own-data.md").splitlines()[-1]
+    output = follow("own-data.md")
+    answer = re.search(r'{"predictions".*"warnings":\[]}', output)[0]
+    assert "than books-v1" in output
+    assert "Humanities/History" in set(pd.read_csv(tmp_path / "errors/label_differences.csv")["label"])
     assert json.loads(answer)["predictions"][0]["labels"] == ["Fiction", "Fiction/Crime"]
     predictions = pd.read_csv(tmp_path / "predictions.csv")
     assert list(predictions["id"]) == list(pd.read_csv(tmp_path / "new_books.csv")["id"])
@@ -62,7 +65,7 @@ def test_own_data(follow, tmp_path):
 
     python = bare_python(tmp_path / "books-export", "fastapi", "uvicorn")
     assert b"No module named 'torch'" in subprocess.run([python, "-c", "import torch"], capture_output=True).stderr
-    _, serving = blocks("own-data.md", "sh")[-1].split("tune-hmc serve")
+    _, serving = next(block for block in blocks("own-data.md", "sh") if "curl" in block).split("tune-hmc serve")
     assert run_script(["bash", "-ec"], f"python -m tune_hmc serve{serving}", tmp_path, python) == answer
 
 

@@ -39,6 +39,10 @@ def test_finds_are_those_of_the_plain_products(monkeypatch):
     assert len(found.rows) == (coverage >= matching.LEAST_COVERAGE).sum() > 0
     np.testing.assert_allclose(found.coverage, coverage[found[:2]], rtol=1e-5)
     np.testing.assert_allclose(found.emphasis, (rows @ terms).toarray()[found[:2]], rtol=1e-5)
+    monkeypatch.setattr(matching, "MAX_FINDS_IN_A_ROW", 1)
+    best = matching.find(rows.tocsr(), terms.tocsr())
+    assert list(best.rows) == sorted(set(found.rows))
+    np.testing.assert_allclose(best.coverage, coverage.max(1)[best.rows], rtol=1e-5)
 
 
 def test_it_learns_which_finds_to_trust_and_survives_a_refit(run_folder, tmp_path):

@@ -38,6 +38,8 @@ def test_best_takes_the_models_that_suit_the_data_unless_they_are_named(tmp_path
         "char_ngrams",
         "max_terms",
     }
+    (tmp_path / "names.csv").write_text("label,name\na/0,even\n")
+    assert "names" in settings(datasets=tmp_path / "t.csv", label_column="tags", label_names=tmp_path / "names.csv")
     assert "lr" not in of_text["linear"].parameters
     assert list(settings(datasets="digits", models="linear")) == ["linear"]
 

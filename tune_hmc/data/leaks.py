@@ -90,7 +90,10 @@ def add_rows(splits: dict[str, Split], keys: dict[str, pd.DataFrame], added: Spl
 
 def _contents(split: Split) -> Indices:
     """A number that equal rows of features share."""
-    hashed = {name: column.map(hash) for name, column in split.features.select_dtypes(exclude="number").items()}
+    hashed = {}
+    for name, column in split.features.select_dtypes(exclude="number").items():
+        codes, distinct = pd.factorize(column)
+        hashed[name] = np.fromiter(map(hash, distinct.to_numpy(object)), np.int64)[codes]
     return np.asarray(pd.util.hash_pandas_object(split.features.assign(**hashed), index=False)).astype(np.int64)
 
 

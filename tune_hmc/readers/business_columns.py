@@ -24,21 +24,19 @@ _SEQUENCE = re.compile(r"[A-Z*-]{15,}|[acgtun-]{15,}")
 
 def recognised(table: Table, name: str) -> Column | None:
     """By what most of a sample of its cells are. Its other cells must then be alike, or reading them fails."""
-    cells = _sample(table, name)
-    short = [cell for cell in cells if len(cell) <= LONGEST_AMOUNT]
-    if not cells:
+    if not (cells := _sample(table, name)):
         return None
-    if _share(cells, _SEQUENCE.fullmatch) > 0.8 and len(set(cells)) > len(cells) / 2:
+    if share(cells, _SEQUENCE.fullmatch) > 0.8 and len(cells) > cells.total() / 2:
         return Column(name=name, kind="sequence")
-    if len(short) > len(cells) / 2:
-        if share_of_dates(short) > 0.5:
+    if share(cells, _is_short_with_digits) > 0.5:
+        if share_of_dates(list(cells.elements())) > 0.5:
             return Column(name=name, kind="date")
-        if _is_code(name, short):
-            lengths = [len(cell) for cell in short if cell.isdecimal()]
+        if _is_code(name, cells):
+            lengths = [len(cell) for cell in cells.elements() if cell.isdecimal()]
             return Column(name=name, kind="code", width=mode(lengths or [1]))
-        if _is_amount(short):
+        if _is_amount(cells):
             return as_number(table, name)
-        if _share(short, _DIGITS_AND_MARKS.fullmatch) > 0.8 and _share(short, NUMBER.fullmatch) <= 0.5:
+        if share(cells, _DIGITS_AND_MARKS.fullmatch) > 0.8 and share(cells, NUMBER.fullmatch) <= 0.5:
             return Column(name=name, kind="code")  # such as a telephone's number
     separator = _separator(cells)
     return Column(name=name, kind="list", separator=separator) if separator else None
@@ -46,11 +44,16 @@ def recognised(table: Table, name: str) -> Column | None:
 
 def as_number(table: Table, name: str) -> Column:
     """With the unit that most of its cells have, of those that have one."""
-    units = Counter(filter(None, units_of(_sample(table, name))))
+    cells = _sample(table, name)
+    units = Counter(filter(None, units_of(list(cells))))
     unit = max(units, key=units.__getitem__, default="")
     # A letter after some of the numbers, as in 5k, is no unit of the others.
-    is_of_all = is_currency(unit) or unit == "%" or units[unit] == len(_sample(table, name))
+    is_of_all = is_currency(unit) or unit == "%" or units[unit] == len(cells)
     return Column(name=name, unit=unit if is_of_all else "")
+
+
+def share(cells: Counter[str], holds: Callable[[str], object]) -> float:
+    return sum(count for cell, count in cells.items() if holds(cell)) / cells.total()
 
 
 def described(column: Column) -> str:
@@ -68,47 +71,44 @@ def described(column: Column) -> str:
     return kinds.get(column.kind, "text" if "sentence" in column.kind else column.kind)
 
 
-def _sample(table: Table, name: str) -> list[str]:
+def _sample(table: Table, name: str) -> Counter[str]:
     """Spread over the cells that have a value."""
-    cells = table.sample(SAMPLED_CELLS).texts(name).tolist()
-    if sum(map(bool, cells)) < len(cells) / 10:
-        filled = list(filter(None, table.texts(name)))
-        cells = filled[:: max(1, len(filled) // SAMPLED_CELLS)]
-    return [cell for cell in cells if cell.lower() not in MISSING]
+    codes, distinct = table.distinct(name)
+    codes = codes[(distinct != "")[codes]]
+    cells = Counter(distinct[codes[:: max(1, len(codes) // SAMPLED_CELLS)]])
+    return Counter({cell: count for cell, count in cells.items() if cell.lower() not in MISSING})
 
 
-def _share(cells: list[str], holds: Callable[[str], object]) -> float:
-    return fmean(bool(holds(cell)) for cell in cells)
+def _is_short_with_digits(cell: str) -> bool:
+    """As an amount, a date or a code is."""
+    return len(cell) <= LONGEST_AMOUNT and any(map(str.isdecimal, cell))
 
 
-def _is_code(name: str, cells: list[str]) -> bool:
+def _is_code(name: str, cells: Counter[str]) -> bool:
     if POSTCODE_NAME.search(name):
-        return _share(cells, re.compile(r"(?=.*\d)[\w *-]{3,10}").fullmatch) > 0.5
-    if _share(cells, _POSTCODE.fullmatch) > 0.5 and len({cell[-2:] for cell in cells}) > 1:
+        return share(cells, re.compile(r"[\w *-]{3,10}").fullmatch) > 0.5
+    if share(cells, _POSTCODE.fullmatch) > 0.5 and len({cell[-2:] for cell in cells}) > 1:
         return True
     is_no_number = re.compile(r"0\d{2,}|\d+[X*]{2,}|\d{5}-\d{4}").fullmatch
-    return any(map(is_no_number, cells)) and _share(cells, re.compile(r"[\dX*]+(-\d+)?").fullmatch) > 0.8
+    return any(map(is_no_number, cells)) and share(cells, re.compile(r"[\dX*]+(-\d+)?").fullmatch) > 0.8
 
 
-def _is_amount(cells: list[str]) -> bool:
+def _is_amount(cells: Counter[str]) -> bool:
     """Or a plain number. A letter that touches the digits before them, as in A12, makes a name."""
-    units = units_of([cell for cell in cells if not re.match(r"[^\W\d]{1,2}\d|[^\W\d]+-", cell)])
-    is_money = all(is_currency(unit) or unit in ("", "%") for unit in units)
-    return (len(units) > len(cells) / 2 and is_money) or (len(units) == len(cells) and len(set(units)) == 1)
+    units = units_of([cell for cell in cells.elements() if not re.match(r"[^\W\d]{1,2}\d|[^\W\d]+-", cell)])
+    if all(is_currency(unit) or unit in ("", "%") for unit in set(units)):
+        return len(units) > cells.total() / 2
+    return len(units) == cells.total() and len(set(units)) == 1
 
 
-def _separator(cells: list[str]) -> str | None:
+def _separator(cells: Counter[str]) -> str | None:
     """Between the values of a cell that has several. A comma must be told from one within a name or a sentence."""
-    if _share(cells, lambda cell: cell[0] in "[{" and printed_lists.items(cell) is not None) > 0.5:
+    if share(cells, lambda cell: cell[0] in "[{" and printed_lists.items(cell) is not None) > 0.5:
         return "|"
-    distinct = set(cells)
-    for separator in "|;,":
-        lists = [values_in(cell, separator) for cell in distinct]
+    for separator in (mark for mark in "|;," if sum(mark in cell for cell in cells) >= len(cells) / 5):
+        lists = [values_in(cell, separator) for cell in cells]
         values = {value for values in lists for value in values}
-        if not values or _share(list(distinct), lambda cell, mark=separator: mark in cell) < 0.2:  # type: ignore[misc]
-            continue
-        n_uses = sum(map(len, lists))
-        do_repeat = len(values) < len(distinct) or 3 * len(values) < n_uses or separator == "|"
-        if do_repeat and fmean(map(len, values)) <= MAX_VALUE_LENGTH:
+        do_repeat = len(values) < len(cells) or 3 * len(values) < sum(map(len, lists)) or separator == "|"
+        if values and do_repeat and fmean(map(len, values)) <= MAX_VALUE_LENGTH:
             return separator
     return None

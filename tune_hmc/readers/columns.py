@@ -3,21 +3,23 @@
 import re
 import statistics
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tune_hmc.data.dataset import Column, Kind, Labelling, Schema
 from tune_hmc.data.scripts import UNSPACED
 from tune_hmc.data.sparse_rows import SparseRow
 from tune_hmc.errors import InputError
-from tune_hmc.readers.business_columns import MONTH_AND_YEAR, POSTCODE_NAME, as_number, described, recognised
+from tune_hmc.readers.business_columns import MONTH_AND_YEAR, POSTCODE_NAME, as_number, described, recognised, share
 from tune_hmc.readers.spec import DatasetSpec
 from tune_hmc.tables.dates import order_of
-from tune_hmc.tables.numbers import MISSING, NUMBER, OTHER_MARK, NumberReader, is_missing, looks_numeric, marked_cells
+from tune_hmc.tables.numbers import MISSING, NUMBER, OTHER_MARK, NumberReader, marked_cells
 from tune_hmc.tables.table import MAX_COLUMNS, Table, as_text, is_saved_index, is_unnamed, listed
 from tune_hmc.tables.typed import PANDAS_MISSING
 from tune_hmc.tables.vectors import as_vector
@@ -26,9 +28,11 @@ Guess = Kind | Literal["id", "index", "empty", "distinct"]
 _NO_FEATURE = {"index": "looks like a saved index", "id": "looks like an id", "empty": "is empty"}
 _NO_FEATURE["distinct"] = _NO_FEATURE["id"]
 _ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|uuid|guid|key|sku|index))$|^(?i:id)[\s_.-]|[a-z](Id|ID)$")
+_FRACTION = re.compile(r"-?\d*[.,]\d+")
 _WORDS = re.compile(rf"\w\W*\s\W*\w|[{UNSPACED}]{{4}}")
 _OF_TEXT: dict[str, Kind] = {"tfidf": "text", "sentence": "sentence", "both": "text and sentence"}
 MIN_ROWS_TO_GUESS = 10
+LONGEST_MISSING = max(map(len, MISSING))
 MAX_FEW_VALUES = 20
 SAMPLED_CELLS = 30
 GUESSED_CELLS = 2000
@@ -124,7 +128,7 @@ def _notes_on(column: Column, table: Table) -> list[str]:
     name = column.name
     notes = [f"{name!r} is read as {how}."] if (how := described(column)) else []
     if column.kind == "category":
-        values = table.texts(name).unique()
+        _, values = table.distinct(name)
         notes += near_twins(values, f"values of {name!r}")
         blanks = sorted({"", *PANDAS_MISSING}.intersection(values))
         if column.na_is_missing and len(blanks) > 1:
@@ -149,22 +153,23 @@ def _guess(table: Table, name: str, features: list[str]) -> Guess:
         return "number"
     if _usual_width(cells) > 1:
         return "vector"
-    texts = table.texts(name)
-    known = texts[~is_missing(texts)]
-    if known.empty:
+    codes, distinct = table.distinct(name)
+    is_known = np.array([len(text) > LONGEST_MISSING or text.lower() not in MISSING for text in distinct])
+    if not len(codes := codes[is_known[codes]]):
         return "empty"
-    distinct_share = known.nunique() / len(known)
-    is_varied = known.nunique() > MAX_FEW_VALUES or (distinct_share > 0.5 and len(known) >= MIN_ROWS_TO_GUESS)
-    every_known = known
-    known = known.iloc[:: max(1, len(known) // GUESSED_CELLS)].str[:GUESSED_CHARACTERS]
-    if is_saved_index(name) and known.str.fullmatch(r"\d+").all():
+    n_distinct = np.count_nonzero(is_known)
+    distinct_share = n_distinct / len(codes)
+    is_varied = n_distinct > MAX_FEW_VALUES or (distinct_share > 0.5 and len(codes) >= MIN_ROWS_TO_GUESS)
+    sample = Counter(text[:GUESSED_CHARACTERS] for text in distinct[codes[:: max(1, len(codes) // GUESSED_CELLS)]])
+    if is_saved_index(name) and all(map(str.isdecimal, sample)):
         return "index"
-    is_named_id = (_ID_NAME.search(name) or is_unnamed(name)) and not _has_fractions(known)
+    is_named_id = (_ID_NAME.search(name) or is_unnamed(name)) and not any(map(_FRACTION.fullmatch, sample))
     if is_named_id and (distinct_share > 0.5 or (is_varied and _repeats_with_its_row(table, name, features))):
         return "id"
-    if (looks_numeric(known) | known.str.lower().isin(["true", "false"])).mean() > 0.5:
-        return "id" if _counts_rows(every_known) else "number"
-    if is_varied and known.str.contains(_WORDS).mean() > 0.5 and (distinct_share > 0.2 or known.str.len().mean() > 40):
+    if share(sample, lambda text: NUMBER.fullmatch(text) or text.lower() in ("true", "false")) > 0.5:
+        return "id" if distinct_share == 1 and _counts_rows(distinct[codes]) else "number"
+    is_long = statistics.fmean(map(len, sample), sample.values()) > 40
+    if is_varied and (distinct_share > 0.2 or is_long) and share(sample, _WORDS.search) > 0.5:
         return "text"
     return "distinct" if is_varied and distinct_share > 0.9 else "category"
 
@@ -175,7 +180,7 @@ def _is_plainly_a_number(cells: pd.Series, name: str, *, may_be_code: bool) -> b
     known = [text for text in sample if text.lower() not in MISSING]
     if len(known) < MIN_ROWS_TO_GUESS or not all(map(NUMBER.fullmatch, known)):
         return False
-    if any(re.fullmatch(r"-?\d*[.,]\d+", text) for text in known):
+    if any(map(_FRACTION.fullmatch, known)):
         return not (may_be_code and all(map(MONTH_AND_YEAR.fullmatch, known)))
     if _ID_NAME.search(name) or is_unnamed(name) or is_saved_index(name):
         return False
@@ -197,16 +202,12 @@ def _are_ids(table: Table, name: str) -> bool:
     return is_uneven and not (np.concatenate(vectors) % 1).any()
 
 
-def _has_fractions(texts: pd.Series) -> bool:
-    return bool(texts.str.fullmatch(r"-?\d*[.,]\d+").any())
-
-
-def _counts_rows(texts: pd.Series) -> bool:
-    """Whole numbers, all different, that rise down the table or leave hardly a gap."""
-    if len(texts) < MIN_ROWS_TO_GUESS or not texts.is_unique or not texts.str.fullmatch(r"[0-9]{1,18}").all():
+def _counts_rows(texts: NDArray[np.object_]) -> bool:
+    """Of different cells: whether they are whole numbers that rise down the table, or leave hardly a gap."""
+    if len(texts) < MIN_ROWS_TO_GUESS or not all(map(re.compile(r"[0-9]{1,18}").fullmatch, texts)):
         return False
     numbers = texts.astype(np.int64)
-    return bool(numbers.is_monotonic_increasing or numbers.max() - numbers.min() < 2 * len(numbers))
+    return bool((np.diff(numbers) >= 0).all() or np.ptp(numbers) < 2 * len(numbers))
 
 
 def _usual_width(cells: pd.Series) -> int:

@@ -65,6 +65,8 @@ class Suits(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     text: bool | None = None
+    label_names: bool = False
+    """Whether the dataset must have those."""
     max_rows: Bound = math.inf
     max_characters: Bound = math.inf
     """Of all the training texts."""

@@ -37,14 +37,6 @@ _AMOUNT = (
 _GROUPED = r"^(\d*|[1-9]\d{0,2}(_\d{3})+|[1-9]\d?(_\d\d)+_\d{3})(\.\d+)?$"  # the last as in India
 
 
-def is_missing(texts: pd.Series) -> pd.Series:
-    return texts.str.lower().isin(MISSING)
-
-
-def looks_numeric(texts: pd.Series) -> pd.Series:
-    return texts.str.fullmatch(NUMBER.pattern).astype(bool)
-
-
 def units_of(texts: Sequence[str]) -> list[str]:
     """Of those that are amounts: what stands beside the digits, or "" if nothing does."""
     parts = pc.extract_regex(pa.array(texts, STRING), _AMOUNT).drop_null().to_pylist()

@@ -95,7 +95,20 @@ class Table:
 
     def texts(self, name: str) -> pd.Series:
         """Like `as_written`, but strings that look the same are the same."""
-        return pd.Series(list(map(normalised, self.as_written(name).tolist())), self.cells.index, object)
+        codes, distinct = self.distinct(name)
+        return pd.Series(distinct[codes], self.cells.index, object)
+
+    def distinct(self, name: str) -> tuple[Indices, NDArray[np.object_]]:
+        """Each row's place among the column's distinct `texts`, and those. Cells repeat, so this saves most work."""
+        if name not in self._distinct:
+            codes, written = pd.factorize(self.cells[self.require(name)] if self.delimiter else self.as_written(name))
+            places, texts = pd.factorize(np.array([*map(normalised, written.to_numpy(object))], object))
+            self._distinct[name] = places[codes], texts
+        return self._distinct[name]
+
+    @cached_property
+    def _distinct(self) -> dict[str, tuple[Indices, NDArray[np.object_]]]:
+        return {}
 
     def as_written(self, name: str) -> pd.Series:
         """A column as strings, with "" where a value is missing."""

@@ -56,11 +56,8 @@ def _features_of(column: Column, table: Table, reader: NumberReader) -> dict[str
         case "vector":
             vectors = read_vectors(table, name, column.width)
             return {f"{name}[{index}]": values for index, values in enumerate(vectors.T)}
-    texts = table.texts(name)
-    if column.kind == "list" or column.kind == "code" or column.na_is_missing:
-        codes, distinct = pd.factorize(texts.to_numpy())
-        return {name: np.array([_tidied(text, column) for text in distinct], object)[codes]}
-    return {name: texts.to_numpy()}
+    codes, distinct = table.distinct(name)
+    return {name: np.array([_tidied(text, column) for text in distinct], object)[codes]}
 
 
 def _tidied(text: str, column: Column) -> str:

@@ -11,6 +11,7 @@ from tune_hmc.features.blocks import Block, Features
 from tune_hmc.learners.classic.scoring import PRIOR_SHARE, Arrays, Stored, in_parts, leaves_of
 
 LEAST_COVERAGE = 0.25  # of a name, below which it counts as not found
+MAX_FINDS_IN_A_ROW = 40
 MOST_CHANCE = 0.99
 
 
@@ -33,10 +34,13 @@ def find(rows: Block, terms: Block) -> Found:
         pulse.beat()
         # As complex numbers, one product gives both sums.
         both = sparse.csr_array((1 + 1j * part.data, part.indices, part.indptr), part.shape, np.complex64)
-        sums = sparse.coo_array(both @ terms)
-        is_found = sums.data.real >= LEAST_COVERAGE
-        values = sums.data[is_found]
-        parts.append((n_before + sums.row[is_found], sums.col[is_found], values.real, values.imag))
+        sums = sparse.csr_array(both @ terms)
+        found = np.flatnonzero(sums.data.real >= LEAST_COVERAGE)
+        in_rows = np.searchsorted(sums.indptr, found, "right") - 1
+        found = found[np.lexsort([-sums.data.real[found], in_rows])]
+        is_among_best = np.arange(len(found)) - np.searchsorted(in_rows, in_rows) < MAX_FINDS_IN_A_ROW
+        values = sums.data[found[is_among_best]]
+        parts.append((n_before + in_rows[is_among_best], sums.indices[found[is_among_best]], values.real, values.imag))
         n_before += part.shape[0]
     return Found(*map(np.concatenate, zip(*parts, strict=True)))
 

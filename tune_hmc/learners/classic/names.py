@@ -22,7 +22,7 @@ from tune_hmc.learners.examples import Examples
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 
 N_TREES = 10
-MAX_FINDS = 500_000  # that one tree learns from
+MAX_FINDS = 200_000  # that one tree learns from
 MAX_NAMES_OF_A_TERM = 300  # a term of more names says little, and costs most
 
 

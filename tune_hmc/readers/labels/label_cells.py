@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -35,7 +34,7 @@ _FALSE = ("0", "0.", "0.0", "0,0", "false", "no", "")
 
 def from_column(table: Table, column: str, separator: str, path_separator: str | None, notes: list[str]) -> LabelSets:
     """Cells repeat, so each distinct one is read once, and its rows share one list."""
-    codes, texts = pd.factorize(table.texts(column).to_numpy())
+    codes, texts = table.distinct(column)
     firsts = np.unique(codes, return_index=True)[1]
     cells = texts if table.delimiter else table.cells[table.require(column)].to_numpy(object)[firsts]
     # `[removed]` among plain labels is a label. A list has its like in every row, or has quotes.
@@ -127,13 +126,14 @@ def look_like_levels(label_sets: LabelSets) -> bool:
 
 def from_levels(table: Table, columns: list[str]) -> LabelSets:
     """Each row's names, from the top level down."""
-    paths = []
-    for position, cells in enumerate(zip(*map(table.texts, columns), strict=True)):
+    rows = list(zip(*(table.texts(column).tolist() for column in columns), strict=True))
+    paths = {}
+    for cells in dict.fromkeys(rows):
         names = ["" if name in NO_LABEL else name for name in cells]
-        paths.append(list(filter(None, names)))
-        if names[: len(paths[-1])] != paths[-1]:
-            raise table.error(position, f"{columns[names.index('')]!r} is empty, but a level below it is not")
-    return paths
+        paths[cells] = path = list(filter(None, names))
+        if names[: len(path)] != path:
+            raise table.error(rows.index(cells), f"{columns[names.index('')]!r} is empty, but a level below it is not")
+    return list(map(paths.__getitem__, rows))
 
 
 def from_indicators(table: Table, columns: dict[str, str]) -> LabelSets:

@@ -23,7 +23,7 @@ def find_labels(table: Table, spec: DatasetSpec, known: set[str], *, is_marked: 
     if name := spec.label_column or (is_marked and not spec.label_columns and table.find(LABELS)):
         columns = [table.require(level) for level in ([name] if table.find(name) else split_names(name) or [name])]
         if len(columns) > 1 and not known and not separator:
-            separator = free_separator({cell for column in columns for cell in table.texts(column).unique()})
+            separator = free_separator({cell for column in columns for cell in table.distinct(column)[1]})
         return Labelling(columns=columns, path_separator=separator)
     arrays = {name: name.removeprefix(LABEL_PREFIX) for name in table.cells if name.startswith(LABEL_PREFIX)}
     in_taxonomy = {found: label for label in sorted(known) if (found := table.find(label))}

@@ -203,7 +203,10 @@ def _suits_folds(plan: Plan, name: str, suits: Suits) -> bool:
 
 def _is_suited(plan: Plan, dataset: str, suits: Suits) -> bool:
     size = plan.sizes[dataset]
-    columns = plan.datasets[dataset].schema.columns if dataset in plan.datasets else ()
+    loaded = plan.datasets.get(dataset)
+    if suits.label_names and not (loaded and loaded.label_names):
+        return False
+    columns = loaded.schema.columns if loaded else ()
     is_sparse = any(column.kind.startswith(("text", "sparse")) for column in columns)
     return suits(size.train, size.labels, size.characters, is_sparse=is_sparse)
 
