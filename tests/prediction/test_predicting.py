@@ -253,7 +253,7 @@ def test_a_category_in_another_letter_case_is_the_one_that_was_trained_on(run_fo
 
 def test_a_moved_table_gets_a_remedy_that_works(run_folder, tmp_path):
     shutil.copy(run_folder.parent / "items.csv", tmp_path)
-    source = {"train": tmp_path / "items.csv", "label_column": "tags", "label_separator": ";"}
+    source = {"train": tmp_path / "items.csv", "label_column": "tags", "label_separator": ";", "keep_columns": "colour"}
     drive(tmp_path / "run", datasets=[source], trials=1)
     (tmp_path / "items.csv").rename(tmp_path / "moved.csv")
     with pytest.raises(InputError, match="which is gone") as caught:

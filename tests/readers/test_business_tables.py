@@ -246,8 +246,8 @@ def test_published_taxonomies(load, tmp_path, file, header, line, by):
         {},
         {"<patternFill />": "", "<patternFill/>": ""},
         {
-            "schemas.openxmlformats.org/spreadsheetml/2006/main": "purl.oclc.org/ooxml/spreadsheetml/main",
-            "schemas.openxmlformats.org/officeDocument/2006/relationships": "purl.oclc.org/ooxml/officeDocument/relationships",
+            f"schemas.openxmlformats.org/{part}/2006/{end}": f"purl.oclc.org/ooxml/{part}/{end}"
+            for part, end in [("spreadsheetml", "main"), ("officeDocument", "relationships")]
         },
     ],
     ids=["usual", "empty fill", "strict"],

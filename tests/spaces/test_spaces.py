@@ -50,9 +50,13 @@ def test_much_text_is_pooled_and_gets_two_cores_for_a_trial(tmp_path, monkeypatc
         monkeypatch.setattr(f"tune_hmc.{module}.MUCH_TEXT", 100)
     rows = "".join(f"on topic {n % 2}{n % 2},item number {n} of many,a/{n % 2}\n" for n in range(40))
     (tmp_path / "t.csv").write_text("title,words,tags\n" + rows)
-    flags = flags | {
-        "datasets": {"train": tmp_path / "t.csv", "label_column": "tags", "text_columns": ["title", "words"]}
+    source = {
+        "train": tmp_path / "t.csv",
+        "label_column": "tags",
+        "text_columns": "title,words",
+        "keep_columns": "title",
     }
+    flags = flags | {"datasets": source}
     jobs = drive_request(InProcess(slots), preset="best", models="label-tree", trials=1, out=tmp_path / "run", **flags)
     assert {(job.cpus, job.configuration["pool_texts"]) for job in jobs} == {(cpus, True)}
     assert load_predictor(tmp_path / "run").evaluate(tmp_path / "t.csv").metrics["map"] == 100

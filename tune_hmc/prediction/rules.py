@@ -120,14 +120,8 @@ class Rules:
         return self._one_path(chosen, scores) if self.decisions.single_path and not wanted.paths else chosen
 
     def support(self, scores: Array, sets: Array) -> Array:
-        """[rows]: the chance that a set's weakest label is true, and that the strongest one outside it is false.
-
-        Where a row has exactly one leaf, it is that leaf's share of all the leaves' chances.
-        """
+        """[rows]: the chance that a set's weakest label is true, and that the strongest one outside it is false."""
         decided = self.decided(scores)
-        if self.decisions.ends_at_leaves and self.gives_probabilities:
-            chances = self.in_units(decided[:, self.is_leaf])
-            return np.asarray(chances.max(1, where=sets[:, self.is_leaf], initial=0) / chances.sum(1).clip(min=SUREST))
         weakest = decided.min(1, where=sets, initial=np.inf)
         strongest = decided.max(1, where=~sets, initial=-np.inf)
         ends = np.stack([weakest, strongest])
