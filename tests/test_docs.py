@@ -24,6 +24,7 @@ from tune_hmc.readers.spec import DatasetSpec
 from tune_hmc.spaces.space import Space, parse_space
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+needs_latex = pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs LaTeX")
 
 
 def blocks(page, language):
@@ -69,17 +70,23 @@ def test_own_data(follow, tmp_path):
     assert run_script(["bash", "-ec"], f"python -m tune_hmc serve{serving}", tmp_path, python) == answer
 
 
+@needs_latex
 @pytest.mark.slow
 def test_own_model(follow, tmp_path):
     follow("own-model.md")
-    results = load_results(tmp_path / "runs" / "mine")
-    assert results.results.groupby("model")["seed"].agg(list).to_dict() == {"Prototypes": [0, 1], "mbm": [0, 1]}
-    assert results.trials["sharpness"].nunique() == 3
-    assert "Prototypes" in (tmp_path / "runs" / "mine" / "report" / "index.html").read_text()
+    results = load_results(tmp_path / "runs" / "mine", models="all")
+    models = "Prototypes", "Prototypes@1", "mbm", "no-dropout"
+    assert results.results.groupby("model")["seed"].agg(list).to_dict() == {model: [0, 1] for model in models}
+    assert results.trials.query("model == 'Prototypes'")["sharpness"].nunique() == 3
+    assert set(pd.read_csv(tmp_path / "versions/tables/differences.csv")["control"]) == {"Prototypes@1"}
+    paper = subprocess.check_output(["pdftotext", "-layout", tmp_path / "paper.pdf", "-"], text=True)
+    assert re.search(r"Prototypes +no-dropout +MBM", paper)
+    assert all(words in paper for words in ("accuracy", "Test MAP"))
+    assert len(pd.read_csv(tmp_path / "first.csv")) == len(pd.read_csv(tmp_path / "predictions.csv"))
     assert pd.read_csv(tmp_path / "predictions.csv")["labels"].notna().mean() > 0.9
 
 
-@pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex and pdftotext")
+@needs_latex
 @pytest.mark.slow
 def test_ablation(follow, tmp_path):
     follow("ablation.md")

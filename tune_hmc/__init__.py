@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         run_doctor,
         run_search,
         serve_predictor,
+        train_model,
     )
     from tune_hmc.errors import InputError, RunError
     from tune_hmc.learners.base import Fitted, Learner
@@ -53,6 +54,7 @@ __all__ = [
     "run_doctor",
     "run_search",
     "serve_predictor",
+    "train_model",
 ]
 
 _HOMES = {

@@ -24,3 +24,7 @@ def span(numbers: Collection[int], noun: str) -> str:
 
 def percentages(shares: dict[str, float]) -> str:
     return ", ".join(f"{name} {share:.0%}" for name, share in shares.items())
+
+
+def split_names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]

@@ -11,7 +11,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from tune_hmc.report.statistics.significance import Comparison
-from tune_hmc.report.titles import METRICS
+from tune_hmc.runs.columns import METRICS
 
 
 @st.composite

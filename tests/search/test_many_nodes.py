@@ -42,8 +42,9 @@ def search(cluster, tmp_path):
 
     def search(model, *flags, gated=False, **changes):
         (tmp_path / "gate").mkdir()
-        # The workers get the model's code from the driver: by the time they run, its file is gone.
-        (tmp_path / "own.py").write_text(TEST_MODELS.read_text())
+        # The workers get the model's code from the driver: by the time they run, its files are gone.
+        (tmp_path / "own.py").write_text("from troubles import *")
+        (tmp_path / "troubles.py").write_text(TEST_MODELS.read_text())
         parameters = TINY_SPACE["parameters"] | ({"gate": str(tmp_path / "gate")} if gated or model == "Gated" else {})
         space = write_space(tmp_path, models=[f"{tmp_path}/own.py:{model}"], parameters=parameters, **changes)
         drivers.append(
@@ -51,6 +52,7 @@ def search(cluster, tmp_path):
         )
         wait_until((tmp_path / "run" / "record.sqlite").exists)
         (tmp_path / "own.py").unlink()
+        (tmp_path / "troubles.py").unlink()
         return drivers[-1]
 
     yield search

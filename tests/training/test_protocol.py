@@ -106,7 +106,7 @@ def test_the_ancestor_auc_is_over_all_ordered_pairs():
 @pytest.mark.parametrize(("model", "published", "tolerance"), [("boxe", 80.44, 1), ("mvm", 73.68, 2)])
 @pytest.mark.slow
 def test_the_authors_settings_give_the_published_map(model, published, tolerance):
-    assert train(load_dataset("enron"), model, overrides={})["map"] == pytest.approx(published, abs=tolerance)
+    assert train(load_dataset("enron"), model, hyperparameters={})["map"] == pytest.approx(published, abs=tolerance)
 
 
 def test_the_cache_of_features_forgets_those_used_longest_ago(monkeypatch):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tune_hmc.api.predicting import FilePredictor
     from tune_hmc.data.dataset import Dataset
     from tune_hmc.report.build import Report
+    from tune_hmc.report.choosing import Names
     from tune_hmc.report.results import Results
     from tune_hmc.search.request import Request
 
@@ -49,11 +50,19 @@ def run_doctor(*, address: str | None = None, quiet: bool = False) -> dict[str, 
     return diagnose(address, quiet=quiet)
 
 
-def load_results(*runs: PathLike) -> "Results":
+def train_model(dataset: "PathLike | Dataset", model: str, **options: Any) -> dict[str, Any]:
+    """What `train --json` prints. `options` are `preset`, `space`, `hyperparameters`, `seed` and `validate`."""
+    from tune_hmc.api.single_run import train
+
+    return train(load_dataset(dataset) if isinstance(dataset, str | Path) else dataset, model, **options)
+
+
+def load_results(*runs: PathLike, models: "Names" = None, datasets: "Names" = None) -> "Results":
     """The DataFrames of one or more run folders or backups, finished or not."""
+    from tune_hmc.report.choosing import chosen
     from tune_hmc.report.results import Results
 
-    return Results.read(runs)
+    return chosen(Results.read(runs), models, datasets)
 
 
 def build_report(
@@ -62,22 +71,31 @@ def build_report(
     scores: PathLike | Sequence[PathLike] = (),
     control: str | None = None,
     lower_is_better: Sequence[str] = (),
+    models: "Names" = None,
+    datasets: "Names" = None,
+    metrics: "Names" = None,
 ) -> Path:
     """Write the report of run folders and score files, and give the path of its page."""
     files = [Path(file) for file in ([scores] if isinstance(scores, str | Path) else scores)]
-    return report_on(runs, Path(out) if out else None, files, control, lower_is_better)[1].page
+    choice = {"models": models, "datasets": datasets, "metrics": metrics}
+    return report_on(runs, Path(out) if out else None, files, control, lower_is_better, **choice)[1].page
 
 
 def load_predictor(
-    path: PathLike, *, dataset: str | None = None, model: str | None = None, code: Sequence[str] = ()
+    path: PathLike,
+    *,
+    dataset: str | None = None,
+    model: str | None = None,
+    code: Sequence[str] = (),
+    seed: int | None = None,
 ) -> "FilePredictor":
     """From a saved model's folder, an export, or a run: the named model, or else the one that is best on validation.
 
-    `code` names each `FILE.py:Class` of your own that is part of it.
+    `code` names each `FILE.py:Class` of your own that is part of it. `seed` takes one final run of a run's model.
     """
     from tune_hmc.api.predicting import load
 
-    return load(Path(path), dataset, model, code)
+    return load(Path(path), dataset, model, code, seed)
 
 
 def refit_predictor(run: PathLike, *, out: PathLike, data: PathLike | None = None, **options: Any) -> "FilePredictor":
@@ -143,14 +161,16 @@ def report_on(
     scores: Sequence[Path] = (),
     control: str | None = None,
     lower_is_better: Sequence[str] = (),
+    **choice: "Names",
 ) -> "tuple[Results, Report]":
     from tune_hmc.report.build import write_report
+    from tune_hmc.report.choosing import chosen
     from tune_hmc.report.results import Results
     from tune_hmc.runs.backup.store import is_uri
 
     if not runs and not scores:
         raise InputError("name a run folder, or a file of scores with --scores")
-    results = Results.read(runs, scores, lower_is_better)
+    results = chosen(Results.read(runs, scores, lower_is_better), **choice)
     if out is None and (len(runs) != 1 or scores):
         raise InputError("say with --out where a report of several sources or of a score file should go")
     return results, write_report(results, out or Path("." if is_uri(runs[0]) else runs[0], "report"), control)

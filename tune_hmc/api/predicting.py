@@ -88,8 +88,12 @@ def _unseen(
     return unseen, unknown, int(is_seen.sum())
 
 
-def load(path: Path, dataset: str | None, model: str | None, code: Sequence[str]) -> FilePredictor:
-    if exported.is_export(path):
+def load(path: Path, dataset: str | None, model: str | None, code: Sequence[str], seed: int | None) -> FilePredictor:
+    if seed is not None:
+        from tune_hmc.api.one_seed import predictor_of_seed
+
+        loaded = predictor_of_seed(path, dataset, *own_models(model, code), seed)
+    elif exported.is_export(path):
         loaded = exported.load(path)
     else:
         from tune_hmc.prediction import saving

@@ -1,4 +1,4 @@
-"""One final run, without Ray."""
+"""One final run, or one trial, without Ray."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,14 +6,18 @@ from typing import Any
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import InputError, RunError
+from tune_hmc.learners import parameters
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import default_device, use_allowed_cores
-from tune_hmc.learners.parameters import check_space, hyperparameters, setting_parameters
 from tune_hmc.learners.registry import ModelSpec, resolve_models
-from tune_hmc.spaces.hyperparameters import Configuration, Hyperparameters
+from tune_hmc.metrics.cafa import information_accretion
+from tune_hmc.prediction.judging import judge
+from tune_hmc.prediction.rules import Rules
+from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Configuration, Hyperparameters, Value
 from tune_hmc.spaces.portfolio import starts
-from tune_hmc.spaces.space import load_preset, load_space
+from tune_hmc.spaces.space import Objective, Protocol, Space, load_preset, load_space
 from tune_hmc.training.final import final_run
+from tune_hmc.training.trial import SearchTrial
 
 
 def train(
@@ -21,42 +25,59 @@ def train(
     model: str,
     *,
     preset: str | None = None,
-    space_file: Path | None = None,
-    overrides: Configuration,
+    space: str | Path | None = None,
+    hyperparameters: Mapping[str, Value] = {},
     seed: int = 0,
+    validate: bool = False,
 ) -> dict[str, Any]:
     """Without a preset: the authors' configuration where there is one, else the one that `laptop` starts from."""
-    spec = one_model(model, load_space(space_file).bases if space_file else {})
+    if preset and space:
+        raise InputError("give --preset or --space, not both")
+    own_space = load_space(Path(space)) if space else None
+    spec = one_model(model, own_space.bases if own_space else {})
     if spec.learner().needs_taxonomy and not dataset.taxonomy.edges.size:
         raise InputError(f"{spec.name} needs a taxonomy, and {dataset.name} has none")
-    if preset and space_file:
-        raise InputError("give --preset or --space, not both")
     is_published = load_preset("paper-best").covers(dataset.name, spec.name, spec.parent)
-    name = str(space_file or preset or ("paper-best" if is_published else "laptop"))
-    space = load_space(space_file) if space_file else load_preset(name)
-    check_space(space, [spec], name)
-    if not space.covers(dataset.name, spec.name, spec.parent) and spec.learner().trains:
-        raise InputError(f"{name} has no configuration for {dataset.name} / {spec.name}; try --preset laptop")
-    parameters = setting_parameters(
-        space, dataset.name, spec, len(dataset.train) * len(dataset.taxonomy), name, dataset.schema, spec.parent
-    )
+    name = str(space or preset or ("paper-best" if is_published else "laptop"))
+    used = own_space or load_preset(name)
     # A preset's limit is for trials, which stop early.
-    epochs = space.max_epochs if space_file else min(space.max_epochs, Hyperparameters().epochs)
-    configuration = {"epochs": epochs} | starts(parameters, spec.parent or spec.name, space.method)[0] | overrides
-    hyper = hyperparameters(spec.learner(), configuration, "--set")
+    epochs = used.max_epochs if own_space else min(used.max_epochs, Hyperparameters().epochs)
+    configuration = {"epochs": epochs} | _first_configuration(dataset, spec, used, name) | {**hyperparameters}
+    hyper = parameters.hyperparameters(spec.learner(), configuration, "--set")
     use_allowed_cores()
     try:
-        run = final_run(dataset, spec, hyper, seed=seed, device=default_device())
+        if validate:
+            metrics = _validated(dataset.without_test(), spec, hyper, used.objective, seed)
+        else:
+            metrics = final_run(dataset, spec, hyper, seed=seed, device=default_device()).metrics
     except DivergedError as error:
         raise RunError(f"{dataset.name} / {spec.name} {error}; try a lower lr") from error
-    return {
-        "dataset": dataset.name,
-        "model": spec.name,
-        "seed": seed,
-        **run.metrics,
-        "preset": name,
-        "hyperparameters": hyper.model_dump(),
-    }
+    names = {"dataset": dataset.name, "model": spec.name, "seed": seed}
+    return {**names, **metrics, "preset": name, "hyperparameters": hyper.model_dump()}
+
+
+def _first_configuration(dataset: Dataset, spec: ModelSpec, space: Space, name: str) -> Configuration:
+    parameters.check_space(space, [spec], name)
+    if not space.covers(dataset.name, spec.name, spec.parent) and spec.learner().trains:
+        raise InputError(f"{name} has no configuration for {dataset.name} / {spec.name}; try --preset laptop")
+    n_cells = len(dataset.train) * len(dataset.taxonomy)
+    domains = parameters.setting_parameters(space, dataset.name, spec, n_cells, name, dataset.schema, spec.parent)
+    return starts(domains, spec.parent or spec.name, space.method)[0]
+
+
+def _validated(
+    dataset: Dataset, spec: ModelSpec, hyper: CommonHyperparameters, objective: Objective, seed: int
+) -> dict[str, float]:
+    """A search's trial, which runs all its epochs."""
+    protocol = Protocol(objective=objective, max_epochs=hyper.epochs, patience=hyper.epochs, search_seed=seed)
+    trial = SearchTrial(dataset, spec.learner(), hyper, protocol, default_device())
+    list(trial)
+    scored = trial.at_best
+    rules = Rules(dataset.taxonomy, scored.meaning, trial.best().threshold, trial.decisions())
+    information = information_accretion(dataset.train.labels, dataset.taxonomy)
+    metrics = judge(scored, rules, trial.folds[0].hierarchy, information)
+    named = {f"valid_{name}": value for name, value in metrics.items()}
+    return named | {"best_epoch": trial.best_epoch, "epochs": trial.epochs}
 
 
 def one_model(source: str, variants: Mapping[str, str] = {}) -> ModelSpec:

@@ -22,7 +22,7 @@ def inspect(
     ],
     data_dir: options.DataDir = None,
     as_json: options.AsJson = False,
-    out: Annotated[Path | None, option("Draw each dataset into this folder.")] = None,
+    out: Annotated[Path | None, option("Draw each dataset, and all together, into this folder.")] = None,
     **table_options: Any,
 ) -> None:
     """Audit datasets: their sizes, the shape of their taxonomy, and what to beware of."""
@@ -41,10 +41,9 @@ def inspect(
         for audit in audits:
             _print_audit(audit.summary())
     if out:
-        from tune_hmc.report.figures.audit import draw_audit
+        from tune_hmc.report.figures.audit import draw_audits
 
-        for audit in audits:
-            draw_audit(audit, out)
+        draw_audits(audits, out)
         tell(f"The pictures are in {out}.")
 
 

@@ -23,6 +23,9 @@ def predict(
     dataset: DatasetName = None,
     model: ModelName = None,
     code: OwnCode = None,
+    seed: Annotated[
+        int | None, option("Take this seed of the model. One that was not kept is trained again.", min=0)
+    ] = None,
     scores: Annotated[bool, typer.Option("--scores", help="Write a column per label instead of label sets.")] = False,
     threshold: Annotated[
         float | None, option("Give the labels whose score reaches this. Default: the one chosen on validation.")
@@ -48,7 +51,7 @@ def predict(
             "--scores writes every label; --precision, --top-k and --leaves are for label sets, as are --paths, "
             "--stop-at-parent and --confidence"
         )
-    predictor = functions.load_predictor(source, dataset=dataset, model=model, code=code or ())
+    predictor = functions.load_predictor(source, dataset=dataset, model=model, code=code or (), seed=seed)
     rules: dict[str, Any] = {
         "threshold": threshold,
         "precision": precision,

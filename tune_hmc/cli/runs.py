@@ -83,6 +83,8 @@ def _print_ensemble(record: "Record", dataset: str) -> None:
 
 def _row(setting: "SettingRecord", is_running: bool) -> tuple[object, ...]:
     state = "running" if is_running else "failed" if setting.failure else "finished" if setting.is_finished else "open"
+    if setting.entry.is_superseded:
+        state = "superseded"
     if state == "finished" and setting.entry.stopped_by:
         state = {"time": "out of time", "no gain": "levelled off"}[setting.entry.stopped_by]
     return (
@@ -106,7 +108,14 @@ def report(
     control: Annotated[
         str | None, option("The model that the others are compared with. Default: the variants' base, else the best.")
     ] = None,
-    lower_is_better: Annotated[list[str] | None, option("A column of --scores in which lower is better.")] = None,
+    lower_is_better: Annotated[list[str] | None, option("A metric of your own in which lower is better.")] = None,
+    models: Annotated[
+        str | None,
+        option("Only these, in this order. Also paper, all, or a version: NAME@1.", metavar="A,B"),
+    ] = None,
+    datasets: Annotated[str | None, option("Only these datasets or suites, in this order.", metavar="A,B")] = None,
+    metrics: Annotated[str | None, option("Compare by these; the first decides the ranking.", metavar="A,B")] = None,
 ) -> None:
     """Write the tables, the tests of significance, the figures and the page."""
-    print_report(functions.report_on(runs or [], out, scores or [], control, lower_is_better or [])[1])
+    choice = {"models": models, "datasets": datasets, "metrics": metrics}
+    print_report(functions.report_on(runs or [], out, scores or [], control, lower_is_better or [], **choice)[1])

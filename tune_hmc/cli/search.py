@@ -50,6 +50,9 @@ def train(
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a hyperparameter.")
     ] = None,
     seed: Annotated[int, option("The seed of the initial weights and of the rows' order.", min=0)] = 0,
+    validate: Annotated[
+        bool, typer.Option("--validate", help="Score the validation rows, and leave the test rows unseen.")
+    ] = False,
     data_dir: options.DataDir = None,
     as_json: options.AsJson = False,
     **table_options: Any,
@@ -59,13 +62,15 @@ def train(
     data = functions.load_dataset(dataset, data_dir=data_dir, **table_options)
     for note in data.notes:
         tell(f"{data.name}: {note}")
-    from tune_hmc.api import single_run
-
-    result = single_run.train(data, model, preset=preset, space_file=space, overrides=values, seed=seed)
+    result = functions.train_model(
+        data, model, preset=preset, space=space, hyperparameters=values, seed=seed, validate=validate
+    )
     if as_json:
         print(json.dumps(result, indent=2))
     else:
         tell(", ".join(f"{name}={value}" for name, value in result.pop("hyperparameters").items()))
-        if "threshold" in result:
+        if validate:
+            tell("These are of the best epoch and the best threshold on the validation rows, which flatters them.")
+        elif "threshold" in result:
             tell("Without a search, precision, recall and F1 are at a probability of 0.5.")
         print_table([(name, f"{value:.2f}" if isinstance(value, float) else value) for name, value in result.items()])

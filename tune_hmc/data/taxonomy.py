@@ -64,6 +64,20 @@ class Taxonomy:
     def n_descendants(self) -> Indices:
         return np.bincount(self.pairs[0], minlength=len(self))
 
+    def partly_known(self, share: float, seed: int) -> "Taxonomy":
+        """With this share of its edges; a smaller share lies within a larger one.
+
+        The labels keep their numbers, so a parent still comes before its children, but they are no longer by level.
+        """
+        if share == 1:
+            return self
+        n_edges = self.edges.shape[1]
+        edges = self.edges[:, np.random.RandomState(seed).permutation(n_edges) < round(share * n_edges)]
+        ancestors_of = _closure(_matrix(edges[1], edges[0], (len(self), len(self))), self.levels)
+        levels = _levels(edges, len(self))
+        assert levels is not None
+        return Taxonomy(self.labels, edges, _as_pairs(ancestors_of), levels)
+
     def encode(self, label_sets: Sequence[Collection[str]]) -> sparse.csr_array:
         """A boolean rows × labels matrix of these labels and all their ancestors."""
         labels = np.fromiter(map(self.index.__getitem__, chain.from_iterable(label_sets)), np.int64)

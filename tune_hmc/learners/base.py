@@ -48,8 +48,8 @@ class Fitted(Linked, ABC):
         """If it `sketches`: cheaper scores, which are good enough to follow MAP from epoch to epoch."""
         return self.score(inputs)
 
-    def analyse(self, taxonomy: Taxonomy) -> tuple[dict[str, float], dict[str, Any]]:
-        """Figures and curves that only this kind of model has, for the report."""
+    def analyse(self, taxonomy: Taxonomy, rows: Examples) -> tuple[dict[str, float], dict[str, Any]]:
+        """Figures and curves that only this kind of model has, for the report. `rows` are some of the test rows."""
         return {}, {}
 
 

@@ -1,13 +1,16 @@
 """Where a space meets the models: which domains a setting gets, and whether its model can take them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from pydantic import TypeAdapter, ValidationError
 
 from tune_hmc.data.dataset import Schema
 from tune_hmc.errors import InputError, explain
+from tune_hmc.formatting import split_names
 from tune_hmc.learners.base import Learner
 from tune_hmc.learners.registry import LEARNERS, ModelSpec, resolve_models
+from tune_hmc.spaces.conditions import settled
 from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.hyperparameters import (
     MUCH_TEXT,
@@ -15,7 +18,8 @@ from tune_hmc.spaces.hyperparameters import (
     CommonHyperparameters,
     Configuration,
 )
-from tune_hmc.spaces.space import Parameters, Space, split_names
+from tune_hmc.spaces.space import Parameters, Space
+from tune_hmc.spaces.sweeps import Point, point_of, unswept
 
 
 def check_space(space: Space, models: Iterable[ModelSpec], place: str) -> None:
@@ -23,7 +27,9 @@ def check_space(space: Space, models: Iterable[ModelSpec], place: str) -> None:
     specs = [*resolve_models([*space.variants, *space.bases.values()], space.bases), *models]
     learners = LEARNERS | {spec.name: spec.learner() for spec in specs}
     known = {name for learner in learners.values() for name in learner.Hyper.model_fields}
-    if unknown := sorted((space.parameters | space.for_text | space.for_much_text).keys() - known):
+    shared = space.parameters | space.for_text | space.for_much_text
+    named = {*shared, *space.sweep, *(name for domain in shared.values() for name in domain.conditions)}
+    if unknown := sorted(named - known):
         raise InputError(f"{place}: no model has a parameter {unknown[0]!r}; known: {', '.join(sorted(known))}")
     sections = [(name, section) for key, section in space.per_model.items() for name in split_names(key)]
     sections += [item for by_model in space.per_setting.values() for item in by_model.items()]
@@ -32,8 +38,31 @@ def check_space(space: Space, models: Iterable[ModelSpec], place: str) -> None:
     for name, section in sections:
         if name in learners:
             _checked(section, learners[name], f"{place}, {name}")
+            for other in (other for domain in section.values() for other in domain.conditions):
+                if other not in learners[name].Hyper.model_fields:
+                    raise InputError(f"{place}, {name}: `when` names {other!r}, which is not among its parameters")
         elif name not in listed:
             raise InputError(f"{place}: unknown model {name!r}; choose from {', '.join(learners)}")
+
+
+def swept(models: list[ModelSpec], space: Space, place: str) -> list[ModelSpec]:
+    """Each model at each value of each factor. One that has none of the factors stays as it is."""
+    for factor in space.sweep:
+        if not any(factor in spec.learner().Hyper.model_fields for spec in models):
+            raise InputError(f"{place}: sweep: none of these models has the parameter {factor!r}")
+    found = []
+    for spec in models:
+        learner = spec.learner()
+        factors = [factor for factor in space.sweep if factor in learner.Hyper.model_fields and learner.trains]
+        if not factors or point_of(spec.name):
+            found.append(spec)
+            continue
+        for factor in factors:
+            for value in space.sweep[factor]:
+                hyperparameters(learner, {factor: value}, f"{place}, sweep of {spec.name}")
+                name = Point(spec.name, factor, str(value)).name
+                found.append(replace(spec, name=name, base=spec.class_name))
+    return list(dict.fromkeys(found))
 
 
 def setting_parameters(
@@ -50,7 +79,7 @@ def setting_parameters(
     """The domains of one setting. `n_cells` is the dataset's training rows × labels.
 
     Each of these overrides those before it: the shared domains, the sections of the `parent` model, the model class's
-    own domains, the sections that name the model, those for much text, and what is said of a variant.
+    own domains, the sections that name the model, those for much text, what is said of a variant, and a sweep.
     """
     learner = spec.learner()
     has_text = bool(schema and schema.has_text)
@@ -71,12 +100,18 @@ def setting_parameters(
         parameters |= {
             name: domain for name, domain in space.for_much_text.items() if name in learner.Hyper.model_fields
         }
-    if spec.name in space.variants:
-        parameters |= space.variants[spec.name].parameters | space.sections_of(dataset, spec.name)
+    for name in unswept(spec.name), spec.name:
+        if name in space.variants:
+            parameters |= space.variants[name].parameters | space.sections_of(dataset, name)
+    if point := point_of(spec.name):
+        typed = hyperparameters(learner, {point.factor: point.value}, spec.name)
+        parameters[point.factor] = Domain(value=getattr(typed, point.factor))
     if schema and not schema.has_numbers and not learner.has_epochs:
         parameters.pop("scaling", None)  # in so small a space, many trials would differ in nothing else
     checked = _checked(parameters, learner, f"{place}, {spec.name}")
-    return {name: domain.within_work(n_cells) for name, domain in checked.items() if has_text or name not in OF_TEXT}
+    used = {name: domain.within_work(n_cells) for name, domain in checked.items() if has_text or name not in OF_TEXT}
+    defaults = {name: field.default for name, field in learner.Hyper.model_fields.items()}
+    return settled(used, defaults, f"{place}, {spec.name}")
 
 
 def hyperparameters(learner: Learner, configuration: Configuration, place: object) -> CommonHyperparameters:
@@ -93,6 +128,9 @@ def _checked(parameters: Parameters, learner: Learner, place: str) -> Parameters
             raise InputError(f"{place}: no parameter {name!r}; it has {', '.join(learner.Hyper.model_fields)}")
         for value in domain.extremes:
             hyperparameters(learner, {name: value}, place)
+        for other in domain.conditions.keys() & learner.Hyper.model_fields:
+            for value in domain.conditions[other]:
+                hyperparameters(learner, {other: value}, f"{place}, `when` of {name}")
         checked[name] = domain if domain.choices else _typed_range(domain, learner, name, place)
     return checked
 

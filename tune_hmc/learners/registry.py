@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tune_hmc.errors import InputError
-from tune_hmc.files import read_text
-from tune_hmc.learners import own_code
 from tune_hmc.learners.base import Learner
 from tune_hmc.learners.classic.boosting import Boosting
 from tune_hmc.learners.classic.forest import Forest
@@ -18,6 +16,10 @@ from tune_hmc.learners.classic.names import Names
 from tune_hmc.learners.classic.neighbours import Neighbours
 from tune_hmc.learners.classic.whitened import Whitened
 from tune_hmc.learners.neural.learner import NeuralLearner
+from tune_hmc.learners.own_code import read_code
+from tune_hmc.learners.own_code.digests import digest, digest_behind
+from tune_hmc.learners.own_code.running import module_of
+from tune_hmc.learners.own_code.sources import OwnCode
 from tune_hmc.models.base import Model
 from tune_hmc.models.registry import MODELS, PAPER_MODELS
 from tune_hmc.runs.entries import ENSEMBLE
@@ -33,10 +35,13 @@ class ModelSpec:
     """A model as it travels to a worker: a user's own takes its source code along."""
 
     name: str
-    path: str | None = None
-    code: str = field(default="", repr=False)
+    code: OwnCode = field(default=(), repr=False)
     base: str | None = None
     """Of a variant: the model that it varies."""
+
+    @property
+    def path(self) -> str | None:
+        return self.code[0].path if self.code else None
 
     @property
     def class_name(self) -> str:
@@ -54,11 +59,13 @@ class ModelSpec:
     @property
     def code_digest(self) -> str | None:
         """Of the code that a user's model depends on."""
-        return own_code.digest(own_code.code_behind(self.class_name, self.code)) if self.path else None
+        return digest_behind(self.class_name, self.code) if self.code else None
 
-    def has_code(self, digest: str | None) -> bool:
-        """Whether this is the model that was recorded with that digest. Earlier releases hashed the whole file."""
-        return digest == self.code_digest or digest == own_code.digest(self.code)
+    def has_code(self, recorded: str | None) -> bool:
+        """Whether this is the model that has that digest. Earlier releases hashed its file alone, or all of it."""
+        if recorded == self.code_digest or not self.code:
+            return recorded == self.code_digest
+        return recorded in (digest_behind(self.class_name, self.code[:1]), digest(self.code[0].text))
 
     @property
     def parent(self) -> str | None:
@@ -103,14 +110,13 @@ def _resolve(source: str, variants: Iterable[str]) -> ModelSpec:
         )
     if name.lower() in MODELS:
         raise InputError(f"{source}: {name.lower()!r} is a built-in model; rename the class")
-    path = Path(file).expanduser().resolve()
-    spec = ModelSpec(name, str(path), read_text(path))
+    spec = ModelSpec(name, read_code(Path(file).expanduser().resolve()))
     spec.learner()
     return spec
 
 
 def _own_class(spec: ModelSpec) -> type[Model] | type[Learner]:
-    found = getattr(own_code.module_of(str(spec.path), spec.code), spec.class_name, None)
+    found = getattr(module_of(spec.code), spec.class_name, None)
     if not (isinstance(found, type) and issubclass(found, Model | Learner)):
         raise InputError(f"{spec.path}: no subclass of tune_hmc.Model named {spec.class_name!r}, and no such Learner")
     if missing := sorted(getattr(found, "__abstractmethods__", ())):

@@ -32,6 +32,7 @@ class HMCNF(Model):
     scoring_cost = 4.0
     layers_per_level = 2
     edges: Tensor
+    places: Tensor | None
 
     def __init__(self, task: Task, hyper: HMCNFHyperparameters) -> None:
         super().__init__(task, hyper)
@@ -42,7 +43,12 @@ class HMCNF(Model):
             activation = ACTIVATIONS[hyper.activation]()
             return nn.Sequential(nn.Linear(d_in, width), activation, nn.LayerNorm(width), nn.Dropout(hyper.dropout))
 
-        by_level = task.label_frequencies.split(np.bincount(task.taxonomy.levels).tolist())
+        levels = task.taxonomy.levels
+        order = np.argsort(levels, kind="stable")
+        by_level = task.label_frequencies[order].split(np.bincount(levels).tolist())
+        # Labels are numbered by level, so the local heads just line up, unless only part of the taxonomy is known.
+        places = torch.tensor(np.argsort(order)) if (np.diff(levels) < 0).any() else None
+        self.register_buffer("places", places, persistent=False)
         self.input_dropout = nn.Dropout(hyper.input_dropout)
         self.layers = nn.ModuleList(block(task.n_features + width * (level > 0)) for level in range(len(by_level)))
         self.local_heads = nn.ModuleList(nn.Sequential(block(width), label_head(width, level)) for level in by_level)
@@ -51,14 +57,16 @@ class HMCNF(Model):
         self.register_buffer("edges", torch.tensor(task.taxonomy.edges), persistent=False)
 
     def _logits(self, features: Tensor) -> Tensor:
-        """[2, rows, labels]: local and global. Labels are numbered by level, so the local ones just line up."""
+        """[2, rows, labels]: local and global."""
         x = self.input_dropout(features)
         hidden = x[:, :0]
         local = []
         for layer, head in zip(self.layers, self.local_heads, strict=True):
             hidden = layer(torch.cat([hidden, x], dim=1))
             local.append(head(hidden))
-        return torch.stack([torch.cat(local, dim=1), self.global_head(hidden)])
+        by_level = torch.cat(local, dim=1)
+        by_label = by_level if self.places is None else by_level.index_select(1, self.places)
+        return torch.stack([by_label, self.global_head(hidden)])
 
     def forward(self, features: Tensor) -> Tensor:
         return logsigmoid(self._logits(features)).logsumexp(0) - math.log(2)
@@ -68,5 +76,7 @@ class HMCNF(Model):
         targets = truth.float().expand_as(logits)
         entropies = nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(0)
         probabilities = logits.sigmoid().mean(0)
+        if not self.edges.numel():
+            return self.mean_loss(entropies, truth)
         parents, children = (probabilities.index_select(1, labels) for labels in self.edges)
         return self.mean_loss(entropies, truth) + self.violation_weight * (children - parents).relu().square().mean()

@@ -104,7 +104,8 @@ class MBMT(TaxonomyLoss, MBM):
 
     def __init__(self, task: Task, hyper: TaughtBoxHyperparameters) -> None:
         super().__init__(task, hyper)
-        self.control = ViolationControl(task, hyper.target_cv) if hyper.target_cv else None
+        is_steered = hyper.target_cv and task.taxonomy.edges.size
+        self.control = ViolationControl(task, hyper.target_cv) if is_steered else None
         levels = torch.tensor(task.taxonomy.levels)  # L_G sees a box widened by a margin for each level above it
         self.register_buffer("margins", hyper.containment_margin * levels[:, None], persistent=False)
 

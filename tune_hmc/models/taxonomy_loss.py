@@ -20,7 +20,7 @@ class TaxonomyHyperparameters(EmbeddingHyperparameters):
 
     def share_and_weight(self, task: Task) -> tuple[float, float]:
         """The share of labels to sample, and ν, for this task."""
-        n_pairs = task.taxonomy.pairs.shape[1]
+        n_pairs = max(1, task.taxonomy.pairs.shape[1])
         share = self.label_sample_percent / 100
         weight = self.taxonomy_weight * (self.weight_at_pairs or n_pairs) / n_pairs
         excess = max(1.0, share**2 * n_pairs / (self.max_sampled_pairs or n_pairs))

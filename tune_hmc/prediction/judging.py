@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy import sparse
+from torch import Tensor
 
 from tune_hmc.data.taxonomy import Indices
+from tune_hmc.metrics.cafa import CafaSums
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.label_sets import label_set_metrics
 from tune_hmc.metrics.precision import Chunks, Mapped, row_average_precision
@@ -44,13 +46,13 @@ class Answers:
         return np.asarray(np.diff((self.predicted != self.truth).indptr) == 0)
 
 
-def judge(chunks: Chunks, rules: Rules, hierarchy: Hierarchy) -> dict[str, float]:
-    """`threshold` comes back as a probability, where there are any."""
+def judge(chunks: Chunks, rules: Rules, hierarchy: Hierarchy, information: Tensor | None = None) -> dict[str, float]:
+    """`threshold` comes back as a probability, where there are any. Smin needs the labels' `information`."""
     metrics = evaluate(chunks, hierarchy)
     decided = Mapped(rules.meaning.decision_scores, chunks)
     if rules.gives_probabilities:
         chances = Mapped.in_numpy(rules.in_units, Mapped(hierarchy.min_of_ancestors, decided))
-        metrics["calibration_error"] = _calibration_error(chances)
+        metrics |= _of_probabilities(chances, information)
     if rules.threshold is None:
         return metrics
     metrics |= label_set_metrics(decided, hierarchy, rules.threshold)
@@ -88,17 +90,20 @@ def by_row(chunks: Chunks, answers: Answers, hierarchy: Hierarchy) -> dict[str, 
     return figures | {"h_f1": 100 * (f1 + (2 * hits - f1 * sizes) / max(sizes.mean(), 1e-9))}
 
 
-def _calibration_error(chances: Chunks) -> float:
-    """Expected less true labels, summed in size over bins of probability, in percent of the true labels.
+def _of_probabilities(chances: Chunks, information: Tensor | None) -> dict[str, float]:
+    """CAFA's metrics, and the calibration error, in one pass.
 
-    The usual error is per cell, and so is near 0 on any large taxonomy.
+    That is expected less true labels, summed in size over bins of probability, in percent of the true labels. The usual
+    error is per cell, and so is near 0 on any large taxonomy.
     """
+    cafa = CafaSums(information)
     excess = torch.zeros(N_BINS, dtype=torch.float64)
     n_true = 0
     for chance, truth in chances:
+        cafa.add(chance, truth)
         is_above_first = chance >= 1 / N_BINS  # few are
         gaps = chance[is_above_first] - truth[is_above_first].double()
         excess += (chance[is_above_first] * N_BINS).long().clamp(max=N_BINS - 1).bincount(gaps, minlength=N_BINS).cpu()
         excess[0] += (chance.sum() - truth.count_nonzero() - gaps.sum()).cpu()
         n_true += int(truth.count_nonzero())
-    return 100 * excess.abs().sum().item() / max(1, n_true)
+    return {"calibration_error": 100 * excess.abs().sum().item() / max(1, n_true)} | cafa.metrics()

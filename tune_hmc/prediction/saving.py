@@ -103,7 +103,8 @@ def _restore(
 
 def task_of(member: Member, taxonomy: Taxonomy) -> Task:
     transformer = member.preparation.tokens.transformer if member.preparation.tokens else None
-    return Task(member.n_features, taxonomy, torch.tensor(member.label_frequencies), transformer=transformer)
+    known = taxonomy.partly_known(member.hyperparameters.get("taxonomy_share", 1), member.seed)
+    return Task(member.n_features, known, torch.tensor(member.label_frequencies), transformer=transformer)
 
 
 def spec_of(member: Member, own_models: Sequence[ModelSpec], place: object) -> ModelSpec:
@@ -120,5 +121,8 @@ def spec_of(member: Member, own_models: Sequence[ModelSpec], place: object) -> M
             f"--code FILE.py:{name} where it is part of an ensemble or a variant"
         )
     if not own.has_code(member.model_code):
-        raise InputError(f"{place}: {own.path} has changed since this model was trained; name the file as it was")
+        raise InputError(
+            f"{place}: {own.path}{', or a file that it imports,' if own.code[1:] else ''} has changed since this model "
+            "was trained. Search again, or name the code as it was; a run keeps its earlier versions under code/"
+        )
     return replace(own, name=member.model, base=member.base)

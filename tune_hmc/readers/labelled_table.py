@@ -12,7 +12,7 @@ from tune_hmc.data.dataset import Labelling, Schema, Split
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.errors import InputError, together
 from tune_hmc.files import encoded_as
-from tune_hmc.formatting import counted
+from tune_hmc.formatting import counted, split_names
 from tune_hmc.readers.columns import infer_schema, near_twins
 from tune_hmc.readers.formats import marks_its_labels, read_table
 from tune_hmc.readers.labels import label_cells, label_taxonomy
@@ -24,7 +24,6 @@ from tune_hmc.readers.spec import DatasetSpec, Known, Read
 from tune_hmc.readers.taxonomies.files import read_graph
 from tune_hmc.readers.taxonomies.graph import Graph
 from tune_hmc.readers.times import read_times, time_column
-from tune_hmc.spaces.space import split_names
 from tune_hmc.tables.records import table_of
 from tune_hmc.tables.table import TEXT, Table, check_for_totals, column_key, is_unnamed
 from tune_hmc.tables.typed import typed_features

@@ -153,6 +153,8 @@ def disagreement(comparison: Comparison, control: str) -> str | None:
 
 def caveats(results: Results, comparisons: list[Comparison]) -> list[str]:
     notes = [f"{name} was left out: {reason}." for name, reason in results.record.run.left_out.items()]
+    if versions := results.left_out_versions:
+        notes.append(f"Earlier versions are not shown: {', '.join(versions)}. Name them in `report --models`.")
     notes += [f"{name} has no result: {cause}" for name, cause in results.failures.items()]
     if unfinished := [setting.name for setting in results.settings if not setting.is_finished]:
         names = ", ".join(unfinished[:6]) + (", ..." if len(unfinished) > 6 else "")

@@ -27,6 +27,7 @@ from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.tables.latex import escaped, latex
 from tune_hmc.report.tables.leaderboard import leaderboard
 from tune_hmc.report.tables.table import ReportTable, escape_markdown, write_csv
+from tune_hmc.spaces.sweeps import unswept
 
 _MEDIA_TYPES = {"csv": "text/csv", "tex": "text/x-tex", "svg": "image/svg+xml", "pdf": "application/pdf"}
 _LISTING = ".report-files"
@@ -56,6 +57,7 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
     main = next(iter(comparisons.values()), None)
     if main and control:
         named = [model for model in main.table if model.lower() == control.lower()]
+        named += [model for model in main.average_ranks.index if unswept(model).lower() == control.lower()]
         if not named:
             raise InputError(f"--control: {control!r} is not among the compared models, {', '.join(main.table)}")
         control = named[0]

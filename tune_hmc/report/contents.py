@@ -7,25 +7,28 @@ import pandas as pd
 
 from tune_hmc.report.answer import disagreement
 from tune_hmc.report.figures import plots
+from tune_hmc.report.figures.boxes import boxes
 from tune_hmc.report.figures.critical_difference import diagram
 from tune_hmc.report.figures.drawing import Picture
 from tune_hmc.report.glossary import BOXE_AUPRC, METRIC_WORDS
 from tune_hmc.report.results import Results
 from tune_hmc.report.shipping import ensemble_table, member_table
 from tune_hmc.report.statistics.significance import Comparison
+from tune_hmc.report.sweeps import sweep_items
 from tune_hmc.report.tables import search_tables
 from tune_hmc.report.tables.difference_table import difference_table
 from tune_hmc.report.tables.means import findings, mean_table
+from tune_hmc.report.tables.published_tables import auprc_table, epoch_table, published_table
 from tune_hmc.report.tables.score_tables import (
     Layout,
     chosen_table,
     holm_table,
     metric_table,
-    published_table,
     wilcoxon_table,
 )
 from tune_hmc.report.tables.table import ReportTable
-from tune_hmc.report.titles import HEADLINE, METRICS
+from tune_hmc.report.titles import HEADLINE
+from tune_hmc.runs.columns import METRICS
 from tune_hmc.runs.record import SettingRecord
 
 Item = ReportTable | Picture | str
@@ -64,6 +67,13 @@ MORE_METRICS = [
         "Precision of the likeliest leaf and of the five likeliest, and nDCG, in percent, over the rows with a leaf.",
     ),
     Layout(
+        "cafa",
+        "CAFA's metrics",
+        ["fmax", "smin"],
+        "Fmax in percent, and Smin in bits, over all labels together. As CAFA defines them, each is at the threshold "
+        "that is best for it on the test split.",
+    ),
+    Layout(
         "calibration",
         "Thresholds and calibration",
         ["calibration_error", "threshold"],
@@ -95,18 +105,15 @@ EMBEDDINGS = Layout(
     "of 0.87 for MBM and 0.61 for MVM, and a ρ of 0.50 for MBM.",
 )
 VALIDATION = "Of each setting's winning trial, at its best epoch."
-EPOCH_TIME = Layout(
-    "epoch_time",
-    "Time per epoch",
-    ["epoch_seconds"],
-    "Of the final runs, each at its own width and batch size, and beside whatever else was running.",
-)
 
 
 def compared_metrics(results: Results) -> list[str]:
-    """The objective, the paper's three, and any that a score file has brought; failing those, whatever there is."""
+    """Unless some were chosen: the objective, the paper's three, and a user's; failing those, whatever there is."""
+    if results.compared:
+        return list(results.compared)
     objective = results.objective.key
-    keys = [key for key in results.metrics if key in (objective, *HEADLINE) or key not in METRICS]
+    usual = objective, *HEADLINE, *results.record.run.metrics
+    keys = [key for key in results.metrics if key in usual or key not in METRICS]
     return sorted(keys, key=lambda key: key != objective) or list(results.metrics)
 
 
@@ -119,9 +126,7 @@ def sections(
 ) -> dict[str, list[Item]]:
     slugs = _file_names(list(comparisons))
     tested = {key: comparison for key, comparison in comparisons.items() if comparison.friedman_p is not None}
-    unshown = results.metrics.keys() - comparisons.keys()
-    timing = results.results.reindex(columns=["dataset", "model", "train_seconds", "epochs"])
-    timing["epoch_seconds"] = timing["train_seconds"] / timing["epochs"]
+    unshown = set() if results.compared else results.metrics.keys() - comparisons.keys()
     objective = results.objective.key
     words = "".join(f" {METRIC_WORDS[key]}" for key in list(comparisons)[1:] if key in METRIC_WORDS)
     are_few = tested and not any(comparison.has_enough_datasets for comparison in tested.values())
@@ -135,6 +140,7 @@ def sections(
     scores = metric_table(results, Layout("scores", "Scores", list(comparisons), SCORES + words), ranks=comparisons)
     published = published_table(results)
     parts: dict[str, list[Item | None]] = {
+        "The sweep": [*sweep_items(results, slugs, control)],
         "Scores": [
             *findings(comparisons, published),
             mean_table(comparisons, published),
@@ -150,7 +156,10 @@ def sections(
             holm_table(list(tested.values()), control),
             *(wilcoxon_table(comparison, f"wilcoxon_{slugs[key]}") for key, comparison in tested.items()),
         ],
-        "More metrics": [metric_table(results, layout) for layout in more if unshown & set(layout.metrics)],
+        "More metrics": [
+            *(metric_table(results, layout) for layout in more if unshown & set(layout.metrics)),
+            auprc_table(results) if "auprc" in {*unshown, *comparisons} else None,
+        ],
         "Automation": [plots.acceptance(results)],
         "Ensembles": [
             ensemble_table(results),
@@ -158,7 +167,12 @@ def sections(
             plots.ensemble_gain(results),
             metric_table(results, SEED_MEANS, results.ensembles),
         ],
-        "Label embeddings": [metric_table(results, EMBEDDINGS), plots.roc(results), plots.label_sizes(results)],
+        "Label embeddings": [
+            metric_table(results, EMBEDDINGS),
+            plots.roc(results),
+            plots.label_sizes(results),
+            boxes(results),
+        ],
         "The search": [
             metric_table(results, validation, results.validation.rename(columns={"score": objective})),
             plots.progress(results),
@@ -168,7 +182,7 @@ def sections(
             search_tables.edge_table(results),
             search_tables.effort_table(results),
             search_tables.failure_table(results),
-            metric_table(results, EPOCH_TIME, timing),
+            epoch_table(results),
             search_tables.configuration_table(results),
         ],
         "Data": [search_tables.dataset_table(results)],

@@ -15,7 +15,8 @@ from tune_hmc.runs.optuna_view import as_optuna_trial, distributions
 
 
 def write_best_space(results: Results, path: Path) -> None:
-    winners = [s for s in results.settings if s.winner or s.entry.protocol.method == "fixed"]
+    latest = (setting for setting in results.settings if not setting.entry.is_superseded)
+    winners = [s for s in latest if s.winner or s.entry.protocol.method == "fixed"]
     per_setting: dict[str, dict[str, Any]] = {}
     for setting in winners:
         per_setting.setdefault(setting.entry.dataset, {})[setting.entry.model] = setting.final_configuration(
@@ -31,6 +32,8 @@ def write_best_space(results: Results, path: Path) -> None:
     }
     if variants := {s.entry.model: {"model": s.entry.base} for s in winners if s.entry.base}:
         space["variants"] = variants
+    if metrics := [metric.source for metric in results.record.run.metrics.values()]:
+        space["metrics"] = metrics
     path.write_text(yaml.safe_dump(space, sort_keys=False, default_flow_style=None, width=400), encoding="utf-8")
 
 

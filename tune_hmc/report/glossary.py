@@ -12,6 +12,8 @@ METRIC_WORDS = {
     "p_at_1": "P@1: how often a row's likeliest leaf is one of its labels.",
     "p_at_5": "P@5: the share of a row's five likeliest leaves that are among its labels.",
     "ndcg_at_5": "nDCG@5: how near the top of its five likeliest leaves a row's labels come. 100 is perfect.",
+    "fmax": "Fmax: the best F1, at any one threshold, of the rows' mean precision and mean recall.",
+    "smin": "Smin: the least distance, at any one threshold, in bits of missed and of wrong information.",
     "h_f1": "hF1, hierarchical F1: the F1 of the predicted label sets, ancestors included.",
     "micro_f1": "Micro F1: the F1 of the predicted label sets, ancestors included.",
     "macro_f1": "Macro F1: the mean of the labels' own F1, in which a rare label counts as much as a common one.",

@@ -138,6 +138,11 @@ def _space(model: str, settings: list[SettingRecord]) -> str:
 
 
 def _domain(domain: Domain) -> str:
+    where = (f"{name} is {' or '.join(map(str, values))}" for name, values in domain.conditions.items())
+    return _values(domain) + (f" where {' and '.join(where)}" if domain.when else "")
+
+
+def _values(domain: Domain) -> str:
     if domain.choices:
         values = ", ".join(f"{value:g}" if isinstance(value, float) else str(value) for value in domain.choices)
         return f"= {values}" if domain.is_fixed else f"in {{{values}}}"

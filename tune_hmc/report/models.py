@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from tune_hmc.spaces.sweeps import point_of
+
 
 class About(NamedTuple):
     title: str
@@ -38,4 +40,7 @@ PAPER_MODELS = list(ABOUT)[:8]
 
 def about(model: str) -> About:
     """A user's model or a variant has only its name."""
+    if point := point_of(model):
+        swept = about(point.model)
+        return swept._replace(title=point._replace(model=swept.title).name)
     return ABOUT.get(model) or About(model, "")

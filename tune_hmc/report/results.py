@@ -10,12 +10,12 @@ import pandas as pd
 
 from tune_hmc.errors import InputError
 from tune_hmc.report.score_files import read_scores
-from tune_hmc.report.titles import COLUMNS, METRICS, Metric, in_order
+from tune_hmc.report.titles import COLUMNS, in_order
 from tune_hmc.runs.backup.copying import read_run
 from tune_hmc.runs.backup.store import is_uri
+from tune_hmc.runs.columns import KEYS, METRICS, Metric
 from tune_hmc.runs.record import Record, SettingRecord
 
-KEYS = ["dataset", "model", "seed"]
 _ALWAYS = [*KEYS, "map", "cmap", "cmap_max", "cv", "ghv", "auprc"]
 _TRIAL_COLUMNS = ["dataset", "model", "trial", "state", "valid_map", "valid_cv", "epochs", "seconds"]
 
@@ -29,6 +29,11 @@ class Results:
     lower_is_better: Sequence[str] = ()
     folders: dict[tuple[str, str], str] = field(default_factory=dict)
     """Each setting's run: a folder, or a backup's URI."""
+    order: tuple[Sequence[str], Sequence[str]] | None = None
+    """Of the datasets and of the models, where a part has been chosen."""
+    compared: Sequence[str] = ()
+    """The metrics that were chosen, if any were."""
+    left_out_versions: Sequence[str] = ()
 
     @classmethod
     def read(
@@ -39,6 +44,7 @@ class Results:
         for run in dict.fromkeys(run if is_uri(run) else Path(run) for run in runs):
             record.merge(own := read_run(run), run)
             folders |= {key: str(run) for key, setting in own.settings.items() if record.settings[key] is setting}
+        _drop_outdated_metrics(record)
         taken = {key for key, setting in record.settings.items() if setting.results}
         frames = []
         for path in scores:
@@ -47,12 +53,12 @@ class Results:
             if twice := sorted(given & taken):
                 raise InputError(f"{path}: {' / '.join(twice[0])} already has results; rename the model in this file")
             taken |= given
-        results = cls(
-            record, pd.concat(frames) if frames else pd.DataFrame(), [key.lower() for key in lower_is_better], folders
-        )
-        if unknown := [key for key in results.lower_is_better if key not in results.scores]:
-            raise InputError(f"--lower-is-better: no score file has a column {unknown[0]!r}")
-        return results
+        table = pd.concat(frames) if frames else pd.DataFrame()
+        lower = [key if key in record.run.metrics else key.lower() for key in lower_is_better]
+        if unknown := [key for key in lower if key not in (*table, *record.run.metrics)]:
+            raise InputError(f"--lower-is-better: no score file has a column {unknown[0]!r}, and no run such a metric")
+        lower += [name for name, metric in record.run.metrics.items() if metric.lower_is_better]
+        return cls(record, table, lower, folders)
 
     @property
     def settings(self) -> list[SettingRecord]:
@@ -113,11 +119,13 @@ class Results:
 
     @cached_property
     def datasets(self) -> list[str]:
-        return list(dict.fromkeys([*(dataset for dataset, _ in self.record.settings), *self.results["dataset"]]))
+        present = dict.fromkeys([*(dataset for dataset, _ in self.record.settings), *self.results["dataset"]])
+        return [dataset for dataset in self.order[0] if dataset in present] if self.order else list(present)
 
     @cached_property
     def models(self) -> list[str]:
-        return in_order([*(model for _, model in self.record.settings), *self.results["model"]])
+        present = in_order([*(model for _, model in self.record.settings), *self.results["model"]])
+        return [model for model in self.order[1] if model in present] if self.order else present
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
@@ -132,3 +140,12 @@ class Results:
             return pd.DataFrame(index=self.datasets, columns=self.models, dtype=float)
         cells = frame[column].astype(float).groupby([frame["dataset"], frame["model"]]).agg(statistic)
         return cells.unstack().reindex(index=self.datasets, columns=self.models)
+
+
+def _drop_outdated_metrics(record: Record) -> None:
+    """A column holds only the values of its function as it is now."""
+    current = {name: metric.code for name, metric in record.run.metrics.items()}
+    for by_seed in (by_seed for setting in record.settings.values() for by_seed in setting.finals.values()):
+        for seed, final in by_seed.items():
+            if outdated := dict(final.metric_code.items() - current.items()):
+                by_seed[seed] = final.without_metrics(outdated)

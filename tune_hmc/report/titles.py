@@ -1,54 +1,9 @@
-"""How metrics and models are called and ordered."""
+"""How models are called and ordered, and which metrics come first."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from tune_hmc.report.models import ABOUT, about
 
-
-@dataclass(frozen=True)
-class Metric:
-    key: str
-    title: str
-    lower_is_better: bool = False
-    digits: int = 2
-    is_ranked: bool = True
-
-    @property
-    def heading(self) -> str:
-        return f"{self.title} {'↓' if self.lower_is_better else '↑'}" if self.is_ranked else self.title
-
-
-METRICS = {
-    metric.key: metric
-    for metric in [
-        Metric("map", "MAP"),
-        Metric("cmap", "CMAP"),
-        Metric("cmap_max", "CMAP′"),
-        Metric("cv", "CV", lower_is_better=True),
-        Metric("ghv", "GHV", lower_is_better=True),
-        Metric("auprc", "AU(PRC)"),
-        Metric("ghv_thresholded", "GHV after thresholding", lower_is_better=True, digits=3),
-        Metric("h_precision", "hP"),
-        Metric("h_recall", "hR"),
-        Metric("h_f1", "hF1"),
-        Metric("micro_f1", "Micro F1"),
-        Metric("macro_f1", "Macro F1"),
-        Metric("threshold", "Threshold", is_ranked=False),
-        Metric("calibration_error", "Calibration error", lower_is_better=True),
-        Metric("rare_map", "Rare-label MAP"),
-        Metric("frequency_spearman", "Frequency ρ", lower_is_better=True),
-        Metric("ancestor_auc", "AUC"),
-        Metric("size_spearman", "Size ρ"),
-        Metric("members", "Members", digits=0, is_ranked=False),
-        Metric("epoch_seconds", "Seconds", lower_is_better=True, digits=3),
-        Metric("epochs", "Epochs"),
-        Metric("train_seconds", "Seconds", lower_is_better=True),
-        Metric("p_at_1", "P@1"),
-        Metric("p_at_5", "P@5"),
-        Metric("ndcg_at_5", "nDCG@5"),
-    ]
-}
 COLUMNS = {"hierarchical_f1": "h_f1"}  # of the objectives whose name is not their column's
 HEADLINE = ("map", "cmap", "cv")
 

@@ -1,12 +1,14 @@
 """What the record holds. These fields are the format: a change needs a default, or a new format version."""
 
 from collections import Counter
-from typing import Any, ClassVar, Literal, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Objective, Parameters, Protocol
+from tune_hmc.spaces.sweeps import unswept
 
 ENSEMBLE = "ensemble"  # stands where a model's name would
 NO_TRIAL = -1  # where a final run's configuration was given, not searched for
@@ -47,6 +49,13 @@ class Asked(BaseModel):
     backup: str | None = None
 
 
+class MetricEntry(BaseModel):
+    source: str
+    code: str = ""
+    """The digest of a user's own."""
+    lower_is_better: bool = False
+
+
 class RunEntry(BaseModel):
     id: str = ""
     asked: Asked = Asked()
@@ -55,6 +64,10 @@ class RunEntry(BaseModel):
     """Of the libraries, for each search that had others."""
     left_out: dict[str, str] = {}
     """The reason, by the name of a dataset or a setting."""
+    metrics: dict[str, MetricEntry] = {}
+    """Those that were asked for, by name."""
+    code: dict[str, dict[str, str]] = {}
+    """For each version of a user's class, such as `Own@1`: the text of its files, by their relative paths."""
 
 
 class DatasetEntry(BaseModel):
@@ -78,6 +91,9 @@ class SettingEntry(BaseModel):
     model: str
     model_source: str
     model_code: str | None
+    version: int = 1
+    is_superseded: bool = False
+    """Whether its code has been edited since. Its `model` then has the version in it, as in `Own@1`."""
     parent: str | None = None
     """The model that a user's class or a variant derives from, and in whose space it is tuned."""
     base: str | None = None
@@ -92,9 +108,26 @@ class SettingEntry(BaseModel):
     """What ended the last search before it had run all its trials."""
 
     @property
+    def class_name(self) -> str:
+        return (self.base or self.model_source).rpartition(":")[2]
+
+    @property
+    def class_version(self) -> str:
+        return f"{self.class_name}@{self.version}"
+
+    @property
+    def plain_name(self) -> str:
+        return "".join(self.model.rsplit(f"@{self.version}", 1)) if self.is_superseded else self.model
+
+    @property
+    def versioned_name(self) -> str:
+        name = unswept(self.plain_name)
+        return f"{name}@{self.version}{self.plain_name.removeprefix(name)}"
+
+    @property
     def tuned_as(self) -> str:
         """The model whose portfolio and random numbers its search uses, so that an ablation gets the same trials."""
-        return self.parent or self.model
+        return self.parent or self.plain_name
 
     def differences(self, recorded: "SettingEntry") -> list[str]:
         """What keeps this setting's results from being mixed with the recorded one's. Budgets may differ."""
@@ -108,11 +141,11 @@ class SettingEntry(BaseModel):
 
     def _definition(self) -> dict[str, Any]:
         domains = {
-            name: domain.choices[0] if domain.is_fixed else domain.model_dump(exclude_none=True)
+            name: domain.choices[0] if domain.is_fixed and not domain.when else domain.model_dump(exclude_none=True)
             for name, domain in self.parameters.items()
         }
         base = self.base and self.base.rpartition(":")[2]
-        return {"the model's code": self.model_code, "model": base, **self.protocol.model_dump(), **domains}
+        return {"model": base, **self.protocol.model_dump(), **domains}
 
 
 class Calibration(BaseModel):
@@ -168,6 +201,10 @@ class JobEntry(BaseModel):
     def key(self) -> Key:
         return Key(self.dataset, self.model, self.trial)
 
+    def renamed(self, name_of: Callable[[str], str]) -> Self:
+        """With other names for the models that it mentions."""
+        return self.model_copy(update={"model": name_of(self.model)})
+
 
 class TrialEntry(JobEntry):
     kind = "trial"
@@ -202,6 +239,15 @@ class FinalEntry(JobEntry):
     by_row: dict[str, str] = {}
     """Some metrics for each test row, as `runs.packing` packs them."""
     can_be_saved: bool = True
+    metric_code: dict[str, str] = {}
+    """The digest of each of a user's metrics that was worked out, also where that failed."""
+
+    def without_metrics(self, names: Iterable[str]) -> "FinalEntry":
+        final = self.model_copy(deep=True)
+        for name in names:
+            for by_name in final.metrics, final.by_row, final.metric_code:
+                by_name.pop(name, None)
+        return final
 
     @property
     def key(self) -> Key:
@@ -225,6 +271,12 @@ class SelectionEntry(JobEntry):
     score: float | None = None
     unseen_score: float | None = None
     """Of each half of the held-out rows, with the weights that the other half chooses."""
+
+    def renamed(self, name_of: Callable[[str], str]) -> Self:
+        lists: dict[str, list[Any]] = {"offered": self.offered, "weights": self.weights, "useful": self.useful}
+        changes = {key: [(name_of(model), *rest) for model, *rest in items] for key, items in lists.items()}
+        shares = {name_of(model): share for model, share in self.shares.items()}
+        return self.model_copy(update={"shares": shares, **changes})
 
     @property
     def candidates(self) -> set[Key]:
@@ -260,6 +312,10 @@ class EnsembleEntry(JobEntry):
     """It was preferred to that trial, if only within the noise."""
     metrics: dict[str, float] = {}
     curves: dict[str, Any] = {}
+
+    def renamed(self, name_of: Callable[[str], str]) -> Self:
+        members = [part._replace(model=name_of(part.model)) for part in self.members]
+        return super().renamed(name_of).model_copy(update={"members": members})
 
     @property
     def weights(self) -> dict[str, float]:

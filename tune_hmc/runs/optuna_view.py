@@ -15,11 +15,12 @@ _STATES = {
 
 
 def as_optuna_trial(trial: TrialEntry, distributions: dict[str, BaseDistribution]) -> FrozenTrial:
+    counted = {name: each for name, each in distributions.items() if name in trial.configuration}
     return create_trial(
         state=_STATES[trial.state],
         value=None if trial.state == "failed" else trial.score,
-        params={name: trial.configuration[name] for name in distributions},
-        distributions=distributions,
+        params={name: trial.configuration[name] for name in counted},
+        distributions=counted,
         intermediate_values=trial.rungs,
     )
 

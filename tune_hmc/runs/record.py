@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
 from tune_hmc.errors import InputError
 from tune_hmc.runs.entries import (
@@ -18,6 +19,9 @@ from tune_hmc.runs.entries import (
 )
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import OBJECTIVE_TITLES, Objective
+
+Renaming = dict[tuple[str, str], str]
+"""The new name of a model, by its dataset and its name so far."""
 
 
 @dataclass(eq=False)
@@ -115,6 +119,8 @@ class SettingRecord:
 
     @property
     def is_finished(self) -> bool:
+        if self.entry.is_superseded:
+            return True
         if self.n_trials_left and not self.entry.stopped_by:
             return False
         return self.best_number is None or len(self.finals.get(self.best_number, {})) >= self.entry.n_seeds
@@ -167,12 +173,36 @@ class Record:
     def finished(self) -> set[tuple[object, ...]]:
         """Its successful trials and final runs. Two that gave the same result count as one, wherever they ran."""
         return {
-            (job.key, job.score, *job.configuration.items())
+            (self.lasting_key(job), job.score, *job.configuration.items())
             if isinstance(job, TrialEntry)
-            else (job.key, job.metrics.get("map"))
+            else (self.lasting_key(job), job.metrics.get("map"))
             for job in self.log
             if isinstance(job, TrialEntry | FinalEntry) and not job.error
         }
+
+    def lasting_key(self, job: TrialEntry | FinalEntry) -> Key:
+        """It stays the same when the model is superseded."""
+        return job.key._replace(model=self.settings[job.dataset, job.model].entry.plain_name)
+
+    def renamed(self, renaming: Renaming) -> "Record":
+        """Versions that get or lose their number. A setting whose name is taken from it is dropped."""
+        if not renaming:
+            return self
+        dropped = {(dataset, name) for (dataset, _), name in renaming.items()} - renaming.keys()
+
+        def name_of(dataset: str, model: str) -> str:
+            return renaming.get((dataset, model), model)
+
+        record = Record(self.datasets, run=self.run, discarded=self.discarded)
+        for key, setting in self.settings.items():
+            if key not in dropped:
+                changes = {"model": name_of(*key), "is_superseded": name_of(*key) != setting.entry.plain_name}
+                record.settings[key[0], name_of(*key)] = SettingRecord(setting.entry.model_copy(update=changes))
+        for job in self.log:
+            if (job.dataset, job.model) not in dropped:
+                record.add(job.renamed(partial(name_of, job.dataset)))
+        record.artefacts = {key._replace(model=name_of(*key[:2])): folder for key, folder in self.artefacts.items()}
+        return record
 
     def entry_of(self, kind: str, key: Key) -> JobEntry | None:
         if not (setting := self.settings.get((key.dataset, key.model))):
@@ -228,6 +258,9 @@ class Record:
                 raise InputError(f"{place}: {setting.name} is also in a run before it; report the two separately")
             if key not in self.settings or setting.jobs:
                 self.settings[key] = setting
+        for name, metric in other.run.metrics.items():
+            if self.run.metrics.get(name, metric).code != metric.code:
+                raise InputError(f"{place}: its metric {name} has other code than in a run before it")
         self.log += other.log
         self.selections |= other.selections
         self.last_ensembles |= other.last_ensembles
@@ -238,6 +271,7 @@ class Record:
             id=other.run.id,
             asked=other.run.asked,
             versions=self.run.versions + other.run.versions,
+            metrics=self.run.metrics | other.run.metrics,
             left_out={name: reason for name, reason in left_out.items() if name not in self.datasets},
         )
 

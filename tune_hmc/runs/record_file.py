@@ -115,6 +115,17 @@ def add_job(database: sqlite3.Connection, job: JobEntry) -> None:
     database.execute("INSERT INTO jobs VALUES (?, ?, ?, ?, ?)", row)
 
 
+def rewrite(database: sqlite3.Connection, record: Record) -> None:
+    """Its settings, its jobs and the keys of its artefacts."""
+    database.execute("DELETE FROM settings")
+    database.execute("DELETE FROM jobs")
+    declare(database, settings=[setting.entry for setting in record.settings.values()])
+    for job in record.log:
+        add_job(database, job)
+    for key, folder in record.artefacts.items():
+        list_artefact(database, key, folder, is_kept=True)
+
+
 def list_artefact(database: sqlite3.Connection, key: Key, folder: str, *, is_kept: bool) -> None:
     database.execute("INSERT OR REPLACE INTO artefacts VALUES (?, ?, ?, ?, ?, ?)", (*key, folder, is_kept))
 

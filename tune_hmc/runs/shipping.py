@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from tune_hmc.errors import InputError
 from tune_hmc.runs.artefacts import is_copy
-from tune_hmc.runs.entries import ENSEMBLE, EnsembleEntry, FinalEntry, Key, TrialEntry
+from tune_hmc.runs.entries import ENSEMBLE, EnsembleEntry, FinalEntry, Key, SettingEntry, TrialEntry
 from tune_hmc.runs.record import Record, SettingRecord
 from tune_hmc.storing import setting_path
 
@@ -57,8 +57,10 @@ def shipped(record: Record, dataset: str) -> Shippable | None:
 
     None if only the test split could choose between several.
     """
-    models = dict.fromkeys([*(setting.entry.model for setting in record.settings_of(dataset)), ENSEMBLE])
-    tested = [found for model in models if (found := predictor_of(record, dataset, model))]
+    latest = [setting.entry.model for setting in record.settings_of(dataset) if not setting.entry.is_superseded]
+    ensemble = record.ensembles.get(dataset)
+    models = [*latest, ENSEMBLE] if ensemble and set(latest).issuperset(ensemble.weights) else latest
+    tested = [found for model in dict.fromkeys(models) if (found := predictor_of(record, dataset, model))]
     candidates = [found for found in tested if found.is_saved] or tested
     if len(candidates) > 1 and all(found.score is None for found in candidates):
         return None
@@ -70,6 +72,23 @@ def copy_folder(run: Path, key: Key) -> Path:
     return run / "models" / setting_path(key.dataset, key.model)
 
 
+def code_folder(run: Path, entry: SettingEntry) -> Path:
+    """Where the files of a superseded version are."""
+    return run / "code" / entry.class_version
+
+
+def find_setting(run: Path, record: Record, dataset: str | None, model: str | None) -> SettingRecord:
+    """Without a model's name, the one that is best on validation."""
+    dataset = _which_dataset(run, record, dataset, model)
+    settings = {setting.entry.model: setting for setting in record.settings_of(dataset)}
+    if model:
+        return settings[_match(model, list(settings)) or _ask(run, "model", list(settings))]
+    latest = [setting for setting in settings.values() if setting.results and not setting.entry.is_superseded]
+    if not latest or (len(latest) > 1 and not any(setting.winner for setting in latest)):
+        _ask(run, "model", list(settings))
+    return max(latest, key=lambda setting: (setting.winner and setting.winner.score) or 0.0)
+
+
 def find_predictor(run: Path, record: Record, dataset: str | None, model: str | None) -> Path:
     """The folder of the predictor that a user means. Names may have any letter case, or be left out."""
     dataset = _which_dataset(run, record, dataset, model)
@@ -79,9 +98,10 @@ def find_predictor(run: Path, record: Record, dataset: str | None, model: str | 
     found = predictor_of(record, dataset, model) if model else shipped(record, dataset)
     if not found and model == ENSEMBLE:
         raise InputError(f"{run}: {dataset} has no ensemble, because {why_no_ensemble(record, dataset)}")
-    if not found and not model and any(setting.results for setting in record.settings_of(dataset)):
+    latest = [setting for setting in record.settings_of(dataset) if not setting.entry.is_superseded]
+    if not found and not model and any(setting.results for setting in latest):
         _ask(run, "model", names)
-    rivals = [setting for setting in record.settings_of(dataset) if model in (None, setting.entry.model)]
+    rivals = [setting for setting in record.settings_of(dataset) if setting.entry.model == model] if model else latest
     if not found and (stand_in := _best_trial_that_predicts(record, rivals)):
         message = f"{run}: no final run has ended, so this is trial {stand_in.trial} of {stand_in.model}, untested."
         warnings.warn(f"{message} `tune-hmc search --out {run}` makes a better predictor.", stacklevel=2)

@@ -11,7 +11,8 @@ from tune_hmc.runs import record_file, shipping
 from tune_hmc.runs.artefacts import as_artefact, delete_artefact, is_copy, read_artefact, write_artefact
 from tune_hmc.runs.entries import ENSEMBLE, DatasetEntry, JobEntry, Key, RunEntry, SettingEntry
 from tune_hmc.runs.folder import writing
-from tune_hmc.storing import Files
+from tune_hmc.runs.record import Renaming
+from tune_hmc.storing import Files, write_file
 
 
 class RecordWriter:
@@ -46,6 +47,13 @@ class RecordWriter:
     ) -> None:
         with self._transaction() as database:
             record_file.declare(database, run, datasets, settings)
+
+    def rename(self, renaming: Renaming) -> None:
+        if renaming:
+            with self._transaction() as database:
+                record_file.rewrite(database, self.record.renamed(renaming))
+            self.reload()
+            self._lost = {key for key in self.record.artefacts if not self.read(key)}
 
     def forget_failures(self, settings: Iterable[tuple[str, str]]) -> None:
         with self._transaction() as database:
@@ -96,8 +104,21 @@ class RecordWriter:
             if served and self.has(served.key):
                 if not read_artefact(self.record.artefacts[served.key], copy) and (files := self.read(served.key)):
                     write_artefact(copy, files)
-            elif ensemble and not ensemble.members:
+            elif (ensemble and not ensemble.members) or self._is_of_another_version(copy, Key(dataset, model)):
                 delete_artefact(copy)
+
+    def publish_code(self) -> None:
+        """That of the superseded versions, which their predictors need. No file is overwritten."""
+        for entry in (setting.entry for setting in self.record.settings.values() if setting.entry.is_superseded):
+            for name, text in self.record.run.code.get(entry.class_version, {}).items():
+                path = shipping.code_folder(self.folder, entry) / name
+                if not path.exists() and path.resolve().is_relative_to(self.folder.resolve()):
+                    with writing(self.folder):
+                        write_file(path, text.encode())
+
+    def _is_of_another_version(self, copy: Path, key: Key) -> bool:
+        others = (other for other in self.record.artefacts_of(key.dataset) if other.model != key.model)
+        return copy.is_dir() and any(self.has(each) and is_copy(copy, self.record.artefacts[each]) for each in others)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -139,6 +139,7 @@ def _check_this_machine(request: Request, progress: Progress) -> None:
 
 def _publish_predictors(writer: RecordWriter) -> None:
     """Their copies may be damaged, or missing, as after a restore."""
+    writer.publish_code()
     if writer.record.run.asked.save_models:
         for dataset, model in [*writer.record.settings, *((dataset, ENSEMBLE) for dataset in writer.record.datasets)]:
             writer.publish(dataset, model)

@@ -9,8 +9,9 @@ from typing import Any, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tune_hmc.errors import InputError
+from tune_hmc.formatting import split_names
 from tune_hmc.readers.table_options import TableOptions
-from tune_hmc.spaces.space import Objective, split_names
+from tune_hmc.spaces.space import Objective
 
 BUDGET = "Budget"
 CLUSTER = "Cluster"
@@ -43,6 +44,10 @@ class Request(BaseModel):
     data_dir: Path | None = flag("Where the benchmarks' files are. Default: $TUNE_HMC_DATA, then a cache.")
     objective: Objective | None = flag(
         f"What to optimise: {', '.join(get_args(Objective))}. Default: map.", written_as="NAME"
+    )
+    metrics: list[str] | None = flag(
+        "More metrics to compare by: fmax, smin, or your own. The run remembers them, until you give others, or none.",
+        written_as="FILE.py:function",
     )
     folds: int | None = flag("Score each trial by cross-validation, with this many folds.", ge=1)
     sharing: bool | None = flag("Try what has won on the run's other datasets. Default: no.")
@@ -92,7 +97,7 @@ class Request(BaseModel):
             "table_options": options
         }
 
-    @field_validator("datasets", "models", mode="before")
+    @field_validator("datasets", "models", "metrics", mode="before")
     @classmethod
     def _listed(cls, names: Any) -> Any:
         if isinstance(names, str):

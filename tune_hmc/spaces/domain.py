@@ -32,6 +32,8 @@ class Domain(BaseModel):
     """The value of a study's first trial, or the values of its first few."""
     max_work: float | None = Field(default=None, gt=0)
     """Leave out the `values` for which value × training rows × labels is larger than this."""
+    when: dict[str, Written | list[Written]] | None = None
+    """It counts only where each of these hyperparameters has that value, or one of those."""
 
     @model_validator(mode="before")
     @classmethod
@@ -59,6 +61,10 @@ class Domain(BaseModel):
         if self.choices:
             return value in self.choices
         return not isinstance(value, str) and self.bounds[0] <= value <= self.bounds[1]
+
+    @property
+    def conditions(self) -> dict[str, list[Value]]:
+        return {name: values if isinstance(values, list) else [values] for name, values in (self.when or {}).items()}
 
     @property
     def choices(self) -> list[Value]:
@@ -124,4 +130,4 @@ class Domain(BaseModel):
         sizes = sorted(map(int, self.choices))
         kept = [size for size in sizes if size * n_cells <= self.max_work] or sizes[:1]
         starts: list[Value] = [min(int(start), kept[-1]) for start in self.starts]
-        return Domain(values=list(kept), start=starts if len(starts) > 1 else next(iter(starts), None))
+        return Domain(values=list(kept), start=starts if len(starts) > 1 else next(iter(starts), None), when=self.when)

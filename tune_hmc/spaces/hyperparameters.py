@@ -43,6 +43,9 @@ class CommonHyperparameters(BaseModel):
     max_terms: int = Field(default=PLAIN.max_terms, ge=1)
     pool_texts: bool = PLAIN.pool_texts
     """Count a row's words over all its columns of text together. Each column's own terms then weigh less."""
+    train_share: float = Field(default=1.0, gt=0, le=1)
+    taxonomy_share: float = Field(default=1.0, ge=0, le=1)
+    """Of the training rows, and of the taxonomy's edges, that it may see. A seed gives one draw of each."""
 
     @property
     def recipe(self) -> Recipe:

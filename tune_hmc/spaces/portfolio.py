@@ -4,8 +4,10 @@ from functools import cache
 from pathlib import Path
 
 from tune_hmc.files import read_yaml
+from tune_hmc.formatting import split_names
+from tune_hmc.spaces.conditions import applying
 from tune_hmc.spaces.hyperparameters import Configuration
-from tune_hmc.spaces.space import Parameters, n_starts, split_names, start_configuration
+from tune_hmc.spaces.space import Parameters, n_starts, start_configuration
 
 FILE = Path(__file__).with_name("portfolio.yaml")
 
@@ -25,4 +27,5 @@ def starts(parameters: Parameters, model: str, method: str) -> list[Configuratio
     """Where no `start` is given, `auto` takes the portfolio's first value, and the other methods the middle."""
     unstarted = {name: domain for name, domain in parameters.items() if not domain.starts and method == "auto"}
     filled = nearest(learnt(model)[0], unstarted)
-    return [start_configuration(parameters, trial) | filled for trial in range(n_starts(parameters))]
+    given = (start_configuration(parameters, trial) | filled for trial in range(n_starts(parameters)))
+    return [applying(configuration, parameters) for configuration in given]

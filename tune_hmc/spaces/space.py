@@ -8,7 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tune_hmc.errors import InputError, explain
 from tune_hmc.files import read_yaml
-from tune_hmc.spaces.domain import Bound, Domain
+from tune_hmc.formatting import split_names
+from tune_hmc.spaces.domain import Bound, Domain, Written
+from tune_hmc.spaces.extending import extended
 from tune_hmc.spaces.hyperparameters import Configuration
 
 Parameters = dict[str, Domain]
@@ -98,9 +100,14 @@ class Variant(BaseModel):
 
 class Space(Protocol):
     description: str = ""
+    extends: str | None = None
+    """A preset, whose keys `load_space` has taken over."""
     datasets: list[str | dict[str, Any]] = []
     models: list[str] = []
     variants: dict[str, Variant] = {}
+    sweep: dict[str, Annotated[list[Written], Field(min_length=1)]] = {}
+    """Each model is tuned at each value of these hyperparameters, one at a time."""
+    metrics: list[str] = []
     suits: dict[str, Suits] = {}
     """By model. Models that are asked for by name run anyway."""
     folds_suit: Suits | None = None
@@ -158,10 +165,6 @@ def n_starts(parameters: Parameters) -> int:
     return max([1, *(len(domain.starts) for domain in parameters.values())])
 
 
-def split_names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
 def preset_names() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.yaml"))
 
@@ -173,7 +176,13 @@ def load_preset(name: str) -> Space:
 
 
 def load_space(path: Path) -> Space:
-    return parse_space(read_yaml(path), path)
+    content = read_yaml(path)
+    space = parse_space(content, path)
+    if space.extends is None:
+        return space
+    if space.extends not in preset_names():
+        raise InputError(f"{path}: extends: unknown preset {space.extends!r}; choose from {', '.join(preset_names())}")
+    return parse_space(extended(read_yaml(PRESETS / f"{space.extends}.yaml"), content), path)
 
 
 def parse_space(content: dict[str, Any], place: object) -> Space:

@@ -25,7 +25,7 @@ from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.storing import Files
 from tune_hmc.training.averaging import Vote, assemble, mean_of, rules_for
-from tune_hmc.training.final import in_use
+from tune_hmc.training.final import in_use, information_of
 from tune_hmc.training.phases import held_out_labels, search_phases
 
 
@@ -83,6 +83,6 @@ def build_ensemble(
     start = time.perf_counter()
     tested = scored(predictor, dataset.test)
     speed = {"rows_per_second": len(dataset.test) / (time.perf_counter() - start)}
-    metrics = judge(tested, predictor.rules, Hierarchy(dataset.taxonomy))
+    metrics = judge(tested, predictor.rules, Hierarchy(dataset.taxonomy), information_of(dataset))
     curves = in_use(predictor, tested, Answers.of(predictor.rules, tested))
     return Ensemble(predictor, metrics, curves | speed)

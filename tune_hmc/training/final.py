@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 import torch
 from numpy.linalg import norm
+from scipy import sparse
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.learners.randomness import RandomStream
@@ -17,6 +18,7 @@ from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
 from tune_hmc.memory import release_memory
 from tune_hmc.metrics.by_label import label_errors, level_errors
+from tune_hmc.metrics.cafa import information_accretion
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import Chunks
 from tune_hmc.metrics.rare_labels import rare_label_metrics
@@ -48,6 +50,7 @@ class FinalRun:
     curves: Callable[[], dict[str, Any]]
     """What the report shows of it beyond the metrics. That is worked out only when asked for."""
     by_row: Callable[[], dict[str, Array]]
+    scored: Scored
     predictor: Predictor
     spec: ModelSpec
     sample: pd.DataFrame
@@ -93,21 +96,28 @@ def final_run(
         start = time.perf_counter()
         scored = Scored.of(model, held_out)
         speed = {"rows_per_second": len(held_out) / (time.perf_counter() - start)}
-        figures, curves = model.analyse(dataset.taxonomy)
+        figures, curves = model.analyse(dataset.taxonomy, held_out.chunks[0])
     release_memory()
     hierarchy = Hierarchy(dataset.taxonomy).to(device)
-    metrics = judge(scored, predictor.rules, hierarchy) | rare_label_metrics(scored, trained.label_shares)
+    metrics = judge(scored, predictor.rules, hierarchy, information_of(dataset))
+    metrics |= rare_label_metrics(scored, trained.label_shares)
     metrics |= figures | {"epochs": trained.epochs, "train_seconds": trained.seconds}
     answers = cache(partial(Answers.of, predictor.rules, scored))
     return FinalRun(
         metrics,
         curves=lambda: curves | in_use(predictor, scored, answers()) | speed,
         by_row=lambda: {key: row for key, row in by_row(scored, answers(), hierarchy).items() if key in metrics},
+        scored=scored,
         predictor=predictor,
         spec=spec,
         sample=dataset.test.features[:CHECKED_ROWS],
         tested=model.scores(held_out.features[:CHECKED_ROWS]),
     )
+
+
+def information_of(dataset: Dataset) -> torch.Tensor:
+    """For Smin: from all but the test rows, whatever share of them a model has seen."""
+    return information_accretion(sparse.vstack([dataset.train.labels, dataset.valid.labels], "csr"), dataset.taxonomy)
 
 
 def in_use(predictor: Predictor, tested: Chunks, answers: Answers) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from tune_hmc.learners.randomness import RandomStream
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.prediction.manifest import Member
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
-from tune_hmc.training.phases import Phase, PhaseData, phase_data
+from tune_hmc.training.phases import Phase, PhaseData, Share, phase_data
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,10 @@ def fit(
     dataset: Dataset, data: PhaseData, learner: Learner, hyper: CommonHyperparameters, seed: int
 ) -> Iterator[Fitted]:
     """The model after each epoch. It depends on its seed, and not on what is fitted before it or beside it."""
+    taxonomy = dataset.taxonomy.partly_known(hyper.taxonomy_share, seed)
     stream = RandomStream(seed, data.training.device)
     with stream.in_use():
-        models = iter(learner.fit(data.training, dataset.taxonomy, hyper, seed))
+        models = iter(learner.fit(data.training, taxonomy, hyper, seed))
 
     def next_model() -> Fitted | None:
         with stream.in_use():
@@ -58,7 +59,7 @@ def train(dataset: Dataset, configured: Configured, phase: Phase, device: torch.
     spec = configured.spec
     hyper = configured.hyper
     seed = configured.seed
-    data = phase_data(dataset, phase, hyper.recipe, device)
+    data = phase_data(dataset, phase, hyper.recipe, device, Share.of(hyper, seed))
     models = fit(dataset, data, spec.learner(), hyper, seed)
     start = time.perf_counter()
     epochs = 0

@@ -1,15 +1,17 @@
 """What the driver sends to a worker, and what comes back."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.runs.entries import KINDS, Decisions, JobEntry, Key, Part, SelectionEntry
+from tune_hmc.runs.entries import KINDS, Decisions, FinalEntry, JobEntry, Key, Part, SelectionEntry
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.storing import Files
 from tune_hmc.training.ensemble import Candidate, SavedRun
+from tune_hmc.training.own_metrics import OwnMetric
 
 State = Literal["at rung", "ended", "out of memory", "out of time", "lost"]
 
@@ -90,6 +92,9 @@ class FinalJob(Job):
     returns_model: bool = False
     returns_curves: bool = True
     """The report describes only the seed whose predictor is served."""
+    metrics: Sequence[OwnMetric] = ()
+    saved: tuple[FinalEntry, Files] | None = field(default=None, repr=False)
+    """Where it has been done, and only those metrics are wanted."""
 
     @property
     def key(self) -> Key:

@@ -42,6 +42,21 @@ class Sampled(NamedTuple):
 Phase = Literal["search", "final"] | Fold | Sampled
 
 
+class Share(NamedTuple):
+    """Of a phase's training rows. With one seed, a smaller share lies within a larger one."""
+
+    share: float
+    seed: int
+
+    @classmethod
+    def of(cls, hyper: CommonHyperparameters, seed: int) -> "Share | None":
+        return cls(hyper.train_share, seed) if hyper.train_share < 1 else None
+
+    def taken_from(self, rows: Indices, n_known_rows: int) -> Indices:
+        turns = np.random.RandomState(self.seed).permutation(n_known_rows)
+        return np.sort(rows[np.argsort(turns[rows])[: math.ceil(self.share * len(rows))]])
+
+
 @dataclass(frozen=True)
 class PhaseData:
     preparation: Preparation
@@ -74,21 +89,23 @@ class _Prepared(NamedTuple):
 
 
 # What a worker keeps between jobs. It waits off the GPU, where a job has only its share.
-_prepared: WeakKeyDictionary[Dataset, dict[tuple[Phase, Recipe], _Prepared]] = WeakKeyDictionary()
+_prepared: WeakKeyDictionary[Dataset, dict[tuple[Phase, Recipe, Share | None], _Prepared]] = WeakKeyDictionary()
 MAX_CACHED, MAX_CACHED_BYTES = 16, 2**27  # for each dataset, besides what was prepared last
 
 
-def phase_data(dataset: Dataset, phase: Phase, recipe: Recipe, device: torch.device) -> PhaseData:
+def phase_data(
+    dataset: Dataset, phase: Phase, recipe: Recipe, device: torch.device, share: Share | None = None
+) -> PhaseData:
     if dataset.schema.has_text:  # its features are large, so only one such dataset's are kept
         for other in [other for other in _prepared if other is not dataset and other.schema.has_text]:
             del _prepared[other]
     kept = _prepared.setdefault(dataset, {})
-    prepared = kept.pop((phase, recipe), None)
+    prepared = kept.pop((phase, recipe, share), None)
     while len(kept) >= MAX_CACHED or sum(other.n_bytes for other in kept.values()) > MAX_CACHED_BYTES:
         del kept[next(iter(kept))]  # the one that was used longest ago
-    prepared = prepared or _prepare(dataset, phase, recipe)
+    prepared = prepared or _prepare(dataset, phase, recipe, share)
     if phase != "final" or prepared.n_bytes <= MAX_CACHED_BYTES:  # saving a large model needs the room
-        kept[phase, recipe] = prepared
+        kept[phase, recipe, share] = prepared
     release_memory()
     training, held_out = (replace(rows, device=device) for rows in (prepared.training, prepared.held_out))
     return PhaseData(prepared.preparation, training, held_out, Hierarchy(dataset.taxonomy).to(device))
@@ -112,7 +129,7 @@ def held_out_rows(dataset: Dataset, phases: list[Phase]) -> Indices:
     return np.concatenate([_rows(dataset, phase)[1] for phase in phases])
 
 
-def _prepare(dataset: Dataset, phase: Phase, recipe: Recipe) -> _Prepared:
+def _prepare(dataset: Dataset, phase: Phase, recipe: Recipe, share: Share | None) -> _Prepared:
     known = dataset.train + dataset.valid
     known = known + dataset.label_names if dataset.label_names else known
     texts = texts_to_count(dataset.train.features, dataset.schema, recipe)
@@ -124,7 +141,7 @@ def _prepare(dataset: Dataset, phase: Phase, recipe: Recipe) -> _Prepared:
     def part(rows: Indices) -> tuple[Split, dict[Columns, Counted]]:
         return known.take(rows), {columns: Counted(terms[columns], rows) for columns in texts}
 
-    training, held_out = map(part, _rows(dataset, phase))
+    training, held_out = map(part, _rows(dataset, phase, share))
     preparation = Preparation.fit(training[0].features, dataset.schema, recipe, training[1])
     parts = training, (dataset.test, {}) if phase == "final" else held_out
     trained_on, scored = (Examples(preparation(split.features, counted), CPU, split.labels) for split, counted in parts)
@@ -137,7 +154,7 @@ def _terms_so_far(*splits: Split | None) -> dict[Columns, Terms]:
     return {}
 
 
-def _rows(dataset: Dataset, phase: Phase) -> tuple[Indices, Indices]:
+def _rows(dataset: Dataset, phase: Phase, share: Share | None = None) -> tuple[Indices, Indices]:
     """To train on, and to score, as places among all but the test rows. Folds are the same for every trial."""
     sizes = [len(dataset.train), len(dataset.valid), len(dataset.label_names or ())]
     train, valid, names = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
@@ -157,4 +174,6 @@ def _rows(dataset: Dataset, phase: Phase) -> tuple[Indices, Indices]:
         case _:
             training = train
             held_out = valid
+    if share:
+        training = share.taken_from(training, len(both))
     return np.concatenate([training, names]), held_out

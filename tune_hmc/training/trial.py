@@ -25,7 +25,7 @@ from tune_hmc.runs.entries import Decisions
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.training.fitting import fit
-from tune_hmc.training.phases import phase_data, search_phases
+from tune_hmc.training.phases import Share, phase_data, search_phases
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,9 @@ class SearchTrial:
         self._keeps_model = keeps_model
         self._dataset = dataset
         self._protocol = protocol
-        self.folds = [phase_data(dataset, phase, hyper.recipe, device) for phase in search_phases(dataset, protocol)]
+        share = Share.of(hyper, protocol.search_seed)
+        phases = search_phases(dataset, protocol)
+        self.folds = [phase_data(dataset, phase, hyper.recipe, device, share) for phase in phases]
         self._hierarchy = self.folds[0].hierarchy
         fits = [fit(dataset, fold, learner, hyper, protocol.search_seed) for fold in self.folds]
         self._fitting = zip(*fits, strict=True)

@@ -7,7 +7,6 @@ import gc
 import re
 import socket
 import time
-import traceback
 import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -20,16 +19,19 @@ from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import first_line
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import CPU, CUDA_CONTEXT_BYTES, processor_name
+from tune_hmc.learners.own_code.running import place_of
 from tune_hmc.memory import release_memory
-from tune_hmc.prediction.saving import files_of, saved_tensors
+from tune_hmc.prediction.evaluation import scored
+from tune_hmc.prediction.saving import files_of, from_files, saved_tensors
 from tune_hmc.runs.artefacts import VALIDATION
-from tune_hmc.runs.entries import JobEntry
+from tune_hmc.runs.entries import FinalEntry, JobEntry
 from tune_hmc.runs.packing import packed
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.storing import Files
 from tune_hmc.training.ensemble import build_ensemble, score_seed_mean, votes_of
 from tune_hmc.training.final import UnfaithfulError, final_run
 from tune_hmc.training.jobs import EnsembleJob, FinalJob, Job, Outcome, SelectionJob, State, TrialJob
+from tune_hmc.training.own_metrics import with_own_metrics
 from tune_hmc.training.selection import select
 from tune_hmc.training.trial import SearchTrial
 
@@ -113,6 +115,10 @@ def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Ou
 
 
 def _final(job: FinalJob, dataset: Dataset, device: torch.device) -> Outcome:
+    if job.saved:
+        recorded, saved = job.saved
+        predictor = from_files(saved, [job.model], device)
+        return Outcome(with_own_metrics(recorded, job.metrics, scored(predictor, dataset.test), predictor.rules))
     hyper = _hyperparameters(job)
     run = final_run(
         dataset, job.model, hyper, seed=job.seed, device=device, threshold=job.threshold, decisions=job.decisions
@@ -126,7 +132,9 @@ def _final(job: FinalJob, dataset: Dataset, device: torch.device) -> Outcome:
     by_row = {name: packed(values) for name, values in run.by_row().items()}
     curves = run.curves() | _size(files) if job.returns_curves else {}
     can_be_saved = bool(files) or not job.returns_model
-    return Outcome(job.entry(metrics=run.metrics, curves=curves, by_row=by_row, can_be_saved=can_be_saved), files=files)
+    entry = job.entry(metrics=run.metrics, curves=curves, by_row=by_row, can_be_saved=can_be_saved)
+    assert isinstance(entry, FinalEntry)
+    return Outcome(with_own_metrics(entry, job.metrics, run.scored, run.predictor.rules), files=files)
 
 
 def _selection(job: SelectionJob, dataset: Dataset) -> Outcome:
@@ -191,8 +199,5 @@ def _state_after(error: Exception) -> State:
 def _cause(error: Exception, job: Job) -> str:
     if isinstance(error, DivergedError):
         return str(error)
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in frames if frame.filename == job.model.path
-    ]
-    return f"{type(error).__name__}: {first_line(error)}{own[-1] if own else ''}"
+    place = place_of(error, job.model.code)
+    return f"{type(error).__name__}: {first_line(error)}" + (f" ({Path(place).name})" if place else "")

@@ -7,13 +7,16 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from tune_hmc import kernels
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.metrics.rare_labels import spearman
 from tune_hmc.models.base import EmbeddingModel
+from tune_hmc.models.mbm import MBM
 
 MAX_PAIRS = 10_000
 PAIRS_AT_ONCE = 2_000
 MAX_SCATTER_POINTS = 300
+N_BOXES = 10
 ROC_GRID = np.linspace(0, 1, 51)
 
 
@@ -36,6 +39,24 @@ def embeddings(model: EmbeddingModel, taxonomy: Taxonomy) -> tuple[dict[str, flo
         "sizes": [float(f"{size:.5g}") for size in sizes[shown]],
     }
     return {"ancestor_auc": float(auc)} | spearman("size_spearman", sizes, n_descendants), curves
+
+
+@torch.no_grad()
+def boxes_in_the_plane(model: MBM, taxonomy: Taxonomy, features: torch.Tensor, truth: torch.Tensor) -> dict[str, Any]:
+    """Those of these rows' commonest labels, with the first row, and the row whose labels differ most from its."""
+    # No label is commoner than its parent, so the shown ones have all their ancestors among them.
+    shown = truth.sum(0).argsort(descending=True, stable=True)[:N_BOXES].sort().values
+    rows = [0, int((truth[:, shown] != truth[0, shown]).sum(1).argmax())]
+    labels = shown.tolist()
+    return {
+        "labels": [taxonomy.labels[label] for label in labels],
+        "edges": [list(map(labels.index, edge)) for edge in taxonomy.edges.T.tolist() if edge[1] in labels],
+        "centres": model.centre[shown].tolist(),
+        "half_widths": kernels.softplus(model.raw_half_width)[shown].tolist(),
+        "points": model.encoder(features)[rows].tolist(),
+        "probabilities": model(features)[rows][:, shown].exp().tolist(),
+        "truth": truth[rows][:, shown].tolist(),
+    }
 
 
 @torch.no_grad()

@@ -12,11 +12,12 @@ from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.base import Fitted, Learner
 from tune_hmc.learners.examples import Examples, Inputs
 from tune_hmc.learners.neural import cost
-from tune_hmc.learners.neural.embeddings import embeddings
+from tune_hmc.learners.neural.embeddings import boxes_in_the_plane, embeddings
 from tune_hmc.learners.neural.fine_tuned import FineTuned, build
 from tune_hmc.learners.neural.trainer import Trainer
 from tune_hmc.learners.randomness import RandomStream
 from tune_hmc.models.base import EmbeddingModel, Model, Task
+from tune_hmc.models.mbm import MBM
 from tune_hmc.spaces.hyperparameters import Hyperparameters
 
 
@@ -40,9 +41,15 @@ class Network(Fitted):
     def state(self) -> dict[str, Tensor]:
         return self.whole.state_dict()
 
-    def analyse(self, taxonomy: Taxonomy) -> tuple[dict[str, float], dict[str, Any]]:
-        has_embeddings = isinstance(self.model, EmbeddingModel) and taxonomy.edges.size
-        return embeddings(self.model, taxonomy) if has_embeddings else ({}, {})  # type: ignore[arg-type]
+    def analyse(self, taxonomy: Taxonomy, rows: Examples) -> tuple[dict[str, float], dict[str, Any]]:
+        if not (isinstance(self.model, EmbeddingModel) and taxonomy.edges.size):
+            return {}, {}
+        figures, curves = embeddings(self.model, taxonomy)
+        if isinstance(self.whole, MBM) and self.whole.centre.shape[1] == 2:
+            curves["boxes"] = boxes_in_the_plane(
+                self.whole, taxonomy, *rows.batch(slice(None), as_sparse=self.is_sparse)
+            )
+        return figures, curves
 
 
 class NeuralLearner(Learner):

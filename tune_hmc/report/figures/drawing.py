@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from tune_hmc.report.titles import title
+from tune_hmc.spaces.sweeps import unswept
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. A -T model has its plain twin's, dashed.
 BLUE = "#0072B2"
@@ -60,6 +61,9 @@ def house_style() -> Iterator[None]:
 
 
 def look(model: str, models: Sequence[str]) -> dict[str, Any]:
+    """A model keeps its look at every value of a sweep."""
+    model = unswept(model)
+    models = list(dict.fromkeys(map(unswept, models)))
     if model.removesuffix("-t") in _LOOKS:
         colour, marker = _LOOKS[model.removesuffix("-t")]
         variant = {"linestyle": "--", "markerfacecolor": "white"} if model.endswith("-t") else {"linestyle": "-"}

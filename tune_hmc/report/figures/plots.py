@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
-from tune_hmc.report.figures.drawing import BLUE, ORANGE, Picture, add_legend, look, panels
+from tune_hmc.report.figures.drawing import BLUE, ORANGE, Picture, add_legend, look, panels, shortened
 from tune_hmc.report.results import Results
 from tune_hmc.report.titles import title
 from tune_hmc.runs import shipping
+from tune_hmc.spaces.sweeps import point_of, unswept
 
 
 def _curves(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
@@ -36,20 +37,23 @@ def roc(results: Results) -> Picture | None:
 
 def label_sizes(results: Results) -> Picture | None:
     curves = _curves(results)
-    if (
-        model := next((m for m in ["mbm", "mbm-t", *results.models] if any(key[1] == m for key in curves)), None)
-    ) is None:
+    present = [model for model in results.models if any(key[1] == model for key in curves)]
+    if not (models := [model for model in ("mbm", "mvm") if model in present] or present[:1]):
         return None
-    datasets = [dataset for dataset, other in curves if other == model]
-    figure, grid = panels(datasets, "Number of descendants", "Log-volume" if model.startswith("mbm") else "Size")
-    for axes, dataset in zip(grid, datasets, strict=True):
+    shown = [(dataset, model) for dataset in results.datasets for model in models if (dataset, model) in curves]
+    names = [f"{shortened(dataset, 20)}: {title(model)}" for dataset, model in shown]
+    figure, grid = panels(names, "Number of descendants", "Size")
+    for axes, (dataset, model) in zip(grid, shown, strict=True):
         curve = curves[dataset, model]
         colour = look(model, results.models)["color"]
         axes.scatter(curve["n_descendants"], curve["sizes"], s=9, alpha=0.5, color=colour, linewidths=0)
         axes.set_xscale("symlog", linthresh=1, linscale=0.4)
         axes.set_xlim(left=-0.3)
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:.0f}"))
-    caption = f"{title(model)}'s labels, with the first seed; a sample of them where they are many."
+    caption = (
+        "The labels, with the first seed; a sample of them where they are many. A box's size is its log-volume, and a "
+        "vector's its length."
+    )
     return Picture("label_sizes", "Size against generality", caption, figure)
 
 
@@ -57,6 +61,7 @@ def against_width(results: Results, column: str, metric: str) -> Picture | None:
     if "hidden_dim" not in results.trials:
         return None
     trials = results.trials.dropna(subset=["hidden_dim", column]).sort_values("valid_map")
+    trials = trials[trials["model"].map(point_of).isna()]  # a sweep has figures of its own
     best = trials.drop_duplicates(["dataset", "model", "hidden_dim"], keep="last").sort_values("hidden_dim")
     datasets = [name for name in results.datasets if best.loc[best["dataset"] == name, "hidden_dim"].nunique() > 1]
     if not datasets:
@@ -82,7 +87,7 @@ def progress(results: Results) -> Picture | None:
     gaps = []
     for setting in (setting for setting in results.settings if setting.best and len(setting.trials) > 1):
         best = np.fmax.accumulate(np.array([trial.score for _, trial in sorted(setting.trials.items())], dtype=float))
-        gaps.append(pd.Series(best[-1] - best, range(1, len(best) + 1), name=setting.entry.model))
+        gaps.append(pd.Series(best[-1] - best, range(1, len(best) + 1), name=unswept(setting.entry.model)))
     if not gaps:
         return None
     means = pd.concat(gaps, axis=1).ffill().T.groupby(level=0).mean().T
@@ -140,4 +145,5 @@ def acceptance(results: Results) -> Picture | None:
 
 
 def _legend(figure: Figure, results: Results, shown: set[str]) -> None:
-    add_legend(figure, [model for model in results.models if model in shown], results.models)
+    models = dict.fromkeys(map(unswept, results.models))
+    add_legend(figure, [model for model in models if model in shown], results.models)

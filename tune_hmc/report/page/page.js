@@ -59,7 +59,8 @@ function sortableTable(study, name, header, rows, isBest, nLabels) {
 
 // `axis` has `choices`, or a `range` that may be `log`. The worst quarter sits at the bottom, so that the best spread out.
 function plot(study, axis, column, hasLine) {
-  const trials = study.trials.filter((trial) => trial[2] !== null);
+  const trials = study.trials.filter((trial) => trial[2] !== null && trial[column] !== null);
+  if (!trials.length) return "";
   const scores = trials.map((trial) => trial[2]).sort((a, b) => a - b);
   const [low, high] = [scores[scores.length >= 8 ? scores.length >> 2 : 0], scores.at(-1)];
   const scale = axis.log ? Math.log : Number;

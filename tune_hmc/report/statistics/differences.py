@@ -1,6 +1,7 @@
 """How far each model is from the control on one dataset, with an interval that covers the test rows and the seeds."""
 
 from collections.abc import Iterable
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -17,19 +18,27 @@ Scores = NDArray[np.float64]  # [seeds, rows]
 
 
 def differences(results: Results, control: str, metrics: Iterable[str]) -> pd.DataFrame:
-    """Of the settings whose final runs have kept their scores by row."""
-    settings = results.record.settings
-    found = []
-    for dataset in results.datasets:
-        for metric in metrics if (dataset, control) in settings else ():
-            theirs = _by_row(settings[dataset, control], metric)
-            for model in (model for model in results.models if model != control and (dataset, model) in settings):
-                ours = _by_row(settings[dataset, model], metric)
-                if ours is not None and theirs is not None and ours.shape[1] == theirs.shape[1] > 1:
-                    gap = _mean(settings[dataset, model], metric) - _mean(settings[dataset, control], metric)
-                    margin = half_width(ours, theirs)
-                    found.append((dataset, model, control, metric, gap, gap - margin, gap + margin))
+    found = [
+        (dataset, model, control, metric, *gap)
+        for dataset, metric, model in product(results.datasets, metrics, results.models)
+        if model != control and (gap := difference(results, dataset, model, control, metric))
+    ]
     return pd.DataFrame(found, columns=COLUMNS)
+
+
+def difference(results: Results, dataset: str, model: str, control: str, metric: str) -> tuple[float, ...] | None:
+    """With the ends of its interval. None unless both models' final runs have kept their scores by row."""
+    settings = [results.record.settings.get((dataset, name)) for name in (model, control)]
+    ours, theirs = (_by_row(setting, metric) if setting else None for setting in settings)
+    if ours is None or theirs is None:
+        return None
+    is_scored = ~np.isnan(np.vstack([ours, theirs])).any(0)  # a ranking metric leaves out the rows without a leaf
+    if is_scored.sum() < 2:
+        return None
+    means = [_mean(setting, metric) for setting in settings if setting]
+    gap = means[0] - means[1]
+    margin = half_width(ours[:, is_scored], theirs[:, is_scored])
+    return gap, gap - margin, gap + margin
 
 
 def half_width(ours: Scores, theirs: Scores) -> float:
@@ -53,8 +62,7 @@ def _by_row(setting: SettingRecord, metric: str) -> Scores | None:
     kept = [final.by_row.get("h_f1" if metric == "micro_f1" else metric) for final in setting.results]
     if not kept or not all(kept):
         return None
-    scores = np.stack([unpacked(text or "") for text in kept])
-    return scores[:, ~np.isnan(scores[0])]  # a ranking metric leaves out the rows without a leaf
+    return np.stack([unpacked(text or "") for text in kept])
 
 
 def _mean(setting: SettingRecord, metric: str) -> float:

@@ -11,7 +11,8 @@ import pandas as pd
 from scipy import stats
 
 from tune_hmc.formatting import counted
-from tune_hmc.report.titles import Metric, title, titles
+from tune_hmc.report.titles import title, titles
+from tune_hmc.runs.columns import Metric
 
 ALPHA = 0.05
 MAX_EXACT_DATASETS = 200

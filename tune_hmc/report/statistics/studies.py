@@ -24,7 +24,7 @@ def study_data(setting: SettingRecord, importances: dict[str, float]) -> dict[st
     """For the page's script."""
     parameters = setting.entry.parameters
     winner = setting.winner
-    varying = [name for name, domain in parameters.items() if not domain.is_fixed]
+    varying = [name for name, domain in parameters.items() if domain.when or not domain.is_fixed]
     trials = (trial for _, trial in sorted(setting.trials.items()))
     return {
         "dataset": setting.entry.dataset,
@@ -32,7 +32,7 @@ def study_data(setting: SettingRecord, importances: dict[str, float]) -> dict[st
         "objective": OBJECTIVE_TITLES[setting.entry.protocol.objective],
         "winner": winner and winner.trial,
         "advice": " ".join(_advice(setting)),
-        "fixed": {name: domain.choices[0] for name, domain in parameters.items() if domain.is_fixed},
+        "fixed": {name: domain.choices[0] for name, domain in parameters.items() if name not in varying},
         "varying": [
             {"name": name, "choices": parameters[name].choices, "range": parameters[name].extremes}
             | {"log": parameters[name].is_log, "edge": edges(setting).get(name), "importance": importances.get(name)}
@@ -48,7 +48,7 @@ def study_data(setting: SettingRecord, importances: dict[str, float]) -> dict[st
                 _short(t.score, 6),
                 t.epochs,
                 _short(t.seconds, 3),
-                *(_short(t.configuration[name], 4) for name in varying),
+                *(_short(t.configuration.get(name), 4) for name in varying),
             ]
             for t in trials
         ],
@@ -99,6 +99,7 @@ def edges(setting: SettingRecord) -> dict[str, str]:
     found = {
         name: _edge(domain, [0, *setting.entry.limits.get(name, ())], winner.configuration[name])
         for name, domain in setting.entry.parameters.items()
+        if name in winner.configuration
     }
     found["epochs"] = "top" if winner.best_epoch == setting.entry.protocol.max_epochs > 1 else None
     return {name: edge for name, edge in found.items() if edge}

@@ -6,6 +6,12 @@ from tune_hmc.report.results import Results
 from tune_hmc.report.tables.table import Cell, ReportTable
 from tune_hmc.report.titles import title
 
+INTERVALS = (
+    "with a 95% interval that covers both the choice of test rows and the seeds. It is bold where the interval "
+    "excludes 0. The intervals are not corrected for the number of comparisons, and do not cover another search or "
+    "other training rows."
+)
+
 
 def difference_table(results: Results, differences: pd.DataFrame) -> ReportTable | None:
     if differences.empty:
@@ -15,18 +21,16 @@ def difference_table(results: Results, differences: pd.DataFrame) -> ReportTable
     rows = []
     for dataset, of_dataset in differences.groupby("dataset", sort=False):
         for number, (model, of_model) in enumerate(of_dataset.groupby("model", sort=False)):
-            cells = {found.metric: _cell(found.difference, found.low, found.high) for found in of_model.itertuples()}
+            cells = {
+                found.metric: interval_cell(found.difference, found.low, found.high) for found in of_model.itertuples()
+            }
             rows.append([Cell("" if number else dataset), Cell(title(model)), *(cells.get(m, Cell()) for m in metrics)])
-    caption = (
-        f"Each model's mean on the test split less that of {title(control)}, with a 95% interval that covers both the "
-        "choice of test rows and the seeds. It is bold where the interval excludes 0. The intervals are not corrected "
-        "for the number of comparisons, and do not cover another search or other training rows."
-    )
+    caption = f"Each model's mean on the test split less that of {title(control)}, {INTERVALS}"
     if (results.results.groupby(["dataset", "model"]).size() == 1).any():
         caption += " For a model with one seed, they cover the rows alone."
     header = ["Dataset", "Model", *(results.metrics[metric].heading for metric in metrics)]
     return ReportTable("differences", f"Differences from {title(control)}", caption, header, rows, differences, 2)
 
 
-def _cell(difference: float, low: float, high: float) -> Cell:
-    return Cell(f"{difference:+.2f} [{low:+.2f}, {high:+.2f}]".replace("-", "−"), is_best=low > 0 or high < 0)
+def interval_cell(difference: float, low: float, high: float) -> Cell:
+    return Cell(f"{difference:+z.2f} [{low:+z.2f}, {high:+z.2f}]".replace("-", "−"), is_best=low > 0 or high < 0)

@@ -2,21 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import resources
 
 import pandas as pd
 
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.significance import ALPHA, Comparison
 from tune_hmc.report.tables.table import Cell, Column, ReportTable, p_value, with_digits
-from tune_hmc.report.titles import HEADLINE, METRICS, Metric, title
-
-PUBLISHED_CAVEATS = (
-    "Each cell is the figure of Patel et al. (ICLR 2022, Tables 1 and 9), then ours minus theirs. Their CMAP for MVM "
-    "and MVM-T had positive logits cut to 0, so it is too low; their CMAP′ (Table 10) has a like artefact and is not "
-    "shown; and their MVM-T and MHM-T gave the taxonomy loss the wrong pairs. Enron, Diatoms and ImCLEF have no given "
-    "validation split, so ours is not theirs."
-)
+from tune_hmc.report.titles import title
+from tune_hmc.runs.columns import METRICS, Metric
 
 
 @dataclass(frozen=True)
@@ -62,7 +55,7 @@ def _cells(mean: pd.Series, error: pd.Series, metric: Metric, *, marks: bool) ->
         Cell()
         if pd.isna(value)
         else Cell(
-            f"{value:.{digits}f}",
+            f"{value:z.{digits}f}",
             "" if pd.isna(error[model]) else f"± {error[model]:.{digits}f}",
             is_best=metric.is_ranked and merit.nunique() > 1 and merit[model] == merit.max(),
             is_marked=marks and model.endswith("-t") and merit[model] > merit.get(model[:-2], merit[model]),
@@ -90,32 +83,6 @@ def chosen_table(results: Results) -> ReportTable | None:
     }
     figures = pd.DataFrame(data, columns=list(columns))
     return ReportTable.of_frame("chosen", "The best single model on validation", caption, figures, 2, columns)
-
-
-def published_table(results: Results) -> ReportTable | None:
-    with resources.files(__package__).joinpath("published.csv").open() as file:
-        published = pd.read_csv(file)
-    # Only for the benchmarks themselves: a user's file may have the same name.
-    benchmarks = [name for name, entry in results.record.datasets.items() if entry.source == name]
-    ours = results.results[results.results["dataset"].isin(benchmarks)]
-    shared = ours.merge(published[["dataset", "model"]])
-    models = [model for model in results.models if model in set(shared["model"])]
-    rows = []
-    data = []
-    grids = {key: (results.grid(key, frame=published), results.grid(key, frame=shared)) for key in (*HEADLINE, "auprc")}
-    for dataset in shared["dataset"].unique():
-        for number, (key, (theirs, own)) in enumerate(grids.items()):
-            pairs = {model: (theirs.loc[dataset, model], own.loc[dataset, model]) for model in models}
-            cells = [Cell() if pd.isna(b - a) else Cell(f"{a:.2f}", f"({b - a:+.2f})") for a, b in pairs.values()]
-            rows.append([Cell("" if number else dataset), Cell(METRICS[key].heading), *cells])
-            data += [(dataset, model, key, b, a, b - a) for model, (a, b) in pairs.items() if pd.notna(b - a)]
-    figures = pd.DataFrame(data, columns=["dataset", "model", "metric", "ours", "published", "difference"])
-    header = ["Dataset", "Metric", *map(title, models)]
-    return (
-        ReportTable("published", "Beside the published figures", PUBLISHED_CAVEATS, header, rows, figures, 2)
-        if rows
-        else None
-    )
 
 
 def holm_table(comparisons: Sequence[Comparison], control: str) -> ReportTable | None:

@@ -33,7 +33,7 @@ def _plain(value: object) -> str:
 
 
 def with_digits(digits: int) -> Callable[[float], str]:
-    return lambda value: f"{value:.{digits}f}"
+    return lambda value: f"{value:z.{digits}f}"
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from tune_hmc.runs.optuna_view import as_optuna_trial, distributions
 from tune_hmc.search.methods import thrift
 from tune_hmc.search.methods.grid import grid_point, n_points
 from tune_hmc.spaces import portfolio
+from tune_hmc.spaces.conditions import applying
 from tune_hmc.spaces.hyperparameters import Configuration
-from tune_hmc.spaces.space import start_configuration
 
 RANDOM_TRIALS = 5  # before TPE has anything to learn from
 TRUSTED_STARTS = 3  # a space that does without the portfolio trusts its starts, so TPE begins after this many
@@ -87,7 +87,8 @@ class Study:
         protocol = self._setting.protocol
         seed = zlib.crc32(f"{setting.dataset}/{setting.tuned_as}/{protocol.search_seed}/{proposal}".encode())
         if protocol.method == "auto":
-            return next(new for new in self._candidates(proposal, seed) if new not in self._tried.values())
+            candidates = (applying(each, setting.parameters) for each in self._candidates(proposal, seed))
+            return next(new for new in candidates if new not in self._tried.values())
         if protocol.method == "grid":
             return grid_point(setting.parameters, proposal)
         if proposal < len(self._starts):
@@ -106,7 +107,7 @@ class Study:
         if proposal < n_before_tpe or proposal % 2:
             for known in self._winners_elsewhere():
                 part = portfolio.nearest(known, {name: parameters[name] for name in parameters.keys() & known})
-                if not any(part.items() <= tried.items() for tried in self._tried.values()):
+                if not any(applying(tried | part, parameters) == tried for tried in self._tried.values()):
                     yield next(samples) | part  # TPE chooses what it says nothing of, such as a model's own
         if self._setting.protocol.weigh_cost:
             yield from thrift.one_step_dearer(self._finished, parameters, self._cost)
@@ -128,7 +129,7 @@ class Study:
         while True:
             self._forget_placeholder(proposal)
             self._placeholders[proposal] = self._study.ask(self._distributions)
-            yield start_configuration(self._setting.parameters) | self._placeholders[proposal].params
+            yield applying(self._placeholders[proposal].params, self._setting.parameters)
 
     def _forget_placeholder(self, proposal: int) -> None:
         """While a trial runs, an open Optuna trial keeps others away from it. TPE ignores a failed one."""

@@ -34,12 +34,11 @@ def define_setting(
         n_trials = 0
     else:
         n_trials = _n_trials(parameters, space, size, place)
-    is_same_code = recorded and model.has_code(recorded.entry.model_code)
     return SettingEntry(
         dataset=dataset,
         model=model.name,
         model_source=model.source,
-        model_code=recorded.entry.model_code if recorded and is_same_code else model.code_digest,
+        model_code=model.code_digest,
         parent=parent,
         base=model.class_source if model.base else None,
         protocol=space.protocol,

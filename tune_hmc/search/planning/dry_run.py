@@ -8,6 +8,7 @@ from tune_hmc.search.planning.plan import Plan
 
 def describe_plan(plan: Plan, record: Record) -> list[str]:
     space = plan.space
+    record = record.renamed(plan.renaming)
     pairs = [(setting, record.settings.get((setting.entry.dataset, setting.entry.model))) for setting in plan.settings]
     lines = [
         plan.summary(),

@@ -19,10 +19,11 @@ REMEDY = "Results of the two cannot be mixed: undo the change, or start a new ru
 
 def enter(plan: Plan, writer: RecordWriter, *, retry_failed: bool) -> None:
     """Data and settings on which nothing has succeeded may be redefined, so that a mistake can be mended in place."""
-    record = writer.record
+    record = writer.record.renamed(plan.renaming)
     changed_datasets = _changed_datasets(plan, record, writer.folder)
     changed_settings = _changed_settings(plan, record, writer.folder)
     _check_scoring(plan, record, writer.folder)
+    writer.rename(plan.renaming)
     entries = {(setting.entry.dataset, setting.entry.model): setting.entry for setting in plan.settings}
     retried = [*entries, *((dataset, ENSEMBLE) for dataset in plan.datasets)] if retry_failed else []
     writer.forget_failures(
@@ -37,6 +38,8 @@ def enter(plan: Plan, writer: RecordWriter, *, retry_failed: bool) -> None:
         asked=_with_earlier_sources(plan.asked, record.run.asked.choices),
         versions=[*(other for other in record.run.versions if other != versions), versions],
         left_out=left_out | {name: why for name, why in plan.left_out.items() if name not in record.datasets},
+        metrics=plan.metrics,
+        code=record.run.code | _code(plan),
     )
     writer.declare(run, plan.dataset_entries.values(), entries.values())
     writer.reload()
@@ -45,6 +48,7 @@ def enter(plan: Plan, writer: RecordWriter, *, retry_failed: bool) -> None:
 def check_folder(plan: Plan, record: Record, folder: Path) -> None:
     """A predictor that the record does not know is the user's, or another run's."""
     known = {(job.dataset, job.model) for job in record.log if job.kind != "trial"}
+    known |= {(key[0], setting.entry.plain_name) for key, setting in record.settings.items() if key in known}
     names = [(setting.entry.dataset, setting.entry.model) for setting in plan.settings]
     for key in [*names, *((dataset, ENSEMBLE) for dataset in plan.datasets)]:
         if key not in known and (files := own_files(copy_folder(folder, Key(*key)))):
@@ -52,6 +56,11 @@ def check_folder(plan: Plan, record: Record, folder: Path) -> None:
                 f"{files[0]} would be overwritten, and {folder / FILE_NAME} has no account of it. Choose another "
                 "--out, or move it away. If the run has lost its record, --backup restores that."
             )
+
+
+def _code(plan: Plan) -> dict[str, dict[str, str]]:
+    own = (setting for setting in plan.settings if setting.model.code)
+    return {each.entry.class_version: {file.relative_path: file.text for file in each.model.code} for each in own}
 
 
 def _with_earlier_sources(asked: Asked, earlier: Choices) -> Asked:
@@ -74,9 +83,14 @@ def _changed_datasets(plan: Plan, record: Record, folder: Path) -> list[str]:
 
 def _changed_settings(plan: Plan, record: Record, folder: Path) -> list[tuple[str, str]]:
     changed = []
-    for entry in (setting.entry for setting in plan.settings):
-        recorded = record.settings.get((entry.dataset, entry.model))
-        if recorded and (changes := entry.differences(recorded.entry)):
+    for setting in plan.settings:
+        entry = setting.entry
+        if not (recorded := record.settings.get((entry.dataset, entry.model))):
+            continue
+        changes = entry.differences(recorded.entry)
+        if not setting.model.has_code(recorded.entry.model_code):
+            changes.append("it was another model")
+        if changes:
             if recorded.has_success:
                 raise InputError(f"{folder}: the space of {recorded.name} has changed: {'; '.join(changes)}. {REMEDY}")
             changed.append((entry.dataset, entry.model))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 
 from tune_hmc.data import leaks
 from tune_hmc.data.audit import sizes
@@ -14,20 +15,23 @@ from tune_hmc.errors import InputError, naming
 from tune_hmc.features.datasets import load_with_features
 from tune_hmc.features.preparation import measure
 from tune_hmc.formatting import counted
-from tune_hmc.learners.parameters import check_space
+from tune_hmc.learners.parameters import check_space, swept
 from tune_hmc.learners.registry import ModelSpec, resolve_models
 from tune_hmc.readers.benchmarks import catalogue
 from tune_hmc.readers.benchmarks.catalogue import MissingDataError
 from tune_hmc.readers.spec import DatasetSpec, resolve
-from tune_hmc.runs.entries import Asked, DatasetEntry, SettingEntry
+from tune_hmc.runs.entries import Asked, DatasetEntry, MetricEntry, SettingEntry
 from tune_hmc.runs.packing import WHOLE_NUMBERS, packed
-from tune_hmc.runs.record import Record
-from tune_hmc.search.planning import resuming
+from tune_hmc.runs.record import Record, Renaming
+from tune_hmc.search.planning import resuming, versions
 from tune_hmc.search.planning.definition import define_setting
+from tune_hmc.search.planning.metrics import asked_metrics
 from tune_hmc.search.planning.planned_setting import PlannedSetting
 from tune_hmc.search.request import Request
 from tune_hmc.spaces.hyperparameters import MUCH_TEXT
 from tune_hmc.spaces.space import Space, Suits, parse_space
+from tune_hmc.spaces.sweeps import point_of, unswept
+from tune_hmc.training.own_metrics import OwnMetric
 
 
 @dataclass
@@ -41,6 +45,10 @@ class Plan:
     sizes: dict[str, Size] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    renaming: Renaming = field(default_factory=dict)
+    """Of the versions of a user's models. The rest of the plan is of the record as it will be after that."""
+    metrics: dict[str, MetricEntry] = field(default_factory=dict)
+    own_metrics: list[OwnMetric] = field(default_factory=list)
 
     @cached_property
     def space(self) -> Space:
@@ -74,6 +82,8 @@ class Plan:
 
     def notes(self) -> list[str]:
         notes = [f"{name}: {note}" for name, dataset in self.datasets.items() for note in dataset.notes]
+        superseded = {unswept(old): unswept(new) for (_, old), new in self.renaming.items() if len(new) > len(old)}
+        notes += [f"{old} has been edited. Its results so far are kept as {new}." for old, new in superseded.items()]
         return notes + self.warnings + [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
 
 
@@ -87,22 +97,33 @@ def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = 
     if not request.datasets and not request.space_name:
         _check_recorded_files(given, request)
     specs = [resuming.read_as_recorded(spec, record) for spec in given]
-    recorded_bases = {setting.entry.model: setting.entry.base for setting in record.settings.values()}
+    recorded_bases = {setting.entry.plain_name: setting.entry.base for setting in record.settings.values()}
     bases = {name: base for name, base in recorded_bases.items() if base} | space.bases
     models = resolve_models(request.models or space.models or [*space.bases.values(), *space.bases] or ["paper"], bases)
     if asked.space != record.run.asked.space:
         check_space(space, models, space_name)
+    if not resuming.is_bare_resume(request, record):  # else they are the recorded ones, with their values
+        models = swept(models, space, space_name)
     _check_setting_names(space, specs, space_name)
-    sources = {"datasets": [spec.source for spec in specs], "models": [model.source for model in models]}
+    sources = {"datasets": [spec.source for spec in specs]}
     plan = Plan(asked.model_copy(update={"choices": asked.choices.model_copy(update=sources)}))
+    plan.renaming = versions.renaming_for(models, record)
+    record = record.renamed(plan.renaming)
+    plan.metrics, plan.own_metrics = asked_metrics(request, space, record, plan.warnings)
     unread = [spec for spec in specs if dry and not spec.train and spec.name in catalogue.files()]
     plan.sizes = {spec.name: catalogue.approximate_size(spec.name) for spec in unread}
     _load_datasets(plan, [spec for spec in specs if spec not in unread], request, record)
+    for metric, loaded in product(plan.own_metrics, plan.datasets.values()):
+        metric.try_on(loaded)
+    version_numbers = {model.name: versions.version_of(model, record) for model in models}
     for dataset in (spec.name for spec in specs if spec.name not in plan.left_out):
         for model in models:
             if entry := _entry(plan, dataset, model, request, record):
+                entry.version = version_numbers[model.name]
                 _settle_folds(plan, entry)
                 plan.settings.append(PlannedSetting(entry, model, plan.sizes[dataset]))
+    planned = {setting.entry.model for setting in plan.settings}  # only the record can resolve a sweep's names
+    plan.asked.choices.models = [model.source for model in models if model.name in planned or not point_of(model.name)]
     plan.earlier_settings = list(_earlier_settings(plan, record))
     if not plan.settings:
         raise InputError("nothing to run: " + "; ".join(f"{name}: {why}" for name, why in plan.left_out.items()))
@@ -113,10 +134,14 @@ def _entry(plan: Plan, dataset: str, model: ModelSpec, request: Request, record:
     """None if this dataset and this model make no setting of the search."""
     recorded = record.settings.get((dataset, model.name))
     if resuming.is_bare_resume(request, record):
-        if not recorded and dataset in record.datasets:
+        asked_for = (setting.entry.plain_name for setting in record.settings_of(dataset))
+        if dataset in record.datasets and model.name not in asked_for:
             return None  # one command asked for the dataset and another for the model, but none for the pair
         if recorded and (entry := resuming.unchanged_entry(request, recorded, model)):
             return entry
+    if not recorded and {model.name, unswept(model.name)}.isdisjoint([model.class_name, *plan.space.variants]):
+        plan.left_out[f"{dataset} / {model.name}"] = "it is a variant of another space file; give that with --space"
+        return None
     suits = plan.space.suits.get(model.name) or plan.space.suits.get(model.parent or "")
     if not request.models and not recorded and suits and not _is_suited(plan, dataset, suits):
         return None
@@ -150,7 +175,8 @@ def _earlier_settings(plan: Plan, record: Record) -> Iterator[PlannedSetting]:
     for (dataset, name), setting in record.settings.items():
         if dataset not in plan.datasets or (dataset, name) in planned or not setting.results:
             continue
-        entry = setting.entry
+        if (entry := setting.entry).is_superseded:
+            continue
         model = None
         with suppress(InputError):  # the file of a user's model may be gone
             (model,) = resolve_models([entry.model_source], {name: entry.base} if entry.base else {})

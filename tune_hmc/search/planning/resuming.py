@@ -52,7 +52,7 @@ def unchanged_entry(request: Request, recorded: SettingRecord, model: ModelSpec)
     if _overrides(request).keys() - {"seeds"} or not model.has_code(recorded.entry.model_code):
         return None
     n_seeds = recorded.entry.n_seeds if request.seeds is None else request.seeds
-    return recorded.entry.model_copy(update={"n_seeds": n_seeds, "stopped_by": None})
+    return recorded.entry.model_copy(update={"n_seeds": n_seeds, "stopped_by": None, "model_code": model.code_digest})
 
 
 def with_recorded_method(space: Space, recorded: SettingRecord | None) -> Space:

@@ -51,7 +51,9 @@ class Campaign:
             for planned in [*plan.settings, *plan.earlier_settings]
         ]
         self._datasets = {
-            name: DatasetNeeds(name, [setting for setting in settings if setting.entry.dataset == name], writer)
+            name: DatasetNeeds(
+                name, [each for each in settings if each.entry.dataset == name], writer, plan.own_metrics
+            )
             for name in plan.datasets
         }
         self.settings = [setting for setting in settings if setting.planned.is_asked_for]

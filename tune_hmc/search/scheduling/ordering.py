@@ -78,7 +78,11 @@ def _trial_again(key: Key, setting: Setting, common: dict[str, Any]) -> TrialJob
 
 def _final_run(key: Key, setting: Setting, needs: DatasetNeeds, common: dict[str, Any]) -> FinalJob:
     trial = setting.record.trials.get(key.trial)
+    recorded = setting.record.finals.get(key.trial, {}).get(key.seed or 0)
+    files = needs.writer.read(key) if recorded and needs.writer.has(key) else None
     return FinalJob(
+        metrics=needs.metrics,
+        saved=(recorded, files) if recorded and files else None,
         seed=key.seed or 0,
         configuration=setting.record.final_configuration(trial),
         threshold=trial.threshold if trial else None,

@@ -25,12 +25,15 @@ def record_job(entry: JobEntry, files: Files | None, needs: DatasetNeeds, say: C
     recorded = writer.record.entry_of(entry.kind, entry.key)
     is_new = not is_repeat(entry, recorded)
     if recorded and not is_new and _figure(entry) != _figure(recorded):
-        is_new = _is_served(entry, needs)
+        is_new = _is_served(entry, needs) or _brings_metrics(entry, recorded)
         say(
             f"Warning: {name} was made again, and now scores {_figure(entry):.4f} in place of "
             f"{_figure(recorded):.4f}, as it may on a GPU, on another machine or with other versions. "
             f"The {'new' if is_new else 'first'} figure is the one reported."
         )
+    elif recorded and not is_new and _brings_metrics(entry, recorded):
+        is_new = True
+        entry = entry.model_copy(update=recorded.model_dump(include={"seconds", "finished_at", "device", "processor"}))
     cannot_be_saved = isinstance(entry, FinalEntry) and not entry.can_be_saved
     writer.add(entry, files, only_files=not (is_new or cannot_be_saved))
     if writer.record.run.asked.save_models and isinstance(entry, FinalEntry | EnsembleEntry):
@@ -49,6 +52,12 @@ def _figure(entry: JobEntry) -> float:
         return entry.metrics.get("map", 0.0)
     assert isinstance(entry, TrialEntry)
     return entry.score or 0.0
+
+
+def _brings_metrics(entry: JobEntry, recorded: JobEntry) -> bool:
+    if not (isinstance(entry, FinalEntry) and isinstance(recorded, FinalEntry)):
+        return False
+    return bool(entry.metric_code.items() - recorded.metric_code.items())
 
 
 def _is_served(entry: JobEntry, needs: DatasetNeeds) -> bool:

@@ -8,14 +8,17 @@ from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.scheduling.blending import MAX_SEEDS, Blending
 from tune_hmc.search.scheduling.setting import Setting
 from tune_hmc.training.jobs import Work
+from tune_hmc.training.own_metrics import OwnMetric
 
 
 class DatasetNeeds:
-    def __init__(self, name: str, settings: list[Setting], writer: RecordWriter) -> None:
+    def __init__(self, name: str, settings: list[Setting], writer: RecordWriter, metrics: list[OwnMetric]) -> None:
         self.name = name
         self.settings = {setting.entry.model: setting for setting in settings}
         """By model. They include those of earlier searches, whose results may join the ensemble."""
         self.writer = writer
+        self.metrics = metrics
+        self._metric_code = {metric.name: metric.entry.code for metric in metrics}
         self.blending = Blending(name, self.settings, writer.record)
         self._asked = writer.record.run.asked
 
@@ -91,7 +94,12 @@ class DatasetNeeds:
         record = setting.record
         if setting.proposals:
             yield Work("trial", Key(self.name, record.entry.model))
-        if setting.is_searching or not setting.planned.is_asked_for:
+        if setting.is_searching:
+            return
+        if self.metrics and not setting.seeds_left:
+            lacking = (final for final in record.results if self._metric_code.items() - final.metric_code.items())
+            yield from (Work("final", final.key) for final in lacking)
+        if not setting.planned.is_asked_for:
             return
         if (best := record.best_number) is not None and setting.seeds_left:
             yield from (Work("final", record.key(best, seed)) for seed in setting.seeds_left)

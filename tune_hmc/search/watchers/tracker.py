@@ -7,7 +7,7 @@ from typing import Any
 
 from tune_hmc.errors import needing_extra
 from tune_hmc.runs.entries import FinalEntry, TrialEntry
-from tune_hmc.runs.record import SettingRecord
+from tune_hmc.runs.record import Record, SettingRecord
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.watchers.follower import Follower
@@ -47,17 +47,17 @@ class Tracker(Follower):
         if sent is None:
             sent = set(_jobs_there(client, experiment, record.run.id))
         for setting, job in ((each, job) for each in record.settings.values() for job in each.jobs):
-            if isinstance(job, TrialEntry | FinalEntry) and _identity(job) not in sent:
+            if isinstance(job, TrialEntry | FinalEntry) and _identity(job, record) not in sent:
                 if self.is_interrupted:
                     raise InterruptedError("the search was stopped")
-                _send(client, experiment, {RUN_TAG: record.run.id, JOB_TAG: _identity(job)}, setting, job)
-                sent.add(_identity(job))
+                _send(client, experiment, {RUN_TAG: record.run.id, JOB_TAG: _identity(job, record)}, setting, job)
+                sent.add(_identity(job, record))
         self._sent = sent
 
 
-def _identity(job: TrialEntry | FinalEntry) -> str:
+def _identity(job: TrialEntry | FinalEntry, record: Record) -> str:
     """With its time, since a job that failed may be run again."""
-    return "/".join(map(str, [*job.key, job.finished_at]))
+    return "/".join(map(str, [*record.lasting_key(job), job.finished_at]))
 
 
 def _jobs_there(client: Any, experiment: str, run_id: str) -> Iterator[str]:

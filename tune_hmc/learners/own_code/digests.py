@@ -1,39 +1,33 @@
-"""A user's file of models: running it, and telling which of its code one class depends on."""
+"""Telling which of a user's code one class or function depends on, so that editing the rest changes nothing for it."""
 
 import ast
 import hashlib
-import sys
-import traceback
 from functools import cache
-from types import ModuleType
 
-from tune_hmc.errors import InputError
-
-
-def digest(code: str) -> str:
-    return hashlib.sha256(code.encode()).hexdigest()[:16]
+from tune_hmc.learners.own_code.sources import EVERY_NAME, OwnCode
 
 
-@cache
-def module_of(path: str, code: str) -> ModuleType:
-    """Run the code as a module. The file itself need not be on this machine."""
-    module = ModuleType(f"tune_hmc_user_model_{digest(code)}")
-    module.__file__ = path
-    sys.modules[module.__name__] = module  # pydantic and dataclasses look a class's module up
-    try:
-        exec(compile(code, path, "exec"), module.__dict__)
-    except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
-        place = f"{path}, line {lines[-1]}" if lines else path
-        raise InputError(f"{place}: {type(error).__name__}: {error}") from error
-    return module
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 @cache
-def code_behind(name: str, code: str) -> str:
-    """The file without the definitions that `name` does not use, so that editing those changes nothing for it."""
+def digest_behind(name: str, code: OwnCode) -> str:
+    files = {file.module: file for file in code}
+    wanted = {code[0].module: {name}}
+    used: dict[str, str] = {}
+    while used != (used := {module: _text_behind(names, files[module].text) for module, names in wanted.items()}):
+        for module, text in used.items():
+            for imported, taken in files[module].imports(text):
+                if imported in files:
+                    wanted.setdefault(imported, set()).update(filter(None, [taken]))
+    return digest("\n".join(used.values()))
+
+
+def _text_behind(names: set[str], code: str) -> str:
+    """The file without the definitions that these names do not use."""
     statements = [statement for statement in ast.parse(code).body if not _is_docstring(statement)]
-    wanted = {name}
+    wanted = set(names).union(*map(_defined, statements if EVERY_NAME in names else ()))
     kept = list[ast.stmt]()
     while True:
         # A statement that defines nothing may do anything, so it always counts.
@@ -67,6 +61,6 @@ def _source(statement: ast.stmt, code: str, wanted: set[str]) -> str:
     """As it is written, since Python versions print a syntax tree differently."""
     if isinstance(statement, ast.ImportFrom):
         names = [ast.unparse(alias) for alias in statement.names if _imported_as(alias) in {*wanted, "*"}]
-        return f"from {statement.module} import {', '.join(sorted(names))}"
+        return f"from {'.' * statement.level}{statement.module or ''} import {', '.join(sorted(names))}"
     parts = [*getattr(statement, "decorator_list", ()), statement]
     return "\n".join(ast.get_source_segment(code, part) or "" for part in parts)
