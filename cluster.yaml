@@ -1,5 +1,5 @@
 # Spot GPU workers on AWS, under a small head that runs no trials. See docs/cluster.md.
-# Edit the lines marked EDIT, then run `ray up cluster.yaml` from this folder.
+# `tune-hmc aws-setup` writes a filled-in copy of it. Or edit the lines marked EDIT, and run `ray up` from this folder.
 Fill in the lines marked EDIT, then delete this line: true  # until then, `ray up` stops here
 
 cluster_name: tune-hmc
@@ -75,6 +75,8 @@ head_start_ray_commands:
   - >-
     ulimit -n 65536; ray start --head --port=6379 --num-cpus=0 --include-dashboard=false --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
+  # After 60 minutes without a search, a worker or a login, the head stops. Its disk stays.
+  - nohup sh -c 'python -m tune_hmc.search.ray.idle 60 && sudo shutdown -h now' >~/idle.log 2>&1 </dev/null & sleep 1
 worker_start_ray_commands:
   - ray stop
   - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

@@ -11,6 +11,8 @@ COPY tune_hmc /opt/tune_hmc/tune_hmc
 RUN pip install --no-cache-dir --constraint /opt/tune_hmc/constraints.txt "/opt/tune_hmc[jobs]"
 
 ENV RAY_USAGE_STATS_ENABLED=0
+# GKE mounts the driver and nvidia-smi here, and leaves it to the image to look there.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
 RUN useradd --create-home ray
 USER ray
 WORKDIR /home/ray

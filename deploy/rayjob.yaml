@@ -10,6 +10,8 @@ spec:
     tune-hmc search --preset full --out run --backup s3://EDIT/tune-hmc/full
     --max-workers 4 --worker-cpus 4 --gpu-memory 22
   backoffLimit: 3  # each new cluster goes on from the backup
+  # KubeRay never retries once the head has not answered for five minutes. So the submitter must fail first, at once.
+  submitterConfig: {backoffLimit: 0}
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"

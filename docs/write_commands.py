@@ -6,7 +6,8 @@ from tune_hmc.cli import app
 
 OPENING = """# Commands
 
-`tune-hmc COMMAND --help` prints the same. The flags that describe [your own table](#your-own-table) are at the end.
+`tune-hmc COMMAND --help` prints the same, and `tune-hmc --version` the version. The flags that describe
+[your own table](#your-own-table) are at the end.
 """
 TABLE_PANEL = "Your own table"
 

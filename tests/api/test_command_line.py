@@ -1,12 +1,13 @@
 import json
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
 import tune_hmc
 from tests.driving import drive
-from tests.helpers import RELEASED, run_here
+from tests.helpers import RELEASED, ROOT, run_here
 
 pytestmark = pytest.mark.slow
 
@@ -72,3 +73,8 @@ def test_bad_input_exits_with_2_and_one_message(tmp_path, arguments, message):
 
 def test_every_public_name_resolves():
     assert [getattr(tune_hmc, name).__name__ for name in tune_hmc.__all__] == tune_hmc.__all__
+
+
+def test_the_version_is_the_projects():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert run_here("--version")[0] == f"tune-hmc {version}\n"

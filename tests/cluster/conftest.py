@@ -31,13 +31,14 @@ def daemon(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def moto(daemon, monkeypatch):
+def moto(daemon, monkeypatch, tmp_path):
     """A stand-in for AWS, with the bucket `runs`."""
     import boto3
 
     keys = {"ACCESS_KEY_ID": "made-up", "SECRET_ACCESS_KEY": "made-up", "DEFAULT_REGION": "us-east-1"}
     for name, value in (keys | {"ENDPOINT_URL": "http://127.0.0.1:5055", "EC2_METADATA_DISABLED": "true"}).items():
         monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.setenv("MOTO_RECORDER_FILEPATH", str(tmp_path / "requests"))
     server = daemon("moto_server", "--host", "127.0.0.1", "--port", 5055)
     wait_until(lambda: is_listening(5055))
     boto3.client("s3").create_bucket(Bucket="runs")

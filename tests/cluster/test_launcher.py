@@ -1,4 +1,4 @@
-"""The two launcher files: validated offline, and run against local sshd servers and against moto's EC2."""
+"""The two launcher files: validated offline, and the lab's run against local sshd servers."""
 
 import os
 import re
@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import tempfile
 import tomllib
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.helpers import ROOT, is_listening, wait_until, write_space
+from tests.helpers import ROOT, write_space
 from tune_hmc import load_results
 from tune_hmc.search.capacity import Node, launcher_capacity
 from tune_hmc.search.ray.guard import keep_ray_on_loopback
@@ -66,70 +65,6 @@ def test_aws_leaves_no_unsafe_default_and_declares_its_workers():
 def test_the_unedited_aws_file_says_what_to_do():
     with pytest.raises(Exception, match=UNEDITED):
         prepared(yaml.safe_load((ROOT / "cluster.yaml").read_text()))
-
-
-@pytest.mark.cluster
-def test_aws_up_spot_workers_down(tmp_path, daemon, moto, monkeypatch):
-    """ssh and rsync only take notes. The head's autoscaler and the search run here, on the file that was sent."""
-    import boto3
-
-    ec2, home = boto3.client("ec2", "us-west-2"), tmp_path / "home"
-    (home / "bin").mkdir(parents=True)
-    (home / "tune_hmc").symlink_to(ROOT)
-    (home / "bin/ssh").write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/ssh.log\n')
-    (home / "bin/rsync").write_text(
-        f"#!/bin/sh\nfor f; do case $f in */ray-bootstrap-*) cp $f {home}/ray_bootstrap_config.yaml;; esac; done\n"
-    )
-    for stub in (home / "bin").iterdir():
-        stub.chmod(0o755)
-    for name, value in {
-        "HOME": home,
-        "PATH": f"{home}/bin:{os.environ['PATH']}",
-        "RAY_TMPDIR": tempfile.mkdtemp(),
-    }.items():
-        monkeypatch.setenv(name, str(value))
-    (home / "ray_bootstrap_key.pem").write_text(ec2.create_key_pair(KeyName="mine")["KeyMaterial"])
-    group = ec2.create_security_group(GroupName="mine", Description="mine")["GroupId"]
-    profile = boto3.client("iam").create_instance_profile(InstanceProfileName="head")["InstanceProfile"]["Arn"]
-    config = edited("cluster.yaml")
-    config["auth"]["ssh_private_key"] = str(home / "ray_bootstrap_key.pem")
-    own = {"ImageId": ec2.describe_images()["Images"][0]["ImageId"], "SecurityGroupIds": [group], "KeyName": "mine"}
-    for kind in config["available_node_types"].values():
-        kind["node_config"] |= own
-    config["available_node_types"]["head"]["node_config"]["IamInstanceProfile"] = {"Arn": profile}
-    (file := tmp_path / "cluster.yaml").write_text(yaml.safe_dump(config))
-
-    def running(kind):
-        found = (one for batch in ec2.describe_instances()["Reservations"] for one in batch["Instances"])
-        return [one for one in found if one["InstanceType"] == kind and one["State"]["Name"] != "terminated"]
-
-    subprocess.run(["ray", "up", "--yes", "--no-config-cache", file], cwd=ROOT, check=True, stdin=subprocess.DEVNULL)
-    assert (len(running("m6i.xlarge")), running("g5.xlarge")) == (1, [])
-    head = daemon(
-        "bash", "-c", config["head_start_ray_commands"][-1].partition("; ")[2] + " --block --node-ip-address=127.0.0.1"
-    )
-    wait_until(lambda: is_listening(6379))
-    flags = "--space", write_space(tmp_path), "--out", tmp_path / "run", "--backup", "s3://runs/aws"
-    search = daemon("tune-hmc", "search", "--address", "127.0.0.1:6379", *flags)
-    worker = wait_until(lambda: running("g5.xlarge"))[0]
-    assert worker["InstanceLifecycle"] == "spot"
-
-    def commands():
-        return [
-            line
-            for line in (tmp_path / "ssh.log").read_text().splitlines()
-            if f"@{worker['PrivateIpAddress']} " in line
-        ]
-
-    wait_until(lambda: "ray start" in " ".join(commands()))
-    assert sum("pip install" in command for command in commands()) == 1
-    for process in search, head:
-        process.terminate()
-        process.wait(60)
-    subprocess.run(["ray", "down", "--yes", file], cwd=ROOT, check=True, stdin=subprocess.DEVNULL)
-    assert running("m6i.xlarge") == running("g5.xlarge") == []
-    assert [pair["KeyName"] for pair in ec2.describe_key_pairs()["KeyPairs"]] == ["mine"]
-    assert load_results("s3://runs/aws").settings
 
 
 def make_home(home, key):

@@ -1,6 +1,8 @@
 """`--address slurm` on a real Slurm."""
 
 import json
+import os
+import shutil
 import subprocess
 from collections import Counter
 
@@ -87,3 +89,40 @@ def test_doctor_checks_every_node(tmp_path):
     subprocess.run(["sbatch", *options, "--wrap", "tune-hmc doctor --address slurm --json"], check=True)
     diagnosis = json.loads((tmp_path / "out").read_text())
     assert (diagnosis["ready"], len(diagnosis["nodes"])) == (True, 3)  # the head, and a worker on each node
+
+
+COUNTING = """
+import json
+from tune_hmc.search.ray.connection import connected
+
+with connected("slurm"):
+    import ray
+
+    print(json.dumps([node["Resources"] for node in ray.nodes()]))
+"""
+
+
+def count_resources(folder, asked):
+    (folder / "count.py").write_text(COUNTING)
+    options = "--wait", "--nodes=2", f"--output={folder}/out", f"--error={folder}/log", f"--chdir={folder}"
+    subprocess.run(["sbatch", *options, "--mem=2000", *asked.split(), "--wrap", "python count.py"])
+    return (folder / "out").read_text(), (folder / "log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("asked", "n_gpus"),
+    [("--gpus-per-node=2", 4), ("--ntasks-per-node=2 --gpus-per-task=1", 4), ("-n4 --gpus=4", 4), ("--gpus=3", 3)],
+)
+def test_ray_gets_every_gpu_and_a_store_that_fits_the_jobs_memory(tmp_path, asked, n_gpus):
+    out, log = count_resources(tmp_path, asked)
+    assert out, log
+    assert sum(node.get("GPU", 0) for node in json.loads(out)) == n_gpus
+    assert {round(node["object_store_memory"] / 2**20) for node in json.loads(out)} == {400}
+
+
+def test_it_stops_at_once_if_a_step_gets_fewer_gpus_than_were_granted(tmp_path, monkeypatch):
+    (tmp_path / "srun").write_text(f'#!/bin/bash\nexec {shutil.which("srun")} "${{@/--gpus=2/--gpus=1}}"\n')
+    (tmp_path / "srun").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    out, log = count_resources(tmp_path, "--ntasks-per-node=2 --gpus-per-task=1")
+    assert (out, "Slurm has granted 2 GPUs, but Ray would get 1" in log) == ("", True)

@@ -1,5 +1,6 @@
 """Real pretrained models, frozen and fine-tuned. They need the `text` extra, and download MiniLM and E5."""
 
+import os
 import re
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from tests.driving import drive
-from tests.helpers import TINY_SPACE
+from tests.helpers import TINY_SPACE, run, write_space
 from tune_hmc import InputError, load_dataset, load_predictor
 
 transformers = pytest.importorskip("transformers")
@@ -81,3 +82,16 @@ def test_a_model_that_cannot_be_loaded_is_named_before_the_search(notes, tmp_pat
             datasets=[{"train": notes, "label_column": "labels"}],
             parameters={"pretrained": str(tmp_path)},
         )
+
+
+def test_a_node_without_internet_searches_once_download_has_run(notes, tmp_path):
+    dataset = {"train": str(notes), "label_column": "labels"}
+    datasets = [dataset, dataset | {"name": "frozen", "text_features": "sentence"}]
+    keys = {"parameters": TINY_SPACE["parameters"] | {"pretrained": MINILM}, "trials": 1, "seeds": 0, "max_epochs": 1}
+    online = os.environ | {"HF_HOME": str(tmp_path / "hub"), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    offline = online | {"HF_HUB_OFFLINE": "1"}
+    search = "search", "--space", write_space(tmp_path, datasets=datasets[:1], **keys), "--out", tmp_path / "run"
+    assert "tune-hmc download" in run(*search, env=offline, expected=2)[1]
+    assert not (tmp_path / "run").exists()
+    run("download", "--space", write_space(tmp_path, datasets=datasets, **keys), env=online)
+    run(*search, env=offline)

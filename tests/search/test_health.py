@@ -163,3 +163,19 @@ def test_a_job_that_fails_everywhere_costs_no_node():
     roster.blame("good 0", "another job", "CUDA error", time.monotonic())
     roster.update(alive, {})
     assert roster.left_out == []
+
+
+@pytest.mark.parametrize(("mode", "share"), [("Exclusive_Process", 1), ("Default", 0.25)])
+def test_a_card_that_takes_one_process_gets_one_trial(tmp_path, monkeypatch, mode, share):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho {mode}")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.delenv("CUDA_MPS_PIPE_DIRECTORY", raising=False)
+    report = machine.check_machine(1).model_copy(update={"problems": [], "cards": [DeviceReport(name="GPU 0")]})
+    roster = Roster(Capacity(), print, uses_gpus=None)
+    roster.update({"a": Node(4, 1)}, {"a": report})
+    assert [roster.capacity.gpu_share(1, Request(gpus_per_trial=asked)) for asked in (None, 0.25, 0)] == [
+        share,
+        share,
+        0,
+    ]

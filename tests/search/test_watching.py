@@ -2,20 +2,24 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from tests.driving import drive, drive_request, really
+from tests.driving import InProcess, drive, drive_request, really
 from tests.helpers import finish, free_port, is_listening, run_here, start, survivors, wait_until, write_space
-from tune_hmc import load_results
+from tune_hmc import build_report, load_results
 from tune_hmc.runs.activity import read_activity
+from tune_hmc.search.driver import dry_run
+from tune_hmc.search.request import Request
 from tune_hmc.search.scheduling.campaign import Underway
 from tune_hmc.training.jobs import Outcome
 
@@ -77,6 +81,16 @@ def test_mlflow_gets_each_job_once_although_it_was_down(tmp_path, monkeypatch, c
         assert [point.value for point in curve] == setting.trials[0].scores
         assert float(runs["trial 0"].data.params["lr"]) == setting.trials[0].configuration["lr"]
         assert runs["final run, seed 1"].data.metrics["test_map"] == setting.results[1].metrics["map"]
+
+        def at_the_limits(_, job, __):
+            return Outcome(job.entry(state="failed", error="\0" + "e" * 9000, scores=list(range(2500))))
+
+        name = "a long name " * 30
+        keys = {"models": [name], "variants": {name: {"model": "mlp"}}, "trials": 1}
+        drive(tmp_path / ("r" * 255), do=at_the_limits, flags={"mlflow": uri}, **keys)
+        (sent,) = client.search_runs([client.get_experiment_by_name("r" * 250).experiment_id])
+        assert (len(sent.info.run_name), sent.data.tags["error"]) == (250, "e" * 5000)
+        assert len(client.get_metric_history(sent.info.run_id, "validation_score")) == 2500
     finally:
         os.killpg(server.pid, 9)
         server.wait()
@@ -112,3 +126,25 @@ def test_one_slow_model_does_not_spoil_the_time_left_for_the_others(tmp_path):
         return left[-1]
 
     assert seconds_left_after(10_000) == pytest.approx(seconds_left_after(100))
+
+
+def test_the_bill_has_the_gpu_hours_that_were_held_and_used_over_all_searches(tmp_path, monkeypatch):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr("tune_hmc.search.watchers.meter.time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    class AnHourAJob(InProcess):
+        def run(self, campaign, datasets, tick):
+            self.capacity.n_gpus_held = 2
+            while job := campaign.next_job():
+                campaign.place(job, "a node")
+                clock.now += 3600
+                tick(0)
+                campaign.finish(job, really(campaign, replace(job, gpu_share=0), datasets[job.dataset]))
+
+    flags = {"out": tmp_path / "run", "gpus_per_trial": 0.5, "ensemble_size": 0}
+    drive_request(AnHourAJob(gpus=2), space=write_space(tmp_path, trials=1, seeds=1), gpu_price=3, **flags)
+    assert re.search(r"Cost, roughly: \d+\.\d\d at 3 ", dry_run(Request(out=tmp_path / "run", trials=9)))
+    drive_request(AnHourAJob(gpus=2), models="prior", **flags)
+    bill = "held 8.00 GPU hours, and their jobs used 2.00 (25%). At 3 an hour, that cost 24.00."
+    assert bill in run_here("status", tmp_path / "run")[0]
+    assert bill in build_report(tmp_path / "run").read_text()

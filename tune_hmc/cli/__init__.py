@@ -4,11 +4,13 @@ import signal
 import sys
 import time
 import warnings
+from importlib import metadata
 from types import FrameType
+from typing import Annotated
 
 import typer
 
-from tune_hmc.cli import data, doctor, evaluate, predict, runs, search, shipping
+from tune_hmc.cli import aws, data, doctor, evaluate, predict, runs, search, shipping
 from tune_hmc.errors import InputError, RunError
 
 CLEAN_UP_SECONDS = 10
@@ -23,8 +25,21 @@ app = typer.Typer(
 )
 for command in (search.search, search.train, runs.status, runs.report, predict.predict, evaluate.evaluate,
                 shipping.review, shipping.refit, shipping.export, shipping.serve, predict.relations, data.inspect,
-                data.download, data.extract, doctor.doctor):  # fmt: skip
+                data.download, data.extract, doctor.doctor, aws.aws_setup, aws.aws_teardown):  # fmt: skip
     app.command()(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"tune-hmc {metadata.version('tune-hmc')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 def _stop(number: int, frame: FrameType | None) -> None:

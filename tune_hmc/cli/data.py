@@ -9,7 +9,6 @@ import typer
 from tune_hmc.cli import options
 from tune_hmc.cli.options import option
 from tune_hmc.cli.output import print_table, tell
-from tune_hmc.errors import InputError
 from tune_hmc.formatting import counted
 
 MAX_EDGES_SHOWN = 10
@@ -76,26 +75,21 @@ def _print_audit(audit: dict[str, Any]) -> None:
     )
 
 
+@options.with_table_options
 def download(
     datasets: Annotated[
-        list[str] | None, typer.Argument(help="Benchmarks' names, or suites. Default: paper.", metavar="[DATASET]...")
+        list[str] | None,
+        typer.Argument(help="As for search. Default: those of the space, else paper.", metavar="[DATASET]..."),
     ] = None,
+    preset: Annotated[str | None, option("Fetch what this preset needs.")] = None,
+    space: options.SpaceFile = None,
     data_dir: options.DataDir = None,
+    **table_options: Any,
 ) -> None:
-    """Fetch and verify benchmarks now. Otherwise that happens on first use."""
-    from tune_hmc.readers.benchmarks import catalogue
-    from tune_hmc.readers.spec import resolve
+    """Fetch and verify the benchmarks and the pretrained models of a search now, for nodes without internet."""
+    from tune_hmc.api.fetching import fetch
 
-    missing = []
-    for spec in resolve(_names(datasets or ["paper"])):
-        if spec.train or spec.name not in catalogue.files():
-            raise InputError(f"{spec.name} is not a benchmark, so there is nothing to download")
-        try:
-            print(f"{spec.name}: {catalogue.fetch(spec.name, data_dir)['train'].parent}")
-        except catalogue.MissingDataError as error:
-            missing.append(error)
-    if missing:
-        raise catalogue.MissingDataError.of_all(missing)
+    fetch(_names(datasets or []), preset, space, data_dir, table_options, print)
 
 
 def extract(

@@ -35,7 +35,8 @@ def status(
         best = {setting.name: setting.best.score for setting in settings if setting.best}
         now = activity.model_dump(exclude={"written_at"}) if activity else {"running": [], "seconds_left": None}
         ensembles = {name: found for name in record.datasets if (found := _ensemble(record, name))}
-        print(json.dumps(counts | {"best": best, "ensembles": ensembles} | now, indent=2))
+        hours = {name: seconds / 3600 for name, seconds in record.run.gpu_time}
+        print(json.dumps(counts | {"best": best, "ensembles": ensembles, "gpu_hours": hours} | now, indent=2))
         return
     running = activity.running if activity else []
     rows = [_row(setting, any(job.setting == setting.name for job in running)) for setting in settings]
@@ -48,6 +49,8 @@ def status(
     for dataset in record.datasets:
         _print_ensemble(record, dataset)
     print(f"\n{counts['settings_finished']} of {counts['settings_total']} settings are finished.")
+    if record.run.bill:
+        print(record.run.bill)
     if activity and activity.seconds_left:
         print(f"About {duration(activity.seconds_left)} left, at the pace so far.")
     for setting in settings:

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tune_hmc.errors import InputError
+from tune_hmc.errors import InputError, first_line
 
 
 @contextmanager
@@ -19,7 +19,22 @@ def loading(model: str) -> Iterator[tuple[str, str | None]]:
     except ImportError as error:
         raise InputError('pretrained models need the `text` extra: pip install ".[text]" in the checkout') from error
     except (OSError, ValueError) as error:
-        raise InputError(f"the pretrained model {model!r} could not be loaded: {error}") from error
+        raise InputError(
+            f"the pretrained model {model!r} could not be loaded: {first_line(error)}. If this machine has no "
+            "internet, run `tune-hmc download` with the same datasets and space on one that has, and shares its files"
+        ) from error
+
+
+@cache
+def fetch(model: str) -> None:
+    """Load all that fine-tuning needs, which leaves it in the Hub's cache."""
+    with loading(model) as (name, revision):
+        from transformers import AutoModel, AutoTokenizer
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()
+        AutoTokenizer.from_pretrained(name, revision=revision)
+        AutoModel.from_pretrained(name, revision=revision, use_safetensors=True)
 
 
 def pinned(model: str) -> str:

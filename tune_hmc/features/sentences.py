@@ -74,6 +74,12 @@ def embedded_once(texts: list[str], schema: Schema, device: str | None) -> Matri
     return np.asarray(np.load(file))
 
 
+def fetch_model(model: str) -> str:
+    """Into the Hub's cache. Gives the revision that a dataset will name."""
+    _sentence_model(pinned := hub.pinned(model), "cpu")
+    return pinned
+
+
 @cache
 def _sentence_model(model: str, device: str | None) -> Any:
     with hub.loading(model) as (name, revision):

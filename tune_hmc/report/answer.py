@@ -108,7 +108,8 @@ def _budget(results: Results) -> list[str]:
     trials = span([len(setting.trials) for setting in settings if setting.entry.parameters] or [0], "trial")
     seeds = span([len(setting.results) for setting in settings], "seed")
     seconds = sum(job.seconds for setting in results.settings for job in setting.jobs)
-    return [f"The budget was {trials} and {seeds} per setting, and {duration(seconds)} of compute in all."]
+    budget = f"The budget was {trials} and {seeds} per setting, and {duration(seconds)} of compute in all."
+    return list(filter(None, [budget, results.record.run.bill]))
 
 
 def _significance(comparison: Comparison, control: str) -> list[str]:

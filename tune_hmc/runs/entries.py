@@ -47,6 +47,7 @@ class Asked(BaseModel):
     save_models: bool = True
     ensemble_size: int = 12
     backup: str | None = None
+    gpu_price: float | None = None
 
 
 class MetricEntry(BaseModel):
@@ -54,6 +55,13 @@ class MetricEntry(BaseModel):
     code: str = ""
     """The digest of a user's own."""
     lower_is_better: bool = False
+
+
+class GpuTime(BaseModel):
+    """In seconds of one GPU, while searches ran. A job uses its share of one."""
+
+    held: float = 0.0
+    used: float = 0.0
 
 
 class RunEntry(BaseModel):
@@ -68,6 +76,17 @@ class RunEntry(BaseModel):
     """Those that were asked for, by name."""
     code: dict[str, dict[str, str]] = {}
     """For each version of a user's class, such as `Own@1`: the text of its files, by their relative paths."""
+    gpu_time: GpuTime = GpuTime()
+
+    @property
+    def bill(self) -> str | None:
+        """None if it has held no GPU."""
+        held, used = self.gpu_time.held / 3600, self.gpu_time.used / 3600
+        if not held:
+            return None
+        hours = f"The searches held {held:,.2f} GPU hours, and their jobs used {used:,.2f} ({used / held:.0%})."
+        price = self.asked.gpu_price
+        return hours + (f" At {price:g} an hour, that cost {held * price:,.2f}." if price else "")
 
 
 class DatasetEntry(BaseModel):

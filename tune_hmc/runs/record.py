@@ -10,6 +10,7 @@ from tune_hmc.runs.entries import (
     DatasetEntry,
     EnsembleEntry,
     FinalEntry,
+    GpuTime,
     JobEntry,
     Key,
     RunEntry,
@@ -267,11 +268,13 @@ class Record:
         self.ensembles |= other.ensembles
         self.artefacts |= other.artefacts
         left_out = self.run.left_out | other.run.left_out
+        times = self.run.gpu_time, other.run.gpu_time
         self.run = RunEntry(
             id=other.run.id,
             asked=other.run.asked,
             versions=self.run.versions + other.run.versions,
             metrics=self.run.metrics | other.run.metrics,
+            gpu_time=GpuTime(held=sum(each.held for each in times), used=sum(each.used for each in times)),
             left_out={name: reason for name, reason in left_out.items() if name not in self.datasets},
         )
 

@@ -35,6 +35,9 @@ class Capacity:
     """Of the smallest card, in GiB."""
     max_cpus: int | None = None
     """That all trials together may use."""
+    n_gpus_held: float = 0
+    """Also those of the nodes that get no jobs."""
+    has_exclusive_cards: bool = False
 
     @property
     def nodes(self) -> list[Node]:
@@ -52,6 +55,8 @@ class Capacity:
         """`peak_bytes` is None for a learner that has no use for a GPU."""
         if peak_bytes is None:
             return 0.0
+        if self.has_exclusive_cards and self.has_gpus and request.gpus_per_trial != 0:
+            return 1.0
         if request.gpus_per_trial is not None or not self.has_gpus:
             return request.gpus_per_trial or 0.0
         # A share smaller than the cores can fill would only leave memory unused.
@@ -84,6 +89,11 @@ def declared_capacity(request: Request) -> Capacity:
     is_launched = request.cluster_address and LAUNCHER_CONFIG.expanduser().is_file()
     capacity = launcher_capacity(LAUNCHER_CONFIG.expanduser()) if is_launched else Capacity()
     return replace(capacity, gpu_memory=request.gpu_memory or capacity.gpu_memory, max_cpus=request.cpus)
+
+
+def is_billed_by_aws(request: Request) -> bool:
+    path = LAUNCHER_CONFIG.expanduser()
+    return bool(request.cluster_address) and path.is_file() and read_yaml(path).get("provider", {}).get("type") == "aws"
 
 
 def launcher_capacity(path: Path) -> Capacity:

@@ -16,7 +16,7 @@ from tune_hmc.runs.entries import ENSEMBLE
 from tune_hmc.runs.folder import exclusive
 from tune_hmc.runs.record_file import record_so_far
 from tune_hmc.runs.writer import RecordWriter
-from tune_hmc.search.capacity import Capacity, declared_capacity, describe
+from tune_hmc.search.capacity import Capacity, declared_capacity, describe, is_billed_by_aws
 from tune_hmc.search.checks import machine
 from tune_hmc.search.planning.dry_run import describe_plan
 from tune_hmc.search.planning.entering import check_folder, enter
@@ -27,6 +27,7 @@ from tune_hmc.search.request import Request
 from tune_hmc.search.scheduling.campaign import Campaign
 from tune_hmc.search.watchers.activity import ActivityFile
 from tune_hmc.search.watchers.backup import Backup
+from tune_hmc.search.watchers.meter import GpuMeter
 from tune_hmc.search.watchers.progress import Progress
 from tune_hmc.search.watchers.tracker import Tracker
 
@@ -81,6 +82,8 @@ def search(
         progress.deadline = start + request.time_budget if request.time_budget else None
         _do_jobs(plan, writer, request, cluster, progress)
         _say_what_ships(plan, writer, progress)
+        if is_billed_by_aws(request):
+            progress.say("The cluster is still running, and costs money. Fetch the run, and end it with `ray down`.")
         return folder
 
 
@@ -115,11 +118,12 @@ def _do_jobs(plan: Plan, writer: RecordWriter, request: Request, cluster: Cluste
             f"model needs about {duration(needed)}. Only that one will run, so that there is a predictor."
         )
     progress.update(campaign, 0, now=True)
-    with closing(ActivityFile(campaign, writer.folder)) as activity:
+    with closing(ActivityFile(campaign, writer.folder)) as activity, closing(GpuMeter(campaign, writer)) as meter:
 
         def tick(n_waiting: int) -> None:
             progress.update(campaign, n_waiting)
             activity.update()
+            meter.update()
 
         cluster.run(campaign, plan.datasets, tick)
     progress.update(campaign, 0, now=True)

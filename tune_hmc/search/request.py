@@ -85,6 +85,7 @@ class Request(BaseModel):
     worker_cpus: int | None = flag("Cores per such worker. Default: 4 per GPU, or 4.", CLUSTER, ge=1)
     worker_gpus: int | None = flag("GPUs per such worker. Default: 1 with --gpu-memory, else 0.", CLUSTER, ge=0)
     gpu_memory: float | None = flag("The memory of the workers' smallest GPU, in GiB.", CLUSTER, gt=0)
+    gpu_price: float | None = flag("What an hour of one GPU costs, for the estimate and the bill.", CLUSTER, gt=0)
 
     table_options: dict[str, Any] = {}
     """Those that were given. They are flags of their own."""

@@ -30,6 +30,8 @@ class ExportedMember(BaseModel):
     arrays: str | None = None
     """The file of a classic learner's model, or of a network's first layer if that takes sparse features."""
     graph: str | None = None
+    graph_data: list[str] = []
+    """The files of its weights, where those are not in the graph."""
     rows_at_once: int = 1
 
 
@@ -44,13 +46,16 @@ class Contents(BaseModel):
 class Graph:
     """A network in ONNX. Sparse features pass through its first layer beforehand, which ONNX would make dense."""
 
-    def __init__(self, member: ExportedMember, graph: bytes, first_layer: scoring.Arrays, n_labels: int) -> None:
+    def __init__(self, member: ExportedMember, files: Files, first_layer: scoring.Arrays, n_labels: int) -> None:
         with needing_extra("export", "an exported network"):
             import onnxruntime
         onnxruntime.disable_telemetry_events()  # where it was loaded before this package, or on Windows
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads would hold cores
+        if weights := [files[name] for name in member.graph_data]:
+            options.add_external_initializers_from_files_in_memory(member.graph_data, weights, list(map(len, weights)))
+        graph = files[str(member.graph)]
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self.link = member.link
         self._step = member.rows_at_once
@@ -89,7 +94,7 @@ def from_files(files: Files, members: list[ExportedMember], folder: Path) -> Pre
     for member in members:
         arrays = safetensors.numpy.load(files[member.arrays]) if member.arrays else {}
         if member.graph:
-            scorers.append(Graph(member, files[member.graph], arrays, len(manifest.labels)))
+            scorers.append(Graph(member, files, arrays, len(manifest.labels)))
         else:
             scorers.append(KINDS[member.kind](arrays))
     return Predictor(manifest, scorers)

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import tempfile
 import warnings
 from importlib.metadata import version
 from pathlib import Path
@@ -87,7 +88,9 @@ def _member(member: Member, fitted: Fitted, stem: str, n_labels: int, files: Fil
         files[arrays_file] = safetensors.numpy.save(arrays)
         n_inputs = len(first.bias)
         model.set_submodule("encoder.0", nn.Identity())
-    files[graph_file], takes_many_rows = _graph(model, n_inputs, member.model)
+    program, takes_many_rows = _graph(model, n_inputs, member.model)
+    graph_files = _files_of(program, graph_file)
+    files |= graph_files
     width = member.hyperparameters["hidden_dim"] if fitted.model.scoring_cost > 1 else 1
     n_rows = ROWS_AT_ONCE if member.preparation.tokens else VALUES_AT_ONCE // max(n_inputs, n_labels * width)
     return ExportedMember(
@@ -95,11 +98,12 @@ def _member(member: Member, fitted: Fitted, stem: str, n_labels: int, files: Fil
         link=fitted.link,
         arrays=arrays_file if fitted.is_sparse else None,
         graph=graph_file,
+        graph_data=sorted(graph_files.keys() - {graph_file}),
         rows_at_once=max(1, n_rows) if takes_many_rows else 1,
     )
 
 
-def _graph(model: nn.Module, n_inputs: int, name: str) -> tuple[bytes, bool]:
+def _graph(model: nn.Module, n_inputs: int, name: str) -> tuple["torch.onnx.ONNXProgram", bool]:
     """Also whether it takes any number of rows. One that calls `len` on its input is traced for a single row."""
     with needing_extra("export", "exporting a network"):
         import onnxscript  # noqa: F401  # torch would ask for it only later
@@ -113,10 +117,17 @@ def _graph(model: nn.Module, n_inputs: int, name: str) -> tuple[bytes, bool]:
             failure = error
         else:
             assert program is not None
-            return program.model_proto.SerializeToString(), shapes is not None
+            return program, shapes is not None
         finally:
             logging.disable(logging.NOTSET)
     raise InputError(f"{name} cannot be traced for ONNX ({first_line(failure)}). Serve it as it is") from failure
+
+
+def _files_of(program: "torch.onnx.ONNXProgram", name: str) -> Files:
+    """An ONNX file cannot pass 2 GB, so the weights lie in a file beside it."""
+    with tempfile.TemporaryDirectory() as folder:
+        program.save(Path(folder, name), external_data=True)
+        return {path.name: content for path in Path(folder).iterdir() if (content := path.read_bytes())}
 
 
 def _largest_difference(original: Predictor, export: Predictor) -> float:

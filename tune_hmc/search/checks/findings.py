@@ -31,6 +31,7 @@ class NodeReport(BaseModel):
     """Those that torch sees, usable or not."""
     problems: list[Problem] = []
     """The cards' among them."""
+    has_exclusive_cards: bool = False
 
     @property
     def is_working(self) -> bool:

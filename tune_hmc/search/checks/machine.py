@@ -1,6 +1,7 @@
 """Checking the machine that this runs on. It knows nothing of Ray."""
 
 import hashlib
+import os
 import platform
 import shutil
 import socket
@@ -32,7 +33,10 @@ def check_machine(n_counted_gpus: int, *, thorough: bool = False) -> NodeReport:
     cards = check_cards(min(n_counted_gpus, torch.cuda.device_count()), thorough)
     devices = cards or ([_check_device("cpu", thorough)] if thorough else [])
     problems = [*disk_problems(Path(tempfile.gettempdir())), *_count_problems(n_counted_gpus, len(cards))]
+    if are_exclusive := bool(n_counted_gpus) and _cards_take_one_process():
+        problems.append(Problem(message="Its cards are in exclusive-process mode, so each runs one trial at a time."))
     return NodeReport(
+        has_exclusive_cards=are_exclusive,
         name=socket.gethostname(),
         versions=versions() | {"sqlite": sqlite3.sqlite_version, "code": _code_digest()},
         cards=cards,
@@ -106,6 +110,14 @@ def _check_device(device: str, thorough: bool) -> DeviceReport:
     return DeviceReport(
         name=device, problems=[Problem(message=message, stops="gpu" if device != "cpu" else "everything")]
     )
+
+
+def _cards_take_one_process() -> bool:
+    """Under MPS, that one process is its server, which all trials share."""
+    if not shutil.which("nvidia-smi") or "CUDA_MPS_PIPE_DIRECTORY" in os.environ:
+        return False
+    command = ["nvidia-smi", "--query-gpu=compute_mode", "--format=csv,noheader"]
+    return "Exclusive_Process" in subprocess.run(command, capture_output=True, text=True, timeout=CHECK_SECONDS).stdout
 
 
 def _count_problems(n_counted: int, n_seen: int) -> Iterator[Problem]:

@@ -42,6 +42,8 @@ class Roster:
         """A node counts from when it has been checked."""
         for key, report in new_reports.items():
             self._enter(key, report)
+            self.capacity.has_exclusive_cards |= report.has_exclusive_cards
+        self.capacity.n_gpus_held = sum(node.gpus for node in alive.values())
         nodes = {
             key: replace(node, cards_work=self._reports[key].cards_work)
             for key, node in alive.items()

@@ -20,10 +20,16 @@ def describe_plan(plan: Plan, record: Record) -> list[str]:
         n_trials, n_finals = map(sum, zip(*(setting.work_left(recorded) for setting, recorded in pairs), strict=True))
         lines.append(f"Left to do: {counted(n_trials, 'search run')}, {counted(n_finals, 'final run')}")
     on_cpu, on_gpu = (
-        duration(sum(setting.total_seconds(recorded, on_gpu=on_gpu) for setting, recorded in pairs))
-        for on_gpu in (False, True)
+        sum(setting.total_seconds(recorded, on_gpu=on_gpu) for setting, recorded in pairs) for on_gpu in (False, True)
     )
-    lines.append(f"Compute, roughly: {on_cpu} on one CPU core, or {on_gpu} on one H100 without MPS.")
+    lines.append(
+        f"Compute, roughly: {duration(on_cpu)} on one CPU core, or {duration(on_gpu)} on one H100 without MPS."
+    )
+    if price := plan.asked.gpu_price:
+        lines.append(
+            f"Cost, roughly: {on_gpu / 3600 * price:,.2f} at {price:g} for an hour of a GPU that is as fast as that. "
+            "A slower card, the head and the workers' idle minutes add to it."
+        )
     if largest := max(setting.gpu_bytes or 0 for setting in plan.settings):
         lines.append(f"Estimated GPU memory per trial: up to {largest / GIB:.1f} GiB.")
     neediest = max(plan.settings, key=lambda setting: setting.memory_bytes)

@@ -39,6 +39,7 @@ def enter(plan: Plan, writer: RecordWriter, *, retry_failed: bool) -> None:
         versions=[*(other for other in record.run.versions if other != versions), versions],
         left_out=left_out | {name: why for name, why in plan.left_out.items() if name not in record.datasets},
         metrics=plan.metrics,
+        gpu_time=record.run.gpu_time,
         code=record.run.code | _code(plan),
     )
     writer.declare(run, plan.dataset_entries.values(), entries.values())

@@ -12,6 +12,7 @@ from tune_hmc.data.audit import sizes
 from tune_hmc.data.dataset import Dataset, Size
 from tune_hmc.data.splitting import folds_of
 from tune_hmc.errors import InputError, naming
+from tune_hmc.features import hub
 from tune_hmc.features.datasets import load_with_features
 from tune_hmc.features.preparation import measure
 from tune_hmc.formatting import counted
@@ -125,6 +126,8 @@ def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = 
     planned = {setting.entry.model for setting in plan.settings}  # only the record can resolve a sweep's names
     plan.asked.choices.models = [model.source for model in models if model.name in planned or not point_of(model.name)]
     plan.earlier_settings = list(_earlier_settings(plan, record))
+    for encoder in () if dry else _encoders(plan, record):
+        hub.fetch(encoder)
     if not plan.settings:
         raise InputError("nothing to run: " + "; ".join(f"{name}: {why}" for name, why in plan.left_out.items()))
     return plan
@@ -155,6 +158,16 @@ def _entry(plan: Plan, dataset: str, model: ModelSpec, request: Request, record:
     if recorded and not recorded.has_success and record.run.asked.space_name != plan.space_name:
         recorded = None  # nothing ties it to the space that it was first planned in
     return define_setting(space, plan.space_name, dataset, model, plan.sizes[dataset], schema, recorded)
+
+
+def _encoders(plan: Plan, record: Record) -> set[str]:
+    """The pretrained models that the work which is left may fine-tune."""
+    domains = [
+        setting.entry.parameters.get("pretrained")
+        for setting in plan.settings
+        if any(setting.work_left(record.settings.get((setting.entry.dataset, setting.entry.model))))
+    ]
+    return {str(choice) for domain in domains if domain for choice in domain.choices if choice}
 
 
 def _check_recorded_files(specs: list[DatasetSpec], request: Request) -> None:

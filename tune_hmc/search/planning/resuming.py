@@ -39,6 +39,7 @@ def asked_of(request: Request, space_name: str, record: Record) -> Asked:
         save_models=inherited.save_models if request.save_models is None else request.save_models,
         ensemble_size=inherited.ensemble_size if request.ensemble_size is None else request.ensemble_size,
         backup=backup_of(request, record),
+        gpu_price=request.gpu_price or last.gpu_price,
     )
 
 

@@ -64,15 +64,16 @@ def connected(address: str | None) -> Iterator[None]:
             logger.setLevel(logging.CRITICAL)
         if is_ours and address == slurm.ADDRESS:
             os.environ["RAY_TMPDIR"] = stack.enter_context(slurm.private_temp_root())
-            stack.enter_context(_session(address, own_ip))
-            stack.enter_context(slurm.workers())
+            granted = slurm.grants()
+            stack.enter_context(_session(address, own_ip, granted[0].object_store_bytes))
+            stack.enter_context(slurm.workers(granted))
         elif is_ours:
             stack.enter_context(_session(address, own_ip))
         yield
 
 
 @contextmanager
-def _session(address: str | None, own_ip: str) -> Iterator[None]:
+def _session(address: str | None, own_ip: str, store_bytes: int | None = None) -> Iterator[None]:
     import ray
 
     others = set(psutil.Process().children())
@@ -83,7 +84,7 @@ def _session(address: str | None, own_ip: str) -> Iterator[None]:
     ray._private.worker._worker_logs_enabled = False
     try:
         try:
-            _init(address, own_ip)
+            _init(address, own_ip, store_bytes)
         finally:
             ray_processes = set(psutil.Process().children()) - others
             if threading.current_thread() is threading.main_thread():
@@ -108,7 +109,7 @@ def _shut_down(ray_processes: set[psutil.Process]) -> None:
             process.kill()
 
 
-def _init(address: str | None, own_ip: str) -> None:
+def _init(address: str | None, own_ip: str, store_bytes: int | None) -> None:
     import ray
 
     quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
@@ -117,6 +118,7 @@ def _init(address: str | None, own_ip: str) -> None:
             # Under Slurm the head runs no jobs: srun starts the workers, on this node too. Otherwise the cores are
             # counted here, since Ray overlooks the process's affinity.
             resources: dict[str, Any] = {"num_cpus": 0, "num_gpus": 0} if address else {"num_cpus": joblib.cpu_count()}
+            resources["object_store_memory"] = store_bytes
             try:
                 ray.init("local", include_dashboard=False, _node_ip_address=own_ip, **resources, **quiet)
             except Exception as error:  # it raises plain ones too

@@ -1,6 +1,7 @@
 """`--mlflow`: a run in MLflow for each finished trial and final run. What is missing there follows from the record."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,9 @@ from tune_hmc.search.watchers.follower import Follower
 
 RUN_TAG = "tune_hmc.run"
 JOB_TAG = "tune_hmc.job"
+# MLflow refuses longer ones. Its client splits a large batch by itself.
+MAX_NAME = 250
+MAX_VALUE = 5000
 # Unless the user has set them. The client's own retries last minutes, and could create a run twice.
 CLIENT_SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -41,7 +45,7 @@ class Tracker(Follower):
         sent, self._sent = self._sent, None  # an error may fall after the server has taken a job
         record = read_record(writer.folder)
         client = MlflowClient(self._place)
-        name = writer.folder.resolve().name
+        name = writer.folder.resolve().name[:MAX_NAME]
         found = client.get_experiment_by_name(name)
         experiment = found.experiment_id if found else client.create_experiment(name)
         if sent is None:
@@ -57,7 +61,7 @@ class Tracker(Follower):
 
 def _identity(job: TrialEntry | FinalEntry, record: Record) -> str:
     """With its time, since a job that failed may be run again."""
-    return "/".join(map(str, [*record.lasting_key(job), job.finished_at]))
+    return "/".join(map(str, [*record.lasting_key(job), job.finished_at]))[-MAX_VALUE:]
 
 
 def _jobs_there(client: Any, experiment: str, run_id: str) -> Iterator[str]:
@@ -98,11 +102,21 @@ def _send(
     tags = (
         tags | {"dataset": job.dataset, "model": job.model, "kind": kind} | ({"error": job.error} if job.error else {})
     )
-    run = client.create_run(experiment, ended - int(1000 * job.seconds), tags, f"{setting.name}, {name}").info.run_id
-    metrics = [Metric(key, value, ended, 0) for key, value in figures.items()]
+    tags = {key: _as_value(value) for key, value in tags.items()}
+    title = f"{setting.name[: MAX_NAME - len(name) - 2]}, {name}"
+    run = client.create_run(experiment, ended - int(1000 * job.seconds), tags, title).info.run_id
+    metrics = [Metric(_as_key(key), value, ended, 0) for key, value in figures.items()]
     metrics += [Metric(key, y, ended, epoch) for key, curve in curves.items() for epoch, y in enumerate(curve, start=1)]
-    client.log_batch(run, metrics, [Param(key, str(value)) for key, value in parameters.items()])
+    client.log_batch(run, metrics, [Param(_as_key(key), _as_value(value)) for key, value in parameters.items()])
     client.set_terminated(run, "FAILED" if job.error else "FINISHED", ended)
+
+
+def _as_key(name: str) -> str:
+    return re.sub(r"[^\w -]", "_", name)[:MAX_NAME]
+
+
+def _as_value(value: object) -> str:
+    return str(value).replace("\0", "")[:MAX_VALUE]
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Preparing an AWS account for `ray up`, and clearing it again."""
