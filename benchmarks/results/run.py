@@ -1,4 +1,4 @@
-"""The runs of docs/results.md, a dataset at a time: `run.py laptop|best [DATASET ...]`.
+"""The runs of docs/results.md, a dataset at a time: `run.py laptop|best|sweeps [DATASET ...]`.
 
 The record is copied into docs after each. A fresh clone goes on from that copy; delete it to start anew.
 A DATASET may be a dataset file. `expr_go_rebuilt` must be given as one, so it is left out when none is named.
@@ -11,14 +11,21 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 DATASETS = [
     *("expr_fun", "cellcycle_fun", "derisi_fun", "spo_fun", "expr_go_rebuilt", "cellcycle_go", "derisi_go", "spo_go"),
     *("enron", "diatoms", "imclef07a", "imclef07d"),
 ]
-FLAGS = {"laptop": ["--models", "paper,hmcn-f,mlp,linear,kernel,forest,prior", "--seeds", "5"], "best": []}
-PUBLISHED = {"laptop": Path("docs/run"), "best": Path("docs/run-best")}
+LAPTOP_MODELS = "paper,hmcn-f,mlp,linear,kernel,forest,prior"
+SEARCHES = {
+    "laptop": [["--preset", "laptop", "--models", LAPTOP_MODELS, "--seeds", "5"]],
+    "best": [["--preset", "best"]],
+    "sweeps": [["--space", f"experiments/{name}.yaml", "--no-save-models"] for name in ("width", "rows", "taxonomy")],
+}
+PUBLISHED = {"laptop": Path("docs/run"), "best": Path("docs/run-best"), "sweeps": Path("docs/run-sweeps")}
+SWEPT_DATASETS = "cellcycle_fun,derisi_fun,spo_fun"
 RECORD = "record.sqlite"
 
 
@@ -32,14 +39,15 @@ def keep_record(run, published):
         copy.execute("VACUUM")
 
 
-def main(preset, *datasets):
-    run, published = Path("runs", preset), PUBLISHED[preset]
+def main(name, *datasets):
+    run, published = Path("runs", name), PUBLISHED[name]
     if (published / RECORD).exists() and not run.exists():
         run.mkdir(parents=True)
         shutil.copy(published / RECORD, run)
-    for dataset in datasets or [name for name in DATASETS if not name.endswith("_rebuilt")]:
+    usual = [SWEPT_DATASETS] if name == "sweeps" else [each for each in DATASETS if not each.endswith("_rebuilt")]
+    for search, dataset in product(SEARCHES[name], datasets or usual):
         start = time.monotonic()
-        flags = ["--preset", preset, "--datasets", dataset, "--out", run, "--gpus-per-trial", "0", *FLAGS[preset]]
+        flags = [*search, "--datasets", dataset, "--out", run, "--gpus-per-trial", "0"]
         subprocess.run([sys.executable, "-m", "tune_hmc", "search", *flags], check=True)
         print(f"{dataset} took {time.monotonic() - start:.0f} s", flush=True)
         keep_record(run, published)

@@ -1,18 +1,19 @@
 """What a paper must state about a run, from its record, with the works to cite."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from importlib import resources
 from itertools import chain
 
-from tune_hmc.formatting import duration, span
+from tune_hmc.formatting import counted, duration, span
 from tune_hmc.report.models import about
 from tune_hmc.report.results import Results
 from tune_hmc.report.titles import title, titles
 from tune_hmc.runs.entries import DatasetEntry
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.spaces.domain import Domain
-from tune_hmc.spaces.space import OBJECTIVE_TITLES, Protocol
+from tune_hmc.spaces.space import OBJECTIVE_TITLES, Protocol, n_starts
 
 CITATION = re.compile(r" ?\x00([^\x00]*)\x00")  # between two NULs, which no user's name contains
 _DATASET_SOURCES = {
@@ -23,10 +24,9 @@ _DATASET_SOURCES = {
     "digits": "alpaydin1998optical",
 }
 _METHODS = {
-    "auto": "taken from given starting points{portfolio} and from Optuna's TPE sampler",
-    "tpe": "proposed by Optuna's TPE sampler",
+    "auto": "proposed by Optuna's TPE sampler, which begins at random",
+    "tpe": "proposed by Optuna's TPE sampler, which begins at random",
     "random": "drawn at random",
-    "grid": "taken from a grid",
 }
 
 
@@ -39,7 +39,8 @@ def methods(results: Results) -> list[str]:
     by_model = {model: [s for s in settings if s.entry.model == model] for model in results.models}
     models = [title(model) + _cite(about(own[0].entry.tuned_as).citation) for model, own in by_model.items() if own]
     protocols = {setting.entry.protocol.model_dump_json(): setting.entry.protocol for setting in settings}.values()
-    searches = [_search(p, [s for s in settings if s.entry.protocol == p], len(protocols) > 1) for p in protocols]
+    groups = [[setting for setting in settings if setting.entry.protocol == protocol] for protocol in protocols]
+    searches = [_search(group, _scope(group, settings)) for group in groups]
     opening = f"We evaluated {titles(models)} on these datasets: {data}."
     paragraph = " ".join([opening, *searches, *_final_runs(results, settings), _compute(results, settings)])
     return [paragraph, *(_space(model, own) for model, own in by_model.items() if own and own[0].entry.parameters)]
@@ -62,28 +63,25 @@ def _dataset(entry: DatasetEntry) -> str:
     return f"{entry.name}{_cite(source)} ({rows}; {entry.labels:,} labels)"
 
 
-def _search(protocol: Protocol, settings: list[SettingRecord], is_one_of_several: bool) -> str:
-    scope = f"For {', '.join(s.name for s in settings)}" if is_one_of_several else "For each dataset and model"
+def _scope(some: list[SettingRecord], settings: list[SettingRecord]) -> str:
+    datasets = dict.fromkeys(setting.entry.dataset for setting in some)
+    if some == settings:
+        return "For each dataset and model"
+    if some == [setting for setting in settings if setting.entry.dataset in datasets]:
+        return f"For each model on {', '.join(datasets)}"
+    return f"For {', '.join(setting.name for setting in some)}"
+
+
+def _search(settings: list[SettingRecord], scope: str) -> str:
+    protocol = settings[0].entry.protocol
     if protocol.method == "fixed":
         return f"{scope}, the configuration was given, and not searched for."
-    n_trials = span([len(setting.trials) for setting in settings if setting.entry.parameters] or [1], "configuration")
-    sampler = _cite("akiba2019optuna" if protocol.method in ("auto", "tpe") else None)
-    origin = _METHODS[protocol.method].format(portfolio=", from a portfolio," if protocol.portfolio else "")
-    sentences = [
-        f"{scope} we tried {n_trials}, {origin}{sampler}.",
-        f"A trial trained for at most {protocol.max_epochs} epochs, with a patience of {protocol.patience}.",
-    ]
-    if protocol.rungs:
-        rungs = f"epoch{'s' if len(protocol.rungs) > 1 else ''} {titles(map(str, protocol.rungs))}"
-        sentences.append(f"Successive halving{_cite('li2020system')} could stop it at {rungs}.")
+    tuned = [setting for setting in settings if setting.entry.parameters] or settings
+    n_tried = [len({trial.proposal for trial in setting.trials.values()}) for setting in tuned]
+    sentences = [f"{scope} we tried {span(n_tried, 'configuration')}.", _origins(protocol, tuned)]
     if protocol.aim == "ensemble":
-        sentences.append(
-            "The models' budgets were not equal: each got time in proportion to its weight in the ensemble."
-        )
-    if protocol.weigh_cost:
-        sentences.append("Costly configurations got fewer trials until they proved better.")
-    if n_cut := sum(trial.state == "cut short" for setting in settings for trial in setting.trials.values()):
-        sentences.append(f"A time budget cut {n_cut} of the trials short.")
+        sentences.append("The models' budgets were not equal: more time went to those that added more to the ensemble.")
+    sentences += _endings(protocol, settings)
     if protocol.folds > 1:
         held_out = f"over {protocol.folds} folds of the training and validation rows"
     else:
@@ -94,12 +92,51 @@ def _search(protocol: Protocol, settings: list[SettingRecord], is_one_of_several
     return " ".join([*sentences, rule])
 
 
+def _origins(protocol: Protocol, settings: list[SettingRecord]) -> str:
+    """A method is named only if a trial came from it."""
+    if protocol.method == "grid":
+        return "They were taken from a grid."
+    is_given = [t.proposal < n_starts(s.entry.parameters) for s in settings for t in s.trials.values()]
+    if all(is_given):
+        return "All were starting points that had been chosen beforehand."
+    origin = _METHODS[protocol.method] + _cite(None if protocol.method == "random" else "akiba2019optuna")
+    if protocol.method == "auto":
+        sources = ["a portfolio"] * protocol.portfolio + ["the winners on the other datasets"] * protocol.sharing
+        origin = f"taken from {' or '.join(sources)}, or {origin}" if sources else origin
+        origin += "; costly ones were tried less until they proved better" if protocol.weigh_cost else ""
+    return (
+        f"Of all {len(is_given):,} trials, {sum(is_given):,} had starting points that had been chosen beforehand. The "
+        f"others' configurations were {origin}."
+    )
+
+
+def _endings(protocol: Protocol, settings: list[SettingRecord]) -> Iterator[str]:
+    trials = [trial for setting in settings for trial in setting.trials.values()]
+    states = Counter(trial.state for trial in trials)
+    if any(trial.epochs > 1 for trial in trials):
+        yield f"A trial trained for at most {protocol.max_epochs} epochs, with a patience of {protocol.patience}."
+    if states["pruned"]:
+        rungs = sorted({trial.epochs for trial in trials if trial.state == "pruned"})
+        where = f"epoch {' or '.join(map(str, rungs))}"
+        yield f"Successive halving{_cite('li2020system')} stopped {counted(states['pruned'], 'trial')}, at {where}."
+    if states["failed"]:
+        yield f"{counted(states['failed'], 'trial')} failed."
+    if states["cut short"]:
+        yield f"A time budget cut {states['cut short']} of the trials short."
+    stops = Counter(str(setting.entry.stopped_by) for setting in settings)
+    for cause, words in ("time", "a time budget"), ("no gain", "the ensemble's gain levelling off"):
+        if stops[cause]:
+            yield f"The search of {counted(stops[cause], 'setting')} was ended early by {words}."
+
+
 def _final_runs(results: Results, settings: list[SettingRecord]) -> Iterator[str]:
     if n_seeds := [len(setting.results) for setting in settings if setting.results]:
         yield (
             f"That configuration was then trained on the training and validation rows with {span(n_seeds, 'seed')}, "
             "and each run was scored once on the test split."
         )
+    if lacking := [setting.name for setting in settings if not setting.results and n_seeds]:
+        yield f"There is no test result for {', '.join(lacking)}."
     built = [dataset for dataset, ensemble in results.record.ensembles.items() if ensemble.members]
     is_weighted = {results.record.selections[dataset][-1].unseen_score is not None for dataset in built}
     if False in is_weighted:

@@ -16,6 +16,7 @@ from tune_hmc.features.blocks import Block, Features, compact
 from tune_hmc.models.links import Link
 
 Arrays = dict[str, NDArray[Any]]
+COMMON_SHARE = 0.08  # of the rows
 ROWS_AT_ONCE = 2000
 CELLS_AT_ONCE = 2**22
 PRIOR_SHARE = 0.02  # of the scores of neighbours and of a forest, so that labels which no near row has are ranked
@@ -73,20 +74,30 @@ def squares(block: Block) -> NDArray[Any]:
 
 
 class Gaussian:
+    """Of sparse features, the common ones make nearly all the products, and a dense product is far faster for those."""
+
     def __init__(self, landmarks: Block, gamma: float) -> None:
-        self._landmarks = landmarks.T if isinstance(landmarks, np.ndarray) else landmarks.T.tocsr()
         self._squares = squares(landmarks)
         self._gamma = np.float32(gamma)
+        self._rare = None
+        if isinstance(landmarks, np.ndarray):
+            self._common = landmarks.T
+            return
+        by_feature = landmarks.T.tocsr()
+        is_common = np.diff(by_feature.indptr) > COMMON_SHARE * landmarks.shape[0]
+        self._common_features = np.flatnonzero(is_common)
+        self._common = by_feature[self._common_features].toarray()
+        self._rare = sparse.diags_array(~is_common, dtype=by_feature.dtype) @ by_feature
 
     def __call__(self, rows: Block) -> NDArray[Any]:
         """[rows, landmarks]."""
         pulse.beat()
-        products = rows @ self._landmarks
-        distances = (
-            squares(rows)[:, None]
-            + self._squares
-            - 2 * (products if isinstance(products, np.ndarray) else products.toarray())
-        )
+        if self._rare is None:
+            products = rows @ self._common
+        else:
+            stored = sparse.csr_array(rows)
+            products = stored[:, self._common_features].toarray() @ self._common + (stored @ self._rare).toarray()
+        distances = squares(rows)[:, None] + self._squares - 2 * products
         return np.asarray(np.exp(-self._gamma * distances.clip(min=0)))
 
 

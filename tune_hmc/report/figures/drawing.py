@@ -75,8 +75,8 @@ def look(model: str, models: Sequence[str]) -> dict[str, Any]:
 
 
 def panels(names: Sequence[str], x_label: str, y_label: str, *, shared: bool = False) -> tuple[Figure, list[Axes]]:
-    """One panel per name, up to four in a row."""
-    n_columns = min(4, len(names))
+    """One panel per name, up to four in a row. Where the names repeat, equal ones stand below each other."""
+    n_columns = min(4, len(set(names)))
     n_rows = math.ceil(len(names) / n_columns)
     figure = Figure(figsize=(max(5.0, 2.5 * n_columns), 2.0 * n_rows + 1.1), layout="constrained")
     grid = figure.subplots(n_rows, n_columns, squeeze=False, sharex=shared, sharey=shared).flatten()
