@@ -1,4 +1,4 @@
-"""From the record in docs/run: write results.csv, the pictures and `laptop-best`, and print results.md's tables.
+"""From the records in docs: write results.csv, the pictures and `laptop-best`, and print results.md's tables.
 
 The picture of the report needs chromium.
 """
@@ -18,13 +18,11 @@ from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.titles import title, titles
 
 DOCS = Path("docs")
-PAPER = pd.read_csv("tune_hmc/report/tables/published.csv").replace({"dataset": {"expr_go": "expr_go_rebuilt"}})
-# AU(PRC) of C-HMCNN and HMCN-F, as Table 9 of Patel et al. quotes them.
-QUOTED_AUPRC = {
-    "expr_fun": (30.2, 30.1), "cellcycle_fun": (25.5, 25.2), "derisi_fun": (19.5, 19.3), "spo_fun": (21.5, 21.1),
-    "expr_go_rebuilt": (44.7, 45.2), "cellcycle_go": (41.3, 40.0), "derisi_go": (37.0, 36.9), "spo_go": (38.2, 37.6),
-    "enron": (75.6, 72.4), "diatoms": (75.8, 53.0), "imclef07a": (95.6, 95.0), "imclef07d": (92.7, 92.0),
-}  # fmt: skip
+REBUILT = {"expr_go": "expr_go_rebuilt"}
+PAPER = pd.read_csv("tune_hmc/report/tables/published.csv").replace({"dataset": REBUILT})
+QUOTED_AUPRC = (
+    pd.read_csv("tune_hmc/report/tables/published_auprc.csv", index_col="dataset").rename(REBUILT).max(axis=1)
+)
 PAIRS = [("mbm", "mvm"), ("mbm-t", "mvm-t"), ("mbm", "chmcnn"), ("mbm", "boxe"), ("mbm", "mhm")]
 
 
@@ -32,10 +30,27 @@ def show(rows, index="Dataset", *, with_mean=True):
     frame = pd.DataFrame(rows).T.infer_objects()
     if with_mean:
         frame.loc["Mean"] = frame.mean(numeric_only=True)
-    cells = frame.map(lambda cell: f"{cell:.2f}".replace("-", "−") if isinstance(cell, float) else cell, "ignore")
+    cells = frame.map(lambda cell: f"{cell:z.2f}".replace("-", "−") if isinstance(cell, float) else cell, "ignore")
     alignment = ["---", *("--:" if kind.kind == "f" else "---" for kind in frame.dtypes)]
     lines = [index, *frame], alignment, *cells.fillna("").itertuples()
     print(*(f"| {' | '.join(line)} |" for line in lines), "", sep="\n")
+
+
+def ten_minutes(longer):
+    results = load_results(PUBLISHED["best"])
+    best = PAPER.groupby("dataset")["map"].max()
+    rows = {}
+    for name in DATASETS:
+        ensemble = results.record.ensembles[name]
+        rows[name] = {
+            "Models": titles(ensemble.weights),
+            "MAP": ensemble.metrics["map"],
+            "Over Table 1": ensemble.metrics["map"] - best[name],
+            "Over the 13 hours": ensemble.metrics["map"] - longer.record.ensembles[name].metrics["map"],
+            "AU(PRC)": ensemble.metrics["auprc"],
+            "Published AU(PRC)": QUOTED_AUPRC[name],
+        }
+    show(rows)
 
 
 def winners(results):
@@ -56,7 +71,7 @@ def winners(results):
             "Over its CMAP": ensemble.metrics["map"] - results.grid("cmap").loc[name, model],
             "Over Table 1": ensemble.metrics["map"] - best[name],
             "AU(PRC)": ensemble.metrics["auprc"],
-            "Published AU(PRC)": max(QUOTED_AUPRC[name]),
+            "Published AU(PRC)": QUOTED_AUPRC[name],
         }
     show(singles)
     show(ensembles)
@@ -112,9 +127,8 @@ def write_files(results):
 
 
 def main():
-    results = load_results(PUBLISHED["laptop"])
-    results.datasets = [name for name in DATASETS if name in results.datasets]
-    for table in winners, every_model, boxes_against_the_rest, violations:
+    results = load_results(PUBLISHED["laptop"], datasets=DATASETS)
+    for table in ten_minutes, winners, every_model, boxes_against_the_rest, violations:
         table(results)
     hours = sum(job.seconds for setting in results.settings for job in setting.jobs) / 3600
     print(f"{len(results.trials)} trials and {len(results.results)} final runs took {hours:.1f} core-hours.")
