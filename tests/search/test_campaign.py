@@ -100,7 +100,11 @@ def test_a_changed_space_is_refused_with_what_differs(tmp_path):
 def test_changed_data_is_refused_and_never_merged(tmp_path):
     def run(folder, first):
         (tmp_path / "t.csv").write_text("x,y\n" + f"{first},only\n" + "1,a\n2,b\n" * 9)
-        drive(tmp_path / folder, trials=1, datasets=[{"name": "t", "train": tmp_path / "t.csv", "label_column": "y"}])
+        drive(
+            tmp_path / folder,
+            trials=1,
+            datasets=[{"name": "t", "train": tmp_path / "t.csv", "label_column": "y", "keep_columns": ["x"]}],
+        )
 
     run("a", first=1)
     with pytest.raises(InputError, match=r"t has changed .*train rows"):
@@ -227,7 +231,7 @@ def test_a_folder_alone_resumes_only_what_was_asked_for(tmp_path):
 
 def test_a_changed_kind_of_column_is_refused(tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n" + "red,a\nblue,b\n" * 9)
-    source = {"name": "t", "train": tmp_path / "t.csv", "label_column": "y"}
+    source = {"name": "t", "train": tmp_path / "t.csv", "label_column": "y", "keep_columns": ["x"]}
     drive(tmp_path / "run", trials=1, datasets=[source])
     with pytest.raises(InputError, match=r"t has changed .*kinds of column"):
         drive(tmp_path / "run", trials=1, datasets=[source | {"text_columns": ["x"]}])

@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -139,11 +140,16 @@ def test_status_and_the_report_show_the_weights_and_the_gain(finished, tmp_path)
 
 @pytest.mark.filterwarnings("ignore:.*has no saved model")
 def test_wherever_it_is_stopped_it_leaves_a_predictor(tmp_path):
-    search(tmp_path, stop_after=1)
+    def at_a_steady_pace(campaign, job, dataset):  # when to build follows from the jobs' seconds
+        outcome = really(campaign, job, dataset)
+        seconds = 1 if job.kind in ("trial", "final") else 0.1
+        return replace(outcome, entry=outcome.entry.model_copy(update={"seconds": seconds}))
+
+    search(tmp_path, stop_after=1, do=at_a_steady_pace)
     with pytest.warns(UserWarning, match="no final run has ended, so this is trial 0"):
         assert len(load_predictor(tmp_path).predict(ROWS)) == len(ROWS)
     sizes = []
-    while search(tmp_path, stop_after=1):
+    while search(tmp_path, stop_after=1, do=at_a_steady_pace):
         sizes.append((len(load_predictor(tmp_path).members), read_record(tmp_path).status()["trials_finished"]))
     assert any(n_members > 1 and n_trials < 7 for n_members, n_trials in sizes)
 

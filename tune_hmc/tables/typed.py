@@ -12,7 +12,7 @@ from tune_hmc.errors import InputError, together
 from tune_hmc.tables import printed_lists
 from tune_hmc.tables.dates import date_features, read_dates
 from tune_hmc.tables.numbers import LARGEST, NumberReader
-from tune_hmc.tables.table import Table
+from tune_hmc.tables.table import Table, listed
 from tune_hmc.tables.vectors import read_vectors
 
 # What `pandas.read_csv` turns into NaN. A file can only be answered like its DataFrame if these are missing in both.
@@ -56,8 +56,16 @@ def _features_of(column: Column, table: Table, reader: NumberReader) -> dict[str
         case "vector":
             vectors = read_vectors(table, name, column.width)
             return {f"{name}[{index}]": values for index, values in enumerate(vectors.T)}
+    if not table.delimiter:
+        _check_for_objects(table, name)
     codes, distinct = table.distinct(name)
     return {name: np.array([_tidied(text, column) for text in distinct], object)[codes]}
+
+
+def _check_for_objects(table: Table, name: str) -> None:
+    for position, cell in enumerate(table.cells[table.require(name)].tolist()):
+        if isinstance(cell, dict) and cell:
+            raise table.error(position, f"{name!r} is an object, with the keys {listed(list(cell))}; expected a value")
 
 
 def _tidied(text: str, column: Column) -> str:
