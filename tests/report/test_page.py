@@ -12,16 +12,31 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.catalogue import catalogue, tune
-from tests.driving import drive
-from tests.helpers import RELEASED, ROOT, run_here
+from tests.driving import drive, drive_request
+from tests.helpers import RELEASED, ROOT, TINY_SPACE, run_here
 from tests.made_up import made_up_run
-from tune_hmc import build_report
+from tune_hmc import build_report, load_results
 from tune_hmc.models.registry import PAPER_MODELS
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")]
 HOSTILE = ["</script><img src=x onerror=alert(1)>", "very_long_name_" * 9, "'\"$(ls)"]
+PARAMETERS = TINY_SPACE["parameters"] | {"lr": {"min": 0.01, "max": 0.05}, "batch_size": 64}
+
+
+def searched(folder, **keys):
+    drive(folder, **keys)
+    return folder
+
+
+def edited(folder):
+    for version in 1, 2:
+        (folder / "own.py").write_text(f"from tune_hmc.models.mlp import MLP\nclass Own(MLP):\n    version = {version}")
+        drive(folder / "run", models=[f"{folder}/own.py:Own", "prior"], trials=1)
+    return folder / "run"
+
+
 SHAPES = {
-    "real": lambda folder: drive(
+    "real": lambda folder: searched(
         folder, models=["mlp", "mbm", "linear"], trials=9, ensemble_size=6, max_epochs=4, rungs=[2]
     ),
     "one model": lambda folder: made_up_run(folder, ["a", "b"], ["mbm"], 1),
@@ -30,15 +45,22 @@ SHAPES = {
     ),
     "nothing yet": lambda folder: made_up_run(folder, ["a"], ["mbm", "mvm"], 1, unfinished=["mbm"], failed=["mvm"]),
     "many": lambda folder: made_up_run(folder, [f"cellcycle_{n}" for n in range(7)], PAPER_MODELS, 9),
+    "merged": lambda folder: [
+        made_up_run(folder / "first", ["a", "b"], ["mbm", "mvm"], 9),
+        made_up_run(folder / "second", ["b", "c"], ["mlp"], 3),
+    ],
+    "swept": lambda folder: searched(folder, models=["mlp", "mvm"], trials=1, sweep={"hidden_dim": [2, 16]}),
+    "edited": edited,
+    "for the ensemble": lambda folder: searched(
+        folder, aim="ensemble", models=["mlp", "whitened"], trials=2, seeds=1, ensemble_size=4, parameters=PARAMETERS
+    ),
 }
 
 
 RUNS = SHAPES | {
-    "published": lambda folder: shutil.copy(ROOT / "docs/run/record.sqlite", folder),
+    "published": lambda folder: Path(shutil.copy(ROOT / "docs/run/record.sqlite", folder)).parent,
     "half finished": lambda folder: shutil.copytree(RELEASED / "half_finished", folder, dirs_exist_ok=True),
-    "ensemble": lambda folder: shutil.copytree(
-        tune(folder, catalogue(2000), ["whitened", "mlp"], max_epochs=6), folder, dirs_exist_ok=True
-    ),
+    "ensemble": lambda folder: tune(folder, catalogue(2000), ["whitened", "mlp"], max_epochs=6),
 }
 
 
@@ -57,8 +79,9 @@ def visit(browser, tmp_path_factory):
 
     def visit(shape, **options):
         if shape not in pages:
-            RUNS[shape](folder := tmp_path_factory.mktemp("run"))
-            pages[shape] = Path(shutil.copy(build_report(folder), tmp_path_factory.mktemp("alone")))
+            runs = RUNS[shape](tmp_path_factory.mktemp("run"))
+            report = build_report(*runs if isinstance(runs, list) else [runs], out=tmp_path_factory.mktemp("report"))
+            pages[shape] = Path(shutil.copy(report, tmp_path_factory.mktemp("alone")))
         page = browser.new_page(**options)
         page.on("pageerror", troubles.append)
         page.on("dialog", troubles.append)
@@ -179,7 +202,7 @@ def test_the_published_run_claims_no_more_than_it_knows(visit):
     for words in "HMCN-F has the best mean", "The lead is not established", "The budget was 3 to 10 trials":
         assert words in opening
     assert page.locator("#leaderboard tbody th").last.inner_text() == "Ensemble"
-    assert re.search("the two tests disagree on whether C-HMCNN differs from [^.]*BoxE", whole)
+    assert re.search("In MAP, C-HMCNN is significantly ahead of [^.]*BoxE[^.]*. That is by Wilcoxon's test", whole)
     assert "Boxes against vectors" in whole
     assert "CV" in page.inner_text("#means thead")
     assert "unlikely to help" not in whole
@@ -195,5 +218,41 @@ def test_the_command_for_a_saved_ensemble_works(visit, tmp_path):
     assert page.locator("img[alt^='Accuracy against']").count() == 1
 
 
-def test_an_unfinished_run_says_so_in_the_open(visit):
-    assert "The run is not finished" in visit("half finished").inner_text("header > p >> nth=0")
+@pytest.mark.parametrize(
+    ("shape", "words"),
+    [
+        ("half finished", "The run is not finished"),
+        ("troubled", "Errors left 3 settings without a result"),
+        ("merged", "the leaderboard leaves out MLP, c."),
+        ("for the ensemble", "The best single model on validation"),
+        ("for the ensemble", "95% intervals"),
+    ],
+)
+def test_the_first_screen_says_what_matters(visit, shape, words):
+    page = visit(shape, viewport={"width": 1280, "height": 720})
+    assert words in page.inner_text("#answer")
+    assert page.evaluate("document.getElementById('answer').getBoundingClientRect().bottom") < 720
+
+
+@pytest.mark.parametrize(("shape", "row"), [("real", 0), ("swept", 1)])
+def test_the_leaderboard_leads_to_the_command_that_repeats_a_model(visit, tmp_path, shape, row):
+    page = visit(shape)
+    link = page.locator("#leaderboard tbody a").nth(row)
+    link.click()
+    page.wait_for_function(
+        "name => document.querySelector('#study h4').textContent.startsWith(name)", arg=link.inner_text()
+    )
+    with page.expect_download() as download:
+        page.locator(".repeat a").click()
+    *command, name = shlex.split(page.inner_text(".repeat code"))
+    assert (command, name) == (["tune-hmc", "search", "--space"], download.value.suggested_filename)
+    drive_request(space=Path(shutil.copy(download.value.path(), tmp_path / name)), out=tmp_path / "again")
+    mean = load_results(tmp_path / "again").results["map"].mean()
+    assert page.locator("#leaderboard tbody tr").nth(row).locator("td").first.inner_text() == f"{mean:.2f}"
+
+
+def test_a_settings_failures_stand_beside_its_trials(visit):
+    page = visit("troubled")
+    page.locator("select").last.select_option("MHM")
+    assert page.inner_text("#study .failures").startswith("9 failed: ValueError: <bad>")
+    assert not page.locator(".repeat").count()

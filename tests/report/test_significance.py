@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 from unittest import mock
 
@@ -53,6 +54,17 @@ def test_two_models_share_a_bar_exactly_if_they_do_not_differ(comparison):
     for a, b in combinations(comparison.table, 2):
         differ = comparison.ranks_differ and comparison.nemenyi_p(a, b) < 0.05
         assert any(a in group and b in group for group in comparison.groups()) != differ
+
+
+@given(comparisons(), st.sampled_from("abc"))
+def test_a_pair_has_one_verdict_and_the_controls_is_that_of_its_table(comparison, control):
+    comparison = replace(comparison, control=control)
+    for a, b in combinations(comparison.table, 2):
+        assert comparison.adjusted_p(a, b) == comparison.adjusted_p(b, a) >= comparison.wilcoxon_p(a, b)
+        assert not (comparison.is_ahead(a, b) and comparison.is_ahead(b, a))
+    for model, p in comparison.holm_p(control).items():
+        is_apart = comparison.is_ahead(model, control) or comparison.is_ahead(control, model)
+        assert is_apart == (comparison.ranks_differ and p < 0.05)
 
 
 def test_missing_cells_are_named():

@@ -39,5 +39,5 @@ def print_report(report: "Report") -> None:
         print(table.title)
         print_table([table.header, *([cell.text for cell in row] for row in table.rows)], table.n_label_columns)
         print()
-    print(" ".join(report.answer))
+    print(report.answer)
     print(f"Report: {report.page}")

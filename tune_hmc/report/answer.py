@@ -1,33 +1,54 @@
-"""What a report says first: which model wins, by how much, whether that is significant, and what is missing."""
+"""What a report says first: what won, by how much, how sure that is, and what is missing."""
 
 from collections import Counter
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from tune_hmc.formatting import counted, duration, span
 from tune_hmc.report.results import Results
+from tune_hmc.report.statistics.differences import gap_between
 from tune_hmc.report.statistics.significance import ALPHA, Comparison
+from tune_hmc.report.tables.difference_table import interval_cell
 from tune_hmc.report.tables.search_tables import edge_table
 from tune_hmc.report.tables.table import p_value
 from tune_hmc.report.titles import title, titles
+from tune_hmc.report.verdicts import BY_INTERVALS, verdict
+from tune_hmc.runs import shipping
+from tune_hmc.runs.columns import Metric
+from tune_hmc.runs.entries import EnsembleEntry, FinalEntry
+
+MAX_NAMED = 6
 
 
-def answer(results: Results, comparison: Comparison | None, control: str, differences: pd.DataFrame) -> list[str]:
-    """A headline, then the sentences that back it."""
+@dataclass(frozen=True)
+class Answer:
+    headline: str
+    parts: dict[str, list[str]]
+    """Sentences, under their headings."""
+
+    def __str__(self) -> str:
+        return " ".join([self.headline, *chain(*self.parts.values())])
+
+
+def answer(results: Results, comparison: Comparison | None, differences: pd.DataFrame) -> Answer:
+    missing = _missing(results, comparison)
     if comparison is None:
-        sentences = [
-            "There are no test results.",
-            "No final run has finished; any scores below are from the validation split.",
-        ]
-    elif comparison.n_models == 1:
-        (model,) = comparison.leaders
-        metric = comparison.metric.title
-        mean = f"{title(model)} has a mean {metric} of {comparison.means.iloc[0]:.2f} on {_where(comparison)}."
-        sentences = [mean, *comparison.limits()]
+        missing.insert(0, "No final run has finished; any scores below are from the validation split.")
+        standings, certainty = ["There are no test results."], list[str]()
+    elif of_ensembles := _ensembles(results, comparison.metric):
+        standings, certainty = of_ensembles
     else:
-        sentences = _standings(comparison) + _verdict(comparison, control, differences)
-    return [sentences[0], *_unfinished(results), *sentences[1:], *_budget(results)]
+        standings, certainty = _standings(comparison), verdict(comparison, differences)
+    parts = {
+        "By how much": standings[1:],
+        "How sure": certainty,
+        "What is missing": missing,
+        "Budget": _budget(results),
+    }
+    return Answer(standings[0], {heading: sentences for heading, sentences in parts.items() if sentences})
 
 
 def _where(comparison: Comparison) -> str:
@@ -41,6 +62,8 @@ def _standings(comparison: Comparison) -> list[str]:
     ranks = comparison.average_ranks
     best = ranks.index[0]
     is_single = comparison.n_datasets == 1
+    if comparison.n_models == 1:
+        return [f"{title(best)} has a mean {metric} of {means[best]:.2f} on {where}."]
     if len(comparison.leaders) > 1:
         by = metric if is_single else f"average rank by {metric}"
         sentences = [f"{titles(comparison.leaders)} tie for the best {by} on {where}."]
@@ -55,50 +78,71 @@ def _standings(comparison: Comparison) -> list[str]:
         sentences = [
             f"{title(best)} has the best average rank by {metric}, and wins on {comparison.wins[best]} of {where}.",
             f"Its average rank is {ranks[best]:.2f}, and its mean {metric} {means[best]:.2f}.",
-            f"{second}, with a rank of {ranks.iloc[1]:.2f}.",
+            f"{second}, with a rank of {ranks.iloc[1]:.2f}"
+            + (f" and a mean of {means[seconds[0]]:.2f}." if len(seconds) == 1 else "."),
         ]
     if (top := comparison.table.mean().idxmax()) not in comparison.leaders:
         sentences.append(f"{title(top)} has the best mean, {means[top]:.2f}.")
     return sentences
 
 
-def _verdict(comparison: Comparison, control: str, differences: pd.DataFrame) -> list[str]:
-    by_dataset = _by_dataset(differences[differences["metric"] == comparison.metric.key])
-    if comparison.n_datasets == 1:
-        return by_dataset or comparison.limits()
-    if not comparison.has_enough_datasets:
-        reason = f"{_where(comparison)} are too few, as a test between two models needs six"
-        return [f"No lead is established across datasets: {reason}.", *by_dataset]
-    leader = comparison.leaders[0]
-    rivals = comparison.average_ranks.index.difference([leader, *comparison.established_behind(leader)], sort=False)
-    if len(rivals):
-        lead = f"The lead is not established: {title(leader)} is not significantly ahead of {titles(rivals)}."
+def _aims_at_ensembles(results: Results) -> bool:
+    return any(setting.entry.protocol.aim == "ensemble" for setting in results.settings)
+
+
+def _ensembles(results: Results, metric: Metric) -> tuple[list[str], list[str]] | None:
+    """The standings and their certainty, if the search was for ensembles. Each stands beside its best single model."""
+    pairs: dict[str, tuple[EnsembleEntry, list[FinalEntry]]] = {}
+    for dataset in results.datasets if _aims_at_ensembles(results) else ():
+        shipped = shipping.shipped(results.record, dataset)
+        if shipped and isinstance(shipped.job, EnsembleEntry) and metric.key in shipped.job.metrics:
+            tested = [setting for setting in results.record.settings_of(dataset) if setting.results]
+            single = max(tested, key=lambda setting: (setting.winner and setting.winner.score) or 0.0)
+            pairs[dataset] = shipped.job, single.results
+    if not pairs:
+        return None
+    means = results.grid(metric.key)
+    scores = {name: (job.metrics[metric.key], means.at[name, runs[0].model]) for name, (job, runs) in pairs.items()}
+    both = Comparison.of(metric, pd.DataFrame(scores, ["ensemble", "single"]).T)
+    mean = f"{metric.title} of {both.means['ensemble']:.2f} on {_where(both)}"
+    if len(pairs) == 1:
+        ((job, runs),) = pairs.values()
+        headline = f"The ensemble of {titles(job.weights)} has a {mean}."
+        lead = f"The best single model on validation, {title(runs[0].model)}, has {both.means['single']:.2f}."
     else:
-        lead = f"The lead is established: {title(leader)} is significantly ahead of every other model."
-    return [lead, *_significance(comparison, control), *comparison.limits()]
+        headline = f"The ensembles have a mean {mean}."
+        lead = (
+            f"The best single models on validation have {both.means['single']:.2f}. The ensemble is better on "
+            f"{both.wins['ensemble']} of the {len(pairs)}."
+        )
+    if both.has_enough_datasets:
+        p = both.wilcoxon_p("ensemble", "single")
+        test = f"Wilcoxon's test over the datasets (p = {p_value(p)})"
+        return [headline, lead], [f"The difference is {'' if p < ALPHA else 'not '}significant. This rests on {test}."]
+    gaps = {name: gap_between([job], runs, metric.key) for name, (job, runs) in pairs.items()}
+    intervals = [f"On {name}, the difference is {interval_cell(*gap).text}." for name, gap in gaps.items() if gap]
+    return [headline, lead], [*intervals, BY_INTERVALS] if intervals else ["No test of significance was made."]
 
 
-def _by_dataset(differences: pd.DataFrame) -> list[str]:
+def _missing(results: Results, comparison: Comparison | None) -> list[str]:
     sentences = []
-    for dataset, found in differences.groupby("dataset", sort=False):
-        is_above = found["low"] > 0
-        is_below = found["high"] < 0
-        verdicts = {
-            "clearly below": is_above,
-            "clearly above": is_below,
-            "not clearly apart from": ~(is_above | is_below),
-        }
-        findings = [f"{verdict} {titles(found['model'][holds])}" for verdict, holds in verdicts.items() if holds.any()]
-        sentences.append(f"On {dataset}, {title(found['control'].iloc[0])} is {'; '.join(findings)}.")
+    if unfinished := [setting.name for setting in results.settings if not setting.is_finished]:
+        share = f"{len(unfinished)} of {len(results.settings)} settings {'is' if len(unfinished) == 1 else 'are'}"
+        sentences.append(f"The run is not finished: {share} still open ({_some(unfinished)}).")
+    if failed := list(results.failures):
+        sentences.append(f"Errors left {counted(len(failed), 'setting')} without a result ({_some(failed)}).")
+    if left_out := list(results.record.run.left_out):
+        sentences.append(f"The search left out {_some(left_out)}.")
+    if comparison and comparison.notes:
+        models = (title(model) for model in results.models if model not in comparison.table)
+        datasets = (dataset for dataset in results.datasets if dataset not in comparison.table.index)
+        sentences.append(f"For lack of results, the leaderboard leaves out {_some([*models, *datasets])}.")
     return sentences
 
 
-def _unfinished(results: Results) -> list[str]:
-    n_open = sum(not setting.is_finished for setting in results.settings)
-    verb = "is" if n_open == 1 else "are"
-    return (
-        [f"The run is not finished: {n_open} of {len(results.settings)} settings {verb} still open."] if n_open else []
-    )
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(names[:MAX_NAMED]) + more
 
 
 def _budget(results: Results) -> list[str]:
@@ -108,48 +152,10 @@ def _budget(results: Results) -> list[str]:
     trials = span([len(setting.trials) for setting in settings if setting.entry.parameters] or [0], "trial")
     seeds = span([len(setting.results) for setting in settings], "seed")
     seconds = sum(job.seconds for setting in results.settings for job in setting.jobs)
-    budget = f"The budget was {trials} and {seeds} per setting, and {duration(seconds)} of compute in all."
-    return list(filter(None, [budget, results.record.run.bill]))
-
-
-def _significance(comparison: Comparison, control: str) -> list[str]:
-    if comparison.friedman_p is None:
-        return []
-    overall = f"{'Friedman' if comparison.n_models > 2 else 'sign'} test, p = {p_value(comparison.friedman_p)}"
-    if not comparison.ranks_differ:
-        return [f"The ranks do not differ significantly ({overall})."]
-    if control == comparison.leaders[0]:  # the sentence on the lead has named its equals
-        behind = comparison.established_behind(control)
-        ahead_of = f"By Wilcoxon's test with Holm's correction, {title(control)} is ahead of"
-        return [f"The ranks differ ({overall}).", *([f"{ahead_of} {titles(behind)}."] if behind else [])]
-    ranks = comparison.average_ranks
-    adjusted = comparison.holm_p(control)
-    verdicts: dict[str, list[str]] = {
-        "significantly ahead of": [],
-        "significantly behind": [],
-        "not significantly different from": [],
-    }
-    ahead, behind, level = verdicts.values()
-    for model in ranks.index.drop(control):
-        is_better = comparison.wilcoxon_p(control, model, one_sided=True) < 0.5
-        (level if adjusted[model] >= ALPHA else ahead if is_better else behind).append(model)
-    findings = "; ".join(f"{verdict} {titles(models)}" for verdict, models in verdicts.items() if models)
-    return [f"The ranks differ ({overall}). By Wilcoxon's test with Holm's correction, {title(control)} is {findings}."]
-
-
-def disagreement(comparison: Comparison, control: str) -> str | None:
-    """Where the diagram and the table of p-values seem to contradict each other."""
-    if not (comparison.ranks_differ and comparison.has_enough_datasets and control in comparison.table):
-        return None
-    adjusted = comparison.holm_p(control).items()
-    if not (models := [m for m, p in adjusted if (p < ALPHA) != (comparison.nemenyi_p(control, m) < ALPHA)]):
-        return None
-    return (
-        f"In {comparison.metric.title}, the two tests disagree on whether {title(control)} differs from "
-        f"{titles(models)}. Nemenyi's test, in the diagram, compares average ranks, which depend on all the other "
-        "models. Wilcoxon's test looks only at the two models' scores, and Holm's correction makes it cautious. Take "
-        "such a gap as doubtful; the leaderboard follows Wilcoxon's test."
-    )
+    sentences = [f"The budget was {trials} and {seeds} per setting, and {duration(seconds)} of compute in all."]
+    if _aims_at_ensembles(results):
+        sentences.append("Time went to what helped the ensemble, so this is no fair comparison of the single models.")
+    return list(filter(None, [*sentences, results.record.run.bill]))
 
 
 def caveats(results: Results, comparisons: list[Comparison]) -> list[str]:
@@ -157,9 +163,6 @@ def caveats(results: Results, comparisons: list[Comparison]) -> list[str]:
     if versions := results.left_out_versions:
         notes.append(f"Earlier versions are not shown: {', '.join(versions)}. Name them in `report --models`.")
     notes += [f"{name} has no result: {cause}" for name, cause in results.failures.items()]
-    if unfinished := [setting.name for setting in results.settings if not setting.is_finished]:
-        names = ", ".join(unfinished[:6]) + (", ..." if len(unfinished) > 6 else "")
-        notes.append(f"Still open: {counted(len(unfinished), 'setting')} ({names}).")
     notes += [note for comparison in comparisons for note in comparison.notes]
     if edges := edge_table(results):
         notes.append(f"Some winners lie on the edge of their range: see “{edges.title}” below.")

@@ -13,7 +13,7 @@ import jinja2
 
 from tune_hmc.errors import InputError, RunError
 from tune_hmc.report import exports
-from tune_hmc.report.answer import answer, caveats
+from tune_hmc.report.answer import Answer, answer, caveats
 from tune_hmc.report.contents import compared_metrics, sections
 from tune_hmc.report.figures.drawing import Picture, house_style
 from tune_hmc.report.glossary import PAPER
@@ -36,7 +36,7 @@ _LISTING = ".report-files"
 @dataclass(frozen=True)
 class Report:
     page: Path
-    answer: list[str]
+    answer: Answer
     main_table: ReportTable | None
 
 
@@ -54,16 +54,11 @@ def write_report(results: Results, folder: Path, control: str | None = None) -> 
 
 def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
     comparisons = {key: Comparison.of(results.metrics[key], results.grid(key)) for key in compared_metrics(results)}
+    control = _control(results, next(iter(comparisons.values()), None), control)
+    comparisons = {key: replace(comparison, control=control) for key, comparison in comparisons.items()}
     main = next(iter(comparisons.values()), None)
-    if main and control:
-        named = [model for model in main.table if model.lower() == control.lower()]
-        named += [model for model in main.average_ranks.index if unswept(model).lower() == control.lower()]
-        if not named:
-            raise InputError(f"--control: {control!r} is not among the compared models, {', '.join(main.table)}")
-        control = named[0]
-    control = control or _default_control(results, main)
     gaps = differences(results, control, list(comparisons))
-    opening = answer(results, main, control, gaps)
+    opening = answer(results, main, gaps)
     notes = caveats(results, list(comparisons.values()))
     importances = {setting: studies.importances(setting) for setting in results.settings if setting.trials}
     top = leaderboard(results, main)
@@ -76,13 +71,13 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
         for picture in (item for item in items if isinstance(item, Picture)):
             picture.save(folder)
     tables = [item for item in items if isinstance(item, ReportTable)]
-    _write_tables(tables, [" ".join(opening), *notes], folder)
+    _write_tables(tables, [str(opening), *notes], folder)
     write_csv(results.results, folder / "results.csv")
     write_csv(results.trials, folder / "trials.csv")
-    summaries = {key: comparison.summary(control) for key, comparison in comparisons.items()}
+    summaries = {key: comparison.summary() for key, comparison in comparisons.items()}
     _write(folder / "significance.json", json.dumps(summaries, indent=2, allow_nan=False))
     if results.settings:
-        exports.write_best_space(results, folder / "best.yaml")
+        _write(folder / "best.yaml", exports.best_space(results, results.settings))
         exports.write_optuna_journal(results, folder / "optuna.log")
     if paragraphs := methods(results):
         _write_methods(paragraphs, folder)
@@ -94,7 +89,11 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
         sections=parts,
         leaderboard=top,
         shipments=shipped,
-        studies=[studies.study_data(setting, shares) for setting, shares in importances.items()],
+        studies=[
+            studies.study_data(setting, importances.get(setting, {}), exports.best_space(results, [setting]))
+            for setting in results.settings
+            if setting.jobs
+        ],
         methods=[CITATION.sub("", paragraph) for paragraph in paragraphs],
         paper=PAPER if any(setting.entry.model in PAPER_MODELS for setting in results.settings) else None,
         data=partial(_data_uri, folder),
@@ -105,10 +104,16 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
     return Report(folder / "index.html", opening, next((t for t in tables if t.name in ("scores", "validation")), None))
 
 
-def _default_control(results: Results, comparison: Comparison | None) -> str:
-    """The model that all the variants vary, if there is one; else the best."""
+def _control(results: Results, comparison: Comparison | None, asked: str | None) -> str:
+    """Unless one was asked for: the model that all the variants vary, if there is one; else the best."""
     if comparison is None:
-        return ""
+        return asked or ""
+    if asked:
+        named = [model for model in comparison.table if model.lower() == asked.lower()]
+        named += [model for model in comparison.average_ranks.index if unswept(model).lower() == asked.lower()]
+        if not named:
+            raise InputError(f"--control: {asked!r} is not among the compared models, {', '.join(comparison.table)}")
+        return str(named[0])
     bases = {setting.entry.base.rpartition(":")[2] for setting in results.settings if setting.entry.base}
     return bases.pop() if len(bases) == 1 and bases <= set(comparison.table) else comparison.leaders[0]
 

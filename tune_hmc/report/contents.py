@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import replace
+from itertools import chain
 
 import pandas as pd
 
-from tune_hmc.report.answer import disagreement
 from tune_hmc.report.figures import plots
 from tune_hmc.report.figures.boxes import boxes
 from tune_hmc.report.figures.critical_difference import diagram
@@ -28,6 +28,7 @@ from tune_hmc.report.tables.score_tables import (
 )
 from tune_hmc.report.tables.table import ReportTable
 from tune_hmc.report.titles import HEADLINE
+from tune_hmc.report.verdicts import against_the_diagram
 from tune_hmc.runs.columns import METRICS
 from tune_hmc.runs.record import SettingRecord
 
@@ -149,11 +150,10 @@ def sections(
             published,
         ],
         "Significance": [
-            difference_table(results, differences),
-            *(diagram(comparison, f"cd_{slugs[key]}") for key, comparison in comparisons.items()),
-            TOO_FEW if are_few else None,
-            *(disagreement(comparison, control) for comparison in tested.values()),
             holm_table(list(tested.values()), control),
+            TOO_FEW if are_few else None,
+            difference_table(results, differences),
+            *chain(*((diagram(c, f"cd_{slugs[key]}"), against_the_diagram(c)) for key, c in comparisons.items())),
             *(wilcoxon_table(comparison, f"wilcoxon_{slugs[key]}") for key, comparison in tested.items()),
         ],
         "More metrics": [

@@ -12,10 +12,11 @@ from optuna.storages.journal import BaseJournalBackend, JournalStorage
 
 from tune_hmc.report.results import Results
 from tune_hmc.runs.optuna_view import as_optuna_trial, distributions
+from tune_hmc.runs.record import SettingRecord
 
 
-def write_best_space(results: Results, path: Path) -> None:
-    latest = (setting for setting in results.settings if not setting.entry.is_superseded)
+def best_space(results: Results, settings: list[SettingRecord]) -> str:
+    latest = (setting for setting in settings if not setting.entry.is_superseded)
     winners = [s for s in latest if s.winner or s.entry.protocol.method == "fixed"]
     per_setting: dict[str, dict[str, Any]] = {}
     for setting in winners:
@@ -34,7 +35,7 @@ def write_best_space(results: Results, path: Path) -> None:
         space["variants"] = variants
     if metrics := [metric.source for metric in results.record.run.metrics.values()]:
         space["metrics"] = metrics
-    path.write_text(yaml.safe_dump(space, sort_keys=False, default_flow_style=None, width=400), encoding="utf-8")
+    return yaml.safe_dump(space, sort_keys=False, default_flow_style=None, width=400)
 
 
 class _JournalInMemory(BaseJournalBackend):

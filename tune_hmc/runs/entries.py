@@ -331,6 +331,7 @@ class EnsembleEntry(JobEntry):
     """It was preferred to that trial, if only within the noise."""
     metrics: dict[str, float] = {}
     curves: dict[str, Any] = {}
+    by_row: dict[str, str] = {}
 
     def renamed(self, name_of: Callable[[str], str]) -> Self:
         members = [part._replace(model=name_of(part.model)) for part in self.members]

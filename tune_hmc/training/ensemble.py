@@ -18,10 +18,11 @@ from tune_hmc.metrics.kept_scores import KeptScores
 from tune_hmc.metrics.summary import evaluate
 from tune_hmc.models.links import Linked
 from tune_hmc.prediction.evaluation import scored
-from tune_hmc.prediction.judging import Answers, judge
+from tune_hmc.prediction.judging import Answers, by_row, judge
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.saving import fitted_members, from_files
 from tune_hmc.runs.entries import TrialEntry
+from tune_hmc.runs.packing import packed
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.storing import Files
 from tune_hmc.training.averaging import Vote, assemble, mean_of, rules_for
@@ -52,6 +53,7 @@ class Ensemble:
     predictor: Predictor
     metrics: dict[str, float]
     curves: dict[str, object]
+    by_row: dict[str, str]
 
 
 def votes_of(dataset: Dataset, protocol: Protocol, candidates: Sequence[Candidate]) -> list[Vote]:
@@ -83,6 +85,8 @@ def build_ensemble(
     start = time.perf_counter()
     tested = scored(predictor, dataset.test)
     speed = {"rows_per_second": len(dataset.test) / (time.perf_counter() - start)}
-    metrics = judge(tested, predictor.rules, Hierarchy(dataset.taxonomy), information_of(dataset))
-    curves = in_use(predictor, tested, Answers.of(predictor.rules, tested))
-    return Ensemble(predictor, metrics, curves | speed)
+    hierarchy = Hierarchy(dataset.taxonomy)
+    metrics = judge(tested, predictor.rules, hierarchy, information_of(dataset))
+    answers = Answers.of(predictor.rules, tested)
+    rows = {key: packed(row) for key, row in by_row(tested, answers, hierarchy).items() if key in metrics}
+    return Ensemble(predictor, metrics, in_use(predictor, tested, answers) | speed, rows)

@@ -167,7 +167,8 @@ def _ensemble(job: EnsembleJob, dataset: Dataset, device: torch.device) -> Outco
     votes = [by_trial[part.key(job.dataset)._replace(seed=None)] for part in job.members]
     built = build_ensemble(dataset, job.protocol, job.runs, votes, [part.weight for part in job.members])
     files = files_of(built.predictor)
-    return Outcome(job.entry(metrics=built.metrics, curves=built.curves | _size(files)), files=files)
+    entry = job.entry(metrics=built.metrics, curves=built.curves | _size(files), by_row=built.by_row)
+    return Outcome(entry, files=files)
 
 
 def _size(files: Files | None) -> dict[str, int]:

@@ -72,6 +72,6 @@ def _caption(comparison: Comparison) -> str:
     if comparison.ranks_differ:
         return (
             f"{caption} {test}. A bar joins models that Nemenyi's test cannot tell apart at the {ALPHA} level: their "
-            "ranks differ by less than the critical difference, CD."
+            "ranks differ by less than the critical difference, CD. The verdicts rest on Wilcoxon's test instead."
         )
     return f"{caption} {test}, so no two models are shown to differ, and one bar joins them all."

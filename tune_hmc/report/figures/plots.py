@@ -94,7 +94,7 @@ def progress(results: Results) -> Picture | None:
     figure, (axes,) = panels([""], "Trials", f"{results.record.objective} still to gain")
     figure.set_size_inches(5.5, 3.8)
     for model, gap in means.items():
-        axes.plot(gap, markevery=0.15, **look(model, results.models))
+        axes.plot(gap, markevery=0.15, drawstyle="steps-post", **look(model, results.models))
     axes.set_yscale("symlog", linthresh=0.1, linscale=0.5)
     axes.set_ylim(0, max(0.15, 1.3 * means.max(axis=None)))
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
@@ -102,7 +102,7 @@ def progress(results: Results) -> Picture | None:
     _legend(figure, results, set(means))
     caption = (
         "How far a setting's best validation score so far was below its final one, as a mean over the datasets. "
-        "A line that reaches 0 only at its end wants more trials."
+        "A setting whose trials have ended counts as 0. A line that reaches 0 only at its end wants more trials."
     )
     return Picture("progress", "Convergence", caption, figure)
 
@@ -119,7 +119,7 @@ def ensemble_gain(results: Results) -> Picture | None:
         singles = [max(settings[dataset, model].trials[n].score or 0 for model, n in each.offered) for each in curve]
         style: dict[str, Any] = {"marker": "o", "markersize": 3, "drawstyle": "steps-post"}
         axes.plot(minutes, singles, color=ORANGE, **style)
-        axes.plot(minutes, [each.unseen_score or 0 for each in curve], color=BLUE, **style)
+        axes.plot(minutes, np.array([each.unseen_score for each in curve]), color=BLUE, **style)
     figure.legend(axes.lines, ["Best single trial", "Ensemble"], loc="outside upper center", ncols=2, frameon=False)
     caption = (
         "At each selection, each half of the held-out rows is scored with the weights that the other half chooses. "
@@ -135,7 +135,8 @@ def acceptance(results: Results) -> Picture | None:
         return None
     figure, grid = panels(list(curves), "Rows accepted, %", "Exactly right, %")
     for axes, curve in zip(grid, curves.values(), strict=True):
-        axes.plot(curve["accepted"], curve["accuracy"], color=BLUE, marker="o", markersize=3)
+        # No line joins them: between two points, the accuracy can be nowhere near a straight one.
+        axes.plot(curve["accepted"], curve["accuracy"], color=BLUE, marker="o", markersize=4, linestyle="none")
         axes.plot(curve["accepted"], curve["promised"], color=ORANGE, marker="_", linestyle="none")
     caption = (
         "If only the rows with the highest confidence are accepted: the share of them whose label set is exactly "

@@ -127,28 +127,37 @@ function learningCurves(study, kind, label) {
 
 function showStudy(study) {
   const parts = [element("h4", {}, `${study.model} on ${study.dataset}`), element("p", {}, study.advice)];
+  const failures = Object.entries(study.failures).map(([cause, count]) => element("li", {}, `${count} failed: ${cause}`));
+  if (failures.length) parts.push(element("ul", { class: "failures" }, ...failures));
+  if (study.space) {
+    const file = fileName(study, "best.yaml").replace(/^-/, "_");
+    const command = element("code", {}, `tune-hmc search --space ${file}`);
+    parts.push(element("p", { class: "repeat" }, "To repeat its final runs, save ", saveLink(file, file, "text/plain", study.space), " and run ", command));
+  }
   if (Object.keys(study.curves).length) {
     parts.push(
       element("p", { class: "caption" }, "Each trial by epoch; the thick line is the winner. A cross marks a trial that was stopped, a dotted line a rung, and the dashed line max_epochs. Lines that still rise there want more epochs."),
       element("div", { class: "plots curves" }, learningCurves(study, 0, `Validation ${study.objective}`), learningCurves(study, 1, "Training loss")),
     );
   }
+  const fixed = Object.entries(study.fixed).map((pair) => pair.join(" = "));
+  const fixedValues = element("p", { class: "caption" }, fixed.length ? `Fixed: ${fixed.join(", ")}.` : "");
   const winner = study.trials.find((trial) => trial[0] === study.winner);
   if (winner) {
     const searched = (axis) => (axis.choices.length ? axis.choices.join(", ") : `${axis.range.join(" to ")}${axis.log ? ", log" : ""}`);
     const percent = (share) => (share === null ? null : Math.round(100 * share));
     const rows = study.varying.map((axis, n) => [axis.name, winner[COLUMNS.length + n], percent(axis.importance), axis.edge, searched(axis)]);
-    const fixed = Object.entries(study.fixed).map((pair) => pair.join(" = "));
     const order = { name: "trial", choices: [], range: [0, study.trials.at(-1)[0]] };
     parts.push(
       ...sortableTable(study, "winner", ["Hyperparameter", "Winner", "Importance, %", "Edge", "Searched"], rows, () => false, 1),
-      element("p", { class: "caption" }, fixed.length ? `Fixed: ${fixed.join(", ")}.` : ""),
+      fixedValues,
       element("p", { class: "caption" }, `Validation ${study.objective} by trial, with the best so far, and against each hyperparameter. The large dot is the winner; a hollow one was stopped early.`),
       element("div", { class: "plots" }, plot(study, order, 0, true), ...study.varying.map((axis, n) => plot(study, axis, COLUMNS.length + n))),
     );
-  }
+  } else parts.push(fixedValues);
   const header = [...COLUMNS, ...study.varying.map((axis) => axis.name)];
-  document.getElementById("study").replaceChildren(...parts, ...sortableTable(study, "trials", header, study.trials, (row) => row === winner, 2));
+  if (study.trials.length) parts.push(...sortableTable(study, "trials", header, study.trials, (row) => row === winner, 2));
+  document.getElementById("study").replaceChildren(...parts);
 }
 
 const studies = JSON.parse(document.getElementById("studies").textContent);
@@ -171,6 +180,10 @@ if (studies.length) {
     choose(dataset.value, model.value);
     history.replaceState(null, "", `#${new URLSearchParams({ dataset: dataset.value, model: model.value })}`);
   };
+  for (const name of document.querySelectorAll("#leaderboard tbody th span")) {
+    const study = studies.find((study) => study.model === name.textContent);
+    if (study) name.replaceChildren(element("a", { href: `#${new URLSearchParams({ dataset: study.dataset, model: study.model })}` }, study.model));
+  }
   onpageshow = onhashchange = followAddress;
   followAddress();
 }

@@ -1,6 +1,6 @@
 """How far each model is from the control on one dataset, with an interval that covers the test rows and the seeds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import product
 
 import numpy as np
@@ -10,11 +10,12 @@ from scipy import stats
 
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.significance import ALPHA
+from tune_hmc.runs.entries import EnsembleEntry, FinalEntry
 from tune_hmc.runs.packing import unpacked
-from tune_hmc.runs.record import SettingRecord
 
 COLUMNS = ["dataset", "model", "control", "metric", "difference", "low", "high"]
 Scores = NDArray[np.float64]  # [seeds, rows]
+Tested = Sequence[FinalEntry | EnsembleEntry]
 
 
 def differences(results: Results, control: str, metrics: Iterable[str]) -> pd.DataFrame:
@@ -27,16 +28,21 @@ def differences(results: Results, control: str, metrics: Iterable[str]) -> pd.Da
 
 
 def difference(results: Results, dataset: str, model: str, control: str, metric: str) -> tuple[float, ...] | None:
-    """With the ends of its interval. None unless both models' final runs have kept their scores by row."""
-    settings = [results.record.settings.get((dataset, name)) for name in (model, control)]
-    ours, theirs = (_by_row(setting, metric) if setting else None for setting in settings)
+    settings = results.record.settings
+    if (dataset, model) not in settings or (dataset, control) not in settings:
+        return None
+    return gap_between(settings[dataset, model].results, settings[dataset, control].results, metric)
+
+
+def gap_between(our_runs: Tested, their_runs: Tested, metric: str) -> tuple[float, ...] | None:
+    """With the ends of its interval. None unless all the runs have kept their scores by row."""
+    ours, theirs = _by_row(our_runs, metric), _by_row(their_runs, metric)
     if ours is None or theirs is None:
         return None
     is_scored = ~np.isnan(np.vstack([ours, theirs])).any(0)  # a ranking metric leaves out the rows without a leaf
     if is_scored.sum() < 2:
         return None
-    means = [_mean(setting, metric) for setting in settings if setting]
-    gap = means[0] - means[1]
+    gap = _mean(our_runs, metric) - _mean(their_runs, metric)
     margin = half_width(ours[:, is_scored], theirs[:, is_scored])
     return gap, gap - margin, gap + margin
 
@@ -58,13 +64,13 @@ def half_width(ours: Scores, theirs: Scores) -> float:
     return float(stats.t.ppf(1 - ALPHA / 2, max(1.0, variance**2 / doubt)) * np.sqrt(variance)) if variance else 0.0
 
 
-def _by_row(setting: SettingRecord, metric: str) -> Scores | None:
-    kept = [final.by_row.get("h_f1" if metric == "micro_f1" else metric) for final in setting.results]
+def _by_row(runs: Tested, metric: str) -> Scores | None:
+    kept = [run.by_row.get("h_f1" if metric == "micro_f1" else metric) for run in runs]
     if not kept or not all(kept):
         return None
     return np.stack([unpacked(text or "") for text in kept])
 
 
-def _mean(setting: SettingRecord, metric: str) -> float:
+def _mean(runs: Tested, metric: str) -> float:
     """From the exact metrics, since the rows' figures are rounded."""
-    return float(np.mean([final.metrics[metric] for final in setting.results]))
+    return float(np.mean([run.metrics[metric] for run in runs]))

@@ -24,6 +24,7 @@ class Comparison:
     table: pd.DataFrame
     """Datasets × models, without a gap; higher is better."""
     notes: list[str]
+    control: str = ""
 
     @classmethod
     def of(cls, metric: Metric, means: pd.DataFrame) -> "Comparison":
@@ -81,9 +82,18 @@ class Comparison:
         """For a two-sided Wilcoxon test to be able to reject."""
         return 2.0 ** (1 - self.n_datasets) < ALPHA
 
-    def established_behind(self, control: str) -> list[str]:
-        adjusted = self.holm_p(control) if self.ranks_differ else {}
-        return [m for m, p in adjusted.items() if p < ALPHA and self.wilcoxon_p(control, m, one_sided=True) < 0.5]
+    def adjusted_p(self, a: str, b: str) -> float:
+        """The one p-value that a pair is judged by: Holm's among the control's pairs, or the better-ranked model's."""
+        first, second = sorted(
+            (a, b), key=lambda model: (model != self.control, self.average_ranks.index.get_loc(model))
+        )
+        return self.holm_p(first)[second]
+
+    def is_ahead(self, a: str, b: str) -> bool:
+        """Significantly. Every verdict over datasets is this one."""
+        if a == b or not self.ranks_differ:
+            return False
+        return self.adjusted_p(a, b) < ALPHA and self.wilcoxon_p(a, b, one_sided=True) < 0.5
 
     @cached_property
     def friedman_p(self) -> float | None:
@@ -155,7 +165,7 @@ class Comparison:
             f"{counted(self.n_datasets, 'dataset')} are too few for these tests to reject anything: {tests}."
         ] * bool(tests)
 
-    def summary(self, control: str) -> dict[str, Any]:
+    def summary(self) -> dict[str, Any]:
         is_tested = self.friedman_p is not None
 
         def pairwise(test: Any) -> dict[str, dict[str, float]]:
@@ -170,8 +180,8 @@ class Comparison:
             "nemenyi_p": pairwise(self.nemenyi_p),
             "wilcoxon_p": pairwise(self.wilcoxon_p),
             "wilcoxon_one_sided_p": pairwise(lambda a, b: self.wilcoxon_p(a, b, one_sided=True)),
-            "control": control,
-            "holm_p": self.holm_p(control) if is_tested and control in self.table else {},
+            "control": self.control,
+            "holm_p": self.holm_p(self.control) if is_tested and self.control in self.table else {},
             "notes": self.notes + self.limits(),
         }
 

@@ -1,6 +1,7 @@
 """What each setting's search did: where its winner lies, what mattered, and whether more trials would help."""
 
 import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,11 @@ EDGE_SHARE = 0.05
 MIN_TRIALS = 8  # to estimate importances at all
 ENOUGH_TRIALS = 30  # to rely on those, or to say that a search has levelled off
 SMALL_GAIN = 0.1
+SHOWN_PRECISION = 0.005
 
 
-def study_data(setting: SettingRecord, importances: dict[str, float]) -> dict[str, Any]:
-    """For the page's script."""
+def study_data(setting: SettingRecord, importances: dict[str, float], space: str) -> dict[str, Any]:
+    """For the page's script. `space` is the file that repeats the setting's final runs."""
     parameters = setting.entry.parameters
     winner = setting.winner
     varying = [name for name, domain in parameters.items() if domain.when or not domain.is_fixed]
@@ -32,6 +34,8 @@ def study_data(setting: SettingRecord, importances: dict[str, float]) -> dict[st
         "objective": OBJECTIVE_TITLES[setting.entry.protocol.objective],
         "winner": winner and winner.trial,
         "advice": " ".join(_advice(setting)),
+        "failures": Counter(job.error for job in setting.jobs if job.error),
+        "space": space if setting.results and not setting.entry.is_superseded else None,
         "fixed": {name: domain.choices[0] for name, domain in parameters.items() if name not in varying},
         "varying": [
             {"name": name, "choices": parameters[name].choices, "range": parameters[name].extremes}
@@ -60,10 +64,14 @@ def _short(value: Any, digits: int) -> Any:
 
 
 def _advice(setting: SettingRecord) -> list[str]:
+    if setting.entry.protocol.method == "fixed":
+        return ["The configuration was given, and not searched for."]
     if not (winner := setting.winner):
         return [f"No trial has succeeded: {setting.failure}" if setting.failure else "No trial has finished."]
     scores = [trial.score or 0.0 for _, trial in sorted(setting.trials.items())]
     advice = [f"Trial {winner.trial} of {len(scores)} won, with {winner.score:.2f} at epoch {winner.best_epoch}."]
+    if winner.scores and abs(max(winner.scores) - (winner.score or 0.0)) > SHOWN_PRECISION:
+        advice.append(f"Its curve peaks at {max(winner.scores):.2f}, since epochs are followed by a quicker estimate.")
     gain = max(scores) - max(scores[: max(1, len(scores) // 2)])
     if len(scores) >= MIN_TRIALS and gain > SMALL_GAIN:
         advice.append(f"The second half of the trials added {gain:.2f}, so more in this space may well help.")

@@ -26,6 +26,8 @@ def difference_table(results: Results, differences: pd.DataFrame) -> ReportTable
             }
             rows.append([Cell("" if number else dataset), Cell(title(model)), *(cells.get(m, Cell()) for m in metrics)])
     caption = f"Each model's mean on the test split less that of {title(control)}, {INTERVALS}"
+    if differences["dataset"].nunique() > 1:
+        caption += " Each speaks of its own dataset alone, and not of which model is better in general."
     if (results.results.groupby(["dataset", "model"]).size() == 1).any():
         caption += " For a model with one seed, they cover the rows alone."
     header = ["Dataset", "Model", *(results.metrics[metric].heading for metric in metrics)]

@@ -1,5 +1,7 @@
 """The models in one table, best first."""
 
+from itertools import compress
+
 import pandas as pd
 
 from tune_hmc.formatting import counted, duration
@@ -21,15 +23,10 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
     for setting in results.settings:
         if setting.entry.model in models and setting.entry.dataset in comparison.table.index:
             seconds[setting.entry.model] += sum(job.seconds for job in setting.jobs)
-    behind = comparison.established_behind(leader)
+    behind = [model for model in models if comparison.is_ahead(leader, model)]
     columns = {"mean": comparison.means, "average_rank": comparison.average_ranks, "wins": comparison.wins}
     data = pd.DataFrame(columns | {"seconds": seconds.where(seconds > 0)}).loc[models]
     data["significantly_behind"] = data.index.isin(behind)
-    open_gap = "not established"
-    how = "A gap is established by Wilcoxon's test, with Holm's correction."
-    if comparison.n_datasets == 1:
-        open_gap = NO_VALUE
-        how = "This table's test of the gaps needs several datasets."
     rows = [
         [
             Cell(title(model)),
@@ -40,7 +37,7 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
             Cell(f"{row['average_rank']:.2f}", is_best=len(models) > 1 and model in comparison.leaders),
             Cell(str(row["wins"])),
             Cell(duration(row["seconds"]) if row["seconds"] > 0 else NO_VALUE),
-            Cell(NO_VALUE if model == leader else "established" if model in behind else open_gap),
+            Cell(NO_VALUE if model == leader else "established" if model in behind else "not established"),
             Cell(about(model).words or _variant_words(results, model)),
         ]
         for model, row in data.iterrows()
@@ -49,11 +46,18 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
         mean = Cell(f"{ensemble:.{metric.digits}f}")
         what = Cell("The mean of several tuned models; it enters no rank")
         rows.append([Cell("Ensemble"), mean, Cell(), Cell(), Cell(), Cell(), what])
+    header = ["Model", f"Mean {metric.heading}", "Average rank ↓", "Wins", "Cost", "Behind the first", "What it is"]
     caption = (
         f"On the test split of {counted(comparison.n_datasets, 'dataset')}. {METRIC_WORDS.get(metric.key, '')} "
-        "A win is a dataset on which the model alone is best. Cost is the time of all its trials and final runs. " + how
+        "Cost is the time of all a model's trials and final runs."
     )
-    header = ["Model", f"Mean {metric.heading}", "Average rank ↓", "Wins", "Cost", "Behind the first", "What it is"]
+    if comparison.n_datasets > 1:
+        caption += " A win is a dataset on which it alone is best. A gap is established by Wilcoxon's test, with Holm's"
+        caption += " correction."
+    else:
+        is_shown = [name not in ("Average rank ↓", "Wins", "Behind the first") for name in header]
+        header = list(compress(header, is_shown))
+        rows = [list(compress(row, is_shown)) for row in rows]
     return ReportTable("leaderboard", "Leaderboard", caption, header, rows, data.rename_axis("model").reset_index())
 
 

@@ -86,18 +86,23 @@ def chosen_table(results: Results) -> ReportTable | None:
 
 
 def holm_table(comparisons: Sequence[Comparison], control: str) -> ReportTable | None:
-    adjusted = {c.metric.title: c.holm_p(control) for c in comparisons if control in c.table}
-    if not adjusted:
+    comparisons = [comparison for comparison in comparisons if control in comparison.table]
+    if not comparisons:
         return None
+    adjusted = {comparison.metric.title: comparison.holm_p(control) for comparison in comparisons}
     models = list(dict.fromkeys(model for c in comparisons for model in c.table if model != control))
-    rows = [
-        [Cell(metric), *(_p_cell(by_model.get(model)) for model in models)] for metric, by_model in adjusted.items()
-    ]
+
+    def cell(comparison: Comparison, model: str) -> Cell:
+        is_apart = comparison.is_ahead(control, model) or comparison.is_ahead(model, control)
+        return Cell(p_value(comparison.adjusted_p(control, model)), is_best=is_apart)
+
+    rows = [[Cell(c.metric.title), *(cell(c, m) if m in c.table else Cell() for m in models)] for c in comparisons]
     data = [(metric, control, model, p) for metric, by_model in adjusted.items() for model, p in by_model.items()]
     caption = (
-        f"Two-sided Wilcoxon p-values with Holm's correction; those below {ALPHA} are bold. The correction is for one "
-        "control model, since over all pairs it would take many more datasets to reject anything. It holds for a "
-        "control that was chosen in advance (--control); the default is the model with the best rank."
+        f"The verdicts rest on these: two-sided Wilcoxon p-values with Holm's correction. Those below {ALPHA} are "
+        "bold, if the ranks differ. The correction is for one control model, since over all pairs it would take many "
+        "more datasets to reject anything. It holds for a control that was chosen in advance (--control); the default "
+        "is the model with the best rank."
     )
     figures = pd.DataFrame(data, columns=["metric", "control", "model", "holm_p"])
     is_shown = any(comparison.has_enough_datasets for comparison in comparisons)
@@ -108,11 +113,12 @@ def holm_table(comparisons: Sequence[Comparison], control: str) -> ReportTable |
 def wilcoxon_table(comparison: Comparison, name: str) -> ReportTable:
     models = list(comparison.table.columns)
     one_sided = {(a, b): comparison.wilcoxon_p(a, b, one_sided=True) for a in models for b in models if a != b}
-    rows = [[Cell(title(a)), *(_p_cell(one_sided.get((a, b))) for b in models)] for a in models]
+    rows = [[Cell(title(a)), *(Cell() if a == b else Cell(p_value(one_sided[a, b])) for b in models)] for a in models]
     data = [(a, b, p, comparison.wilcoxon_p(a, b)) for (a, b), p in one_sided.items()]
     caption = (
         "One-sided and uncorrected, as in the paper's Table 8: the p-value that the row's model is better than the "
-        f"column's. Those below {ALPHA} are bold. The CSV file also has the two-sided ones."
+        "column's. Among so many, some are small by chance, so no verdict rests on them. The CSV file also has the "
+        "two-sided ones."
     )
     figures = pd.DataFrame(data, columns=["model", "other", "one_sided_p", "two_sided_p"])
     return ReportTable(
@@ -124,7 +130,3 @@ def wilcoxon_table(comparison: Comparison, name: str) -> ReportTable:
         figures,
         is_shown=comparison.has_enough_datasets,
     )
-
-
-def _p_cell(p: float | None) -> Cell:
-    return Cell() if p is None else Cell(p_value(p), is_best=p < ALPHA)
