@@ -15,6 +15,7 @@ import pytest
 from tests.helpers import n_trials, run, start, wait_until, write_space
 from tune_hmc import load_predictor, load_results
 from tune_hmc.runs.backup.copying import read_run
+from tune_hmc.runs.backup.store import Store
 
 pytestmark = pytest.mark.cluster
 URI = "s3://runs/a search"
@@ -52,7 +53,7 @@ def test_a_run_outlives_its_head_and_an_outage(tmp_path, moto):
     shutil.rmtree(out)
     copy = read_run(URI)
     best = {setting.name: setting.best.score for setting in copy.settings.values()}
-    at_rest = {"best": best, "running": [], "seconds_left": None}
+    at_rest = {"best": best, "running": [], "seconds_left": None, "gpu_hours": {"held": 0, "used": 0}}
     status = json.loads(run("status", URI, "--json")[0])
     assert list(status.pop("ensembles")) == ["synthetic_tree"]
     assert status == copy.status() | at_rest
@@ -71,3 +72,19 @@ def test_a_run_outlives_its_head_and_an_outage(tmp_path, moto):
         (tmp_path / "daemons.log").read_text(),
     )
     assert set(Counter(uploads).values()) == {1}
+
+
+def test_a_file_that_is_replaced_while_it_is_read_is_never_torn(moto, monkeypatch):
+    store, open_file = Store(URI), Store._open
+    for old, new in (b"short", b"much longer"), (b"much longer", b"short"):
+        store.write("file", old)
+        waiting = [new]
+
+        def open_and_replace(self, name, waiting=waiting):
+            file = open_file(self, name)
+            while waiting:
+                store.write(name, waiting.pop())
+            return file
+
+        monkeypatch.setattr(Store, "_open", open_and_replace)
+        assert store.read("file") == new

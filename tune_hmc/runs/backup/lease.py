@@ -53,7 +53,7 @@ class Lease:
         return self._token.encode() in holder
 
     def _write(self) -> None:
-        holder = {"token": self._token, "host": socket.gethostname(), "time": time.time()}
+        holder = {"token": self._token, "host": socket.gethostname(), "time": time.time_ns()}
         self._store.write(FILE_NAME, json.dumps(holder).encode())
 
     def _taken(self, holder: bytes) -> InputError:

@@ -35,12 +35,18 @@ class Store:
     def read(self, name: str) -> bytes | None:
         """None if there is no such file."""
         try:
-            file = _in_time(lambda: self._files.open_input_file(self._path(name)))
-            content = _in_time(file.read, file.size())
+            while True:
+                file = self._open(name)
+                content = _in_time(file.read, file.size())
+                # An object store is asked for the size and for the content apart, and a write may come between the two.
+                with file, self._open(name) as again:
+                    if again.size() == file.size():
+                        return bytes(content)
         except FileNotFoundError:
             return None
-        file.close()
-        return bytes(content)
+
+    def _open(self, name: str) -> Any:
+        return _in_time(lambda: self._files.open_input_file(self._path(name)))
 
     def write(self, name: str, content: bytes) -> None:
         """Whole or not at all. An object store sees to that by itself."""
