@@ -11,7 +11,7 @@ suits:
   neighbours: {text: false}
   whitened: {text: false}
   hmcn-f: {text: false, max_work: 2e7}
-  mlp: {max_characters: 2e7}
+  mlp: {max_work: 5e8}
   chmcnn: {text: false}
   mbm: {text: false, max_work: 2e7}
 folds: 5
@@ -58,6 +58,7 @@ for_much_text:
   word_ngrams: 1
   char_ngrams: 4
   pool_texts: true
+  lr: {min: 3e-3, max: 2e-2, distribution: log_uniform_values, start: 1e-2}
 
 per_model:
   hmcn-f:

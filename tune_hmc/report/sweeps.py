@@ -68,6 +68,7 @@ def _figure(results: Results, curves: pd.DataFrame, name: str) -> Picture:
     models = list(dict.fromkeys(map(unswept, results.models)))
     factors = list(curves["factor"].unique())
     by_panel = list(curves.groupby(["factor", "dataset"], sort=False))
+    by_panel.sort(key=lambda panel: factors.index(panel[0][0]))
     datasets = [dataset for (_, dataset), _ in by_panel]
     figure, grid = panels(datasets, factors[0] if len(factors) == 1 else "", f"Test {metric.title}")
     levels = results.grid(metric.key).drop(columns=curves["model"].unique(), errors="ignore")

@@ -9,6 +9,7 @@ from tune_hmc.report.statistics.significance import ALPHA, Comparison
 from tune_hmc.report.tables.table import p_value
 from tune_hmc.report.titles import title, titles
 
+MAX_NAMED = 8
 BY_INTERVALS = "This rests on 95% intervals over the test rows and the seeds."
 
 
@@ -40,8 +41,12 @@ def _by_dataset(differences: pd.DataFrame) -> Iterator[str]:
             "clearly above": is_below,
             "not clearly apart from": ~(is_above | is_below),
         }
-        findings = [f"{words} {titles(found['model'][holds])}" for words, holds in verdicts.items() if holds.any()]
+        findings = [f"{words} {_named(list(found['model'][holds]))}" for words, holds in verdicts.items() if holds.any()]
         yield f"On {dataset}, {title(found['control'].iloc[0])} is {'; '.join(findings)}."
+
+
+def _named(models: list[str]) -> str:
+    return titles(models) if len(models) <= MAX_NAMED else counted(len(models), "model")
 
 
 def standing(comparison: Comparison, model: str, other: str) -> str:
@@ -54,7 +59,7 @@ def _against_the_rest(comparison: Comparison, model: str, others: list[str] | No
     by_standing: dict[str, list[str]] = {}
     for other in others or comparison.average_ranks.index.drop(model):
         by_standing.setdefault(standing(comparison, model, other), []).append(other)
-    return f"{title(model)} is {'; '.join(f'{words} {titles(models)}' for words, models in by_standing.items())}."
+    return f"{title(model)} is {'; '.join(f'{words} {_named(models)}' for words, models in by_standing.items())}."
 
 
 def _basis(comparison: Comparison) -> str:
