@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import FixedLocator
 
 from tune_hmc.report.figures.drawing import Picture, shortened
 from tune_hmc.report.results import Results
@@ -32,7 +33,7 @@ def boxes(results: Results) -> Picture | None:
         plane.set_title(f"The boxes of {shortened(title(final.model))}")
     caption = (
         "With the first seed. A label is likely for a test row that lies deep inside its box; the boxes' edges are "
-        "soft. A filled mark is a true label."
+        "soft, and the axes are squeezed far from 0. A filled mark is a true label."
     )
     return Picture("boxes", "Boxes in the plane", caption, figure)
 
@@ -61,7 +62,14 @@ def _draw_plane(axes: Axes, drawn: dict[str, Any], colours: list[Any]) -> None:
         axes.add_patch(Rectangle(centre - half, *(2 * half), edgecolor=colour, facecolor=(*colour, 0.08)))
     for point, marker in zip(drawn["points"], _ROWS.values(), strict=True):
         axes.plot(*point, marker=marker, color="black")
-    axes.locator_params(nbins=4)
+    # Some boxes are a hundred times as long as others. Squeezing the far ends keeps what lies inside what.
+    linear_width = float(np.median(drawn["half_widths"])) / 4
+    axes.set_xscale("asinh", linear_width=linear_width)
+    axes.set_yscale("asinh", linear_width=linear_width)
+    axes.autoscale()
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_locator(FixedLocator([t for t in axis.get_ticklocs() if not 0 < abs(t) < linear_width]))
+        axis.set_major_formatter("{x:g}")
 
 
 def _draw_scores(axes: Axes, drawn: dict[str, Any], order: list[int]) -> None:
