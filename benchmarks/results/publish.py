@@ -15,6 +15,7 @@ from scipy import stats
 
 from tune_hmc import build_report, load_results
 from tune_hmc.report.statistics.significance import Comparison
+from tune_hmc.report.tables.difference_table import interval_cell
 from tune_hmc.report.titles import title, titles
 
 DOCS = Path("docs")
@@ -109,6 +110,23 @@ def violations(results):
     show(pd.DataFrame(columns | {"MAP, MBM-T less MBM": test["mbm-t"] - test["mbm"]}).T, with_mean=False)
 
 
+def sweeps():
+    with tempfile.TemporaryDirectory() as folder:
+        gaps = []
+        for name, (box, vector) in {"sweeps": ("mbm", "mvm"), "sweeps_taxonomy": ("mbm-t", "mvm-t")}.items():
+            report = build_report(
+                PUBLISHED["sweeps"], out=Path(folder, name), models=[box, vector], control=vector
+            ).parent
+            shutil.copy(report / "sweep_map.svg", DOCS / f"{name}.svg")
+            gaps.append(pd.read_csv(report / "tables/sweep_differences.csv").query("metric == 'map'"))
+    rows = {}
+    for gap in pd.concat(gaps).itertuples():
+        cell = interval_cell(gap.difference, gap.low, gap.high)
+        text = f"**{cell.text}**" if cell.is_best else cell.text
+        rows.setdefault(f"`{gap.factor}` {gap.value:g}", {})[gap.dataset] = text
+    show(rows, "Boxes less vectors, in MAP", with_mean=False)
+
+
 def write_files(results):
     results.results.sort_values(["dataset", "model", "seed"]).round(4).to_csv(DOCS / "results.csv", index=False)
     with tempfile.TemporaryDirectory() as folder:
@@ -133,6 +151,7 @@ def main():
     hours = sum(job.seconds for setting in results.settings for job in setting.jobs) / 3600
     print(f"{len(results.trials)} trials and {len(results.results)} final runs took {hours:.1f} core-hours.")
     write_files(results)
+    sweeps()
 
 
 if __name__ == "__main__":
