@@ -1,6 +1,6 @@
 """How sure a lead is, in words. Each verdict names the test that it rests on, and a pair of models gets only one."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import pandas as pd
 
@@ -41,24 +41,18 @@ def _by_dataset(differences: pd.DataFrame) -> Iterator[str]:
             "clearly above": is_below,
             "not clearly apart from": ~(is_above | is_below),
         }
-        findings = [f"{words} {_named(list(found['model'][holds]))}" for words, holds in verdicts.items() if holds.any()]
+        findings = [f"{words} {_named(found['model'][holds])}" for words, holds in verdicts.items() if holds.any()]
         yield f"On {dataset}, {title(found['control'].iloc[0])} is {'; '.join(findings)}."
 
 
-def _named(models: list[str]) -> str:
+def _named(models: Collection[str]) -> str:
     return titles(models) if len(models) <= MAX_NAMED else counted(len(models), "model")
-
-
-def standing(comparison: Comparison, model: str, other: str) -> str:
-    if comparison.is_ahead(model, other):
-        return "significantly ahead of"
-    return "significantly behind" if comparison.is_ahead(other, model) else "not significantly different from"
 
 
 def _against_the_rest(comparison: Comparison, model: str, others: list[str] | None = None) -> str:
     by_standing: dict[str, list[str]] = {}
     for other in others or comparison.average_ranks.index.drop(model):
-        by_standing.setdefault(standing(comparison, model, other), []).append(other)
+        by_standing.setdefault(comparison.standing(model, other), []).append(other)
     return f"{title(model)} is {'; '.join(f'{words} {_named(models)}' for words, models in by_standing.items())}."
 
 

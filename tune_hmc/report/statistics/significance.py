@@ -95,6 +95,11 @@ class Comparison:
             return False
         return self.adjusted_p(a, b) < ALPHA and self.wilcoxon_p(a, b, one_sided=True) < 0.5
 
+    def standing(self, a: str, b: str) -> str:
+        if self.is_ahead(a, b):
+            return "significantly ahead of"
+        return "significantly behind" if self.is_ahead(b, a) else "not significantly different from"
+
     @cached_property
     def friedman_p(self) -> float | None:
         """With the correction for ties. For two models, it is the exact sign test."""

@@ -6,7 +6,6 @@ from tune_hmc.formatting import counted
 from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.tables.table import Column, ReportTable, p_value, with_digits
 from tune_hmc.report.titles import title
-from tune_hmc.report.verdicts import standing
 
 BOXES_AND_VECTORS = [("mbm", "mvm"), ("mbm-t", "mvm-t")]
 
@@ -53,7 +52,7 @@ def _gap(comparison: Comparison, box: str, vector: str) -> str:
     if not comparison.has_enough_datasets:
         return f"{sentence}."
     p = f"Wilcoxon's p with Holm's correction is {p_value(comparison.adjusted_p(box, vector))}"
-    return f"{sentence}: they are {standing(comparison, box, vector)} the vectors ({p})."
+    return f"{sentence}: they are {comparison.standing(box, vector)} the vectors ({p})."
 
 
 def _against_the_paper(published: ReportTable | None) -> pd.DataFrame:
