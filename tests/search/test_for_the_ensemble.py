@@ -25,6 +25,7 @@ from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.kept_scores import KeptScores
 from tune_hmc.models.links import Linked
 from tune_hmc.runs.record_file import read_record
+from tune_hmc.search.scheduling.forecast import Forecast
 from tune_hmc.training.averaging import Vote
 from tune_hmc.training.jobs import Outcome
 from tune_hmc.training.selection import least_error_weights, select
@@ -215,6 +216,18 @@ def test_time_goes_to_what_contributes_and_the_budget_is_kept(tmp_path, simulate
     assert 0.85 * 600 < simulated.clock[0] * slots <= 600
     assert [part.model for part in read_record(tmp_path).ensembles[NAME].members] == ["mhm", "mlp", "mlp", "mlp"]
     assert "out of time" in run_here("status", tmp_path)[0]
+
+
+def test_a_kind_whose_whole_trial_would_outlast_the_budget_still_gets_its_turn(tmp_path, simulated, monkeypatch):
+    usual = Forecast.seconds
+
+    def forecast(self, setting, *job):
+        return 1e6 if setting.entry.model == "mvm" and not setting.record.trials else usual(self, setting, *job)
+
+    monkeypatch.setattr(Forecast, "seconds", forecast)
+    jobs = search(tmp_path, time_budget=600, **simulated(lambda seconds: seconds))
+    trials = [job.model.name for job in jobs if job.kind == "trial"]
+    assert "mvm" in trials[: len(trials) // 4]
 
 
 def test_it_stops_once_the_gain_has_levelled_off_unless_trials_are_asked_for(tmp_path, simulated, capsys):

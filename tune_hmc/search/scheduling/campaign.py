@@ -266,7 +266,8 @@ class Campaign:
         if (blending := self._datasets[work.key.dataset].blending).is_the_aim:
             # A model's trial is worth its share in the ensemble, and each further one much less than the one before.
             promise = (blending.share_of(setting) + LEAST_SHARE) / (1 + setting.n_started) ** 2
-            turn = self._forecast.seconds(setting, "trial") / promise
+            longest = self.budget.longest_trial_seconds if self.budget else math.inf
+            turn = min(self._forecast.seconds(setting, "trial"), longest) / promise
         # In the ensemble's search, the shares would keep the models without a GPU waiting until the time is up.
         share = 0 if blending.is_the_aim else setting.gpu_share
         return n_failures, -share, _is_new_trial(work), turn, self._rank.get(setting, -1)

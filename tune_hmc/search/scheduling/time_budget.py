@@ -32,6 +32,11 @@ class TimeBudget:
     def seconds_left(self) -> float:
         return max(0.0, self._deadline - time.monotonic())
 
+    @property
+    def longest_trial_seconds(self) -> float:
+        """About: a longer one is cut short, to leave time for its final run and for the others."""
+        return self._seconds / 4
+
     def least_seconds(self, slots: int) -> float:
         """To give each dataset that has no result one, with its cheapest model."""
         seconds = [self._forecast.least_seconds(each) for each in filter(None, map(self._surest, self._by_dataset))]
