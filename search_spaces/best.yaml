@@ -59,6 +59,7 @@ for_much_text:
   char_ngrams: 4
   pool_texts: true
   lr: {min: 3e-3, max: 2e-2, distribution: log_uniform_values, start: 1e-2}
+  weight_decay: {min: 0.01, max: 0.3, distribution: log_uniform_values, start: 0.1}
 
 per_model:
   hmcn-f:

@@ -194,7 +194,8 @@ def simulated(monkeypatch):
                 weights = [(model, 0, shares[model]) for model, trial in job.offered if trial == 0 and shares[model]]
                 score = unseen_score(job.searched_seconds)
                 useful = [(model, trial) for model, trial, _ in weights]
-                entry = job.entry(weights=weights, useful=useful, shares=shares, score=score, unseen_score=score)
+                judged = {model: shares[model] for model, _ in job.offered}
+                entry = job.entry(weights=weights, useful=useful, shares=judged, score=score, unseen_score=score)
             else:
                 entry = job.entry(metrics={"map": 1})
             files = None if job.kind == "selection" else {"validation.safetensors": b"made up"}
