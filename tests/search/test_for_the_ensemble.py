@@ -185,7 +185,7 @@ def simulated(monkeypatch):
     seconds = {"mlp": 4.0, "mhm": 1.0, "mvm": 4.0, "ensemble": 1.0}
     shares = {"mlp": 0.75, "mhm": 0.25, "mvm": 0.0}
 
-    def simulation(unseen_score, slots=1):
+    def simulation(unseen_score, slots=1, *, judges_untried=True):
         def do(campaign, job, dataset):
             clock[0] += seconds[job.model.name] / slots
             if job.kind == "trial":
@@ -194,7 +194,7 @@ def simulated(monkeypatch):
                 weights = [(model, 0, shares[model]) for model, trial in job.offered if trial == 0 and shares[model]]
                 score = unseen_score(job.searched_seconds)
                 useful = [(model, trial) for model, trial, _ in weights]
-                judged = {model: shares[model] for model, _ in job.offered}
+                judged = shares if judges_untried else {model: shares[model] for model, _ in job.offered}
                 entry = job.entry(weights=weights, useful=useful, shares=judged, score=score, unseen_score=score)
             else:
                 entry = job.entry(metrics={"map": 1})
@@ -226,7 +226,7 @@ def test_a_kind_whose_whole_trial_would_outlast_the_budget_still_gets_its_turn(t
         return 1e6 if setting.entry.model == "mvm" and not setting.record.trials else usual(self, setting, *job)
 
     monkeypatch.setattr(Forecast, "seconds", forecast)
-    jobs = search(tmp_path, time_budget=600, **simulated(lambda seconds: seconds))
+    jobs = search(tmp_path, time_budget=600, **simulated(lambda seconds: seconds, judges_untried=False))
     trials = [job.model.name for job in jobs if job.kind == "trial"]
     assert "mvm" in trials[: len(trials) // 4]
 
