@@ -34,7 +34,7 @@ class TimeBudget:
 
     @property
     def longest_trial_seconds(self) -> float:
-        """About: a longer one is cut short, to leave time for its final run and for the others."""
+        """The most that a trial counts for when the next is chosen, since a very long one would be cut short."""
         return self._seconds / 4
 
     def least_seconds(self, slots: int) -> float:
