@@ -18,9 +18,8 @@ DATASETS = [
     *("expr_fun", "cellcycle_fun", "derisi_fun", "spo_fun", "expr_go_rebuilt", "cellcycle_go", "derisi_go", "spo_go"),
     *("enron", "diatoms", "imclef07a", "imclef07d"),
 ]
-LAPTOP_MODELS = "paper,hmcn-f,mlp,linear,kernel,forest,prior"
 SEARCHES = {
-    "laptop": [["--preset", "laptop", "--models", LAPTOP_MODELS, "--seeds", "5"]],
+    "laptop": [["--preset", "laptop"]],
     "best": [["--preset", "best"]],
     "sweeps": [["--space", f"experiments/{name}.yaml", "--no-save-models"] for name in ("width", "rows", "taxonomy")],
 }
