@@ -13,6 +13,7 @@ from tests.driving import drive
 from tests.helpers import run_here
 from tune_hmc import InputError, export_predictor, load_dataset, load_predictor, refit_predictor
 from tune_hmc.api.predicting import predict_file
+from tune_hmc.data import leaks
 from tune_hmc.serving.server import Question, _answer
 
 
@@ -208,3 +209,10 @@ def test_a_carriage_return_in_a_cell_begins_no_row(first, tmp_path):
     predict_file(load_predictor(first), tmp_path / "new.parquet", tmp_path / "out.csv")
     with (tmp_path / "out.csv").open(newline="") as file:
         assert [row[0] for row in csv.reader(file)] == ["sku", "a\r=1+1", "b"]
+
+
+def test_a_row_has_one_digest_however_many_are_hashed_with_it(monkeypatch):
+    dataset = load_dataset(month(0), label_column="top,leaf")
+    at_once = leaks.row_digests(dataset.train, dataset.schema)
+    monkeypatch.setattr(leaks, "HASHED_ROWS", 7)
+    assert leaks.row_digests(dataset.train, dataset.schema).tolist() == at_once.tolist()

@@ -1,5 +1,6 @@
 """Ways in which held-out rows are not new to a model: several rows of one item, copies, and telltale features."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -16,6 +17,7 @@ from tune_hmc.formatting import counted
 
 MIN_DISTINCT_ROWS, MIN_DISTINCT_SHARE = 20, 0.1  # with fewer, equal features are chance, and no copies
 SAMPLED_ROWS = 5000
+HASHED_ROWS = 8192  # at once. As Python's strings, long texts take several times their size
 MIN_TELLING_ROWS = 10
 MAX_TELLING_VALUES = 0.8  # per row; a column with more can neither decide the labels nor follow from them
 NEARLY_ALWAYS = 0.98
@@ -56,6 +58,9 @@ def _repeat_by_chance(contents: pd.Series) -> bool:
 
 def row_digests(split: Split, schema: Schema) -> NDArray[np.int64]:
     """Of each row's features and time. They are the same on any machine, however the row's file was spelt."""
+    if len(split) > HASHED_ROWS:
+        parts = np.array_split(np.arange(len(split)), math.ceil(len(split) / HASHED_ROWS))
+        return np.concatenate([row_digests(split.take(rows), schema) for rows in parts])
     columns = {} if split.times is None else {"": pd.Series(split.times)}
     for name, column in schema.columns_of(split.features.columns).items():
         values = split.features[name].reset_index(drop=True)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from tune_hmc.memory import releasing
+
 MAX_WHOLE_CELLS = 2**25
 N_BEST = 128
 MAX_EXACT_CELLS = 2**19
@@ -24,9 +26,9 @@ class KeptScores:
     @classmethod
     def of(cls, chunks: Iterator[Tensor], n_cells: int) -> "KeptScores":
         """`n_cells` is the rows × labels of all the chunks, and of any others that these will be joined with."""
-        return cls.joined(
-            [cls(_best(scores) if n_cells > MAX_WHOLE_CELLS else {"scores": scores}) for scores in chunks]
-        )
+        if n_cells > MAX_WHOLE_CELLS:
+            return cls.joined([cls(_best(scores)) for scores in releasing(chunks)])
+        return cls.joined([cls({"scores": scores}) for scores in chunks])
 
     @classmethod
     def joined(cls, parts: list["KeptScores"]) -> "KeptScores":
@@ -57,7 +59,7 @@ class KeptScores:
             yield from torch.split(self.tensors["scores"], n_rows)
             return
         parts = (torch.split(self.tensors[name], n_rows) for name in ("scores", "labels", "rest"))
-        for scores, labels, rest in zip(*parts, strict=True):
+        for scores, labels, rest in releasing(zip(*parts, strict=True)):
             yield rest.repeat(1, n_labels).scatter_(1, labels.long(), scores)
 
 

@@ -92,7 +92,7 @@ class Manifest(BaseModel):
 
     @property
     def weights_files(self) -> list[str]:
-        return ["weights.safetensors", *(f"weights-{n}.safetensors" for n in range(2, len(self.members) + 1))]
+        return list(map(weights_file, range(len(self.members))))
 
     @classmethod
     def of(cls, dataset: Dataset, members: list[Member], threshold: float | None, decisions: Decisions) -> "Manifest":
@@ -133,6 +133,10 @@ class Manifest(BaseModel):
             raise explain(error, f"{folder / MANIFEST} is damaged") from error
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{folder / MANIFEST} is damaged. {REMEDY}") from error
+
+
+def weights_file(member: int) -> str:
+    return f"weights-{member + 1}.safetensors" if member else "weights.safetensors"
 
 
 def _seen_rows(dataset: Dataset) -> str:

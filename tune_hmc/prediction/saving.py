@@ -83,7 +83,7 @@ def _restore(
     def with_frequencies(frequencies: list[float]) -> Fitted:
         task = task_of(member.model_copy(update={"label_frequencies": frequencies}), taxonomy)
         try:
-            return learner.restore(safetensors.torch.load(weights), task, hyper, member.seed, device)
+            return learner.restore(safetensors.torch.load(bytes(weights)), task, hyper, member.seed, device)
         except (RuntimeError, safetensors.SafetensorError) as error:
             raise InputError(f"{place}: the weights are damaged or do not fit the model: {error}") from error
 

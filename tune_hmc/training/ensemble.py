@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pickle import PickleBuffer
 
 import safetensors.torch
 import torch
@@ -13,20 +14,21 @@ from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Truth
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
+from tune_hmc.memory import release_memory
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.kept_scores import KeptScores
 from tune_hmc.metrics.summary import evaluate
 from tune_hmc.models.links import Linked
 from tune_hmc.prediction.evaluation import scored
-from tune_hmc.prediction.judging import Answers, by_row, judge
+from tune_hmc.prediction.judging import Answers, judge
+from tune_hmc.prediction.manifest import weights_file
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.saving import fitted_members, from_files
 from tune_hmc.runs.entries import TrialEntry
-from tune_hmc.runs.packing import packed
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.storing import Files
 from tune_hmc.training.averaging import Vote, assemble, mean_of, rules_for
-from tune_hmc.training.final import in_use, information_of
+from tune_hmc.training.final import in_use, information_of, recorded_rows
 from tune_hmc.training.phases import held_out_labels, search_phases
 
 
@@ -46,6 +48,16 @@ class SavedRun:
 
     def predictor(self, device: torch.device = CPU) -> Predictor:
         return from_files(self.files, [self.spec], device)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker reads a buffer where Ray has put it. Of bytes, both ends would make a copy."""
+        weights = weights_file(0)
+        return {"spec": self.spec, "files": self.files | {weights: PickleBuffer(self.files[weights])}}
+
+
+def weights_of(runs: Sequence[SavedRun]) -> Files:
+    """The files of their ensemble's weights, which are those that the runs saved."""
+    return {weights_file(number): run.files[weights_file(0)] for number, run in enumerate(runs)}
 
 
 @dataclass(frozen=True)
@@ -77,6 +89,7 @@ def build_ensemble(
 ) -> Ensemble:
     """Each final run comes with its trial's vote, and with its weight."""
     rules = rules_for(mean_of(votes, weights, Walks(dataset.taxonomy)), dataset, protocol)
+    release_memory()
     singles = [run.predictor() for run in runs]
     members = [single.manifest.members[0] for single in singles]
     models = [fitted_members(single)[0] for single in singles]
@@ -88,5 +101,5 @@ def build_ensemble(
     hierarchy = Hierarchy(dataset.taxonomy)
     metrics = judge(tested, predictor.rules, hierarchy, information_of(dataset))
     answers = Answers.of(predictor.rules, tested)
-    rows = {key: packed(row) for key, row in by_row(tested, answers, hierarchy).items() if key in metrics}
+    rows = recorded_rows(metrics, tested, answers, hierarchy)
     return Ensemble(predictor, metrics, in_use(predictor, tested, answers) | speed, rows)

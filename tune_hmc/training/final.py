@@ -30,6 +30,7 @@ from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.probabilities import Array
 from tune_hmc.prediction.saving import files_of, from_files
 from tune_hmc.runs.entries import Decisions
+from tune_hmc.runs.packing import packed
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.storing import Files
 from tune_hmc.training.fitting import Configured, train
@@ -49,7 +50,7 @@ class FinalRun:
     metrics: dict[str, float]
     curves: Callable[[], dict[str, Any]]
     """What the report shows of it beyond the metrics. That is worked out only when asked for."""
-    by_row: Callable[[], dict[str, Array]]
+    by_row: Callable[[], dict[str, str]]
     scored: Scored
     predictor: Predictor
     spec: ModelSpec
@@ -86,6 +87,7 @@ def final_run(
     decisions: Decisions | None = None,
 ) -> FinalRun:
     trained = train(dataset, Configured(spec, hyper, seed), "final", device)
+    release_memory()  # the training rows' features
     model = trained.model
     held_out = trained.held_out
     threshold = even_odds(model) if threshold is None else threshold
@@ -106,7 +108,7 @@ def final_run(
     return FinalRun(
         metrics,
         curves=lambda: curves | in_use(predictor, scored, answers()) | speed,
-        by_row=lambda: {key: row for key, row in by_row(scored, answers(), hierarchy).items() if key in metrics},
+        by_row=lambda: recorded_rows(metrics, scored, answers(), hierarchy),
         scored=scored,
         predictor=predictor,
         spec=spec,
@@ -118,6 +120,11 @@ def final_run(
 def information_of(dataset: Dataset) -> torch.Tensor:
     """For Smin: from all but the test rows, whatever share of them a model has seen."""
     return information_accretion(sparse.vstack([dataset.train.labels, dataset.valid.labels], "csr"), dataset.taxonomy)
+
+
+def recorded_rows(metrics: dict[str, float], tested: Chunks, answers: Answers, hierarchy: Hierarchy) -> dict[str, str]:
+    """Each test row's part in those of the metrics that have one, packed for the record."""
+    return {name: packed(values) for name, values in by_row(tested, answers, hierarchy).items() if name in metrics}
 
 
 def in_use(predictor: Predictor, tested: Chunks, answers: Answers) -> dict[str, Any]:

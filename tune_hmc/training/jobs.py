@@ -10,7 +10,7 @@ from tune_hmc.runs.entries import KINDS, Decisions, FinalEntry, JobEntry, Key, P
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.storing import Files
-from tune_hmc.training.ensemble import Candidate, SavedRun
+from tune_hmc.training.ensemble import Candidate, SavedRun, weights_of
 from tune_hmc.training.own_metrics import OwnMetric
 
 State = Literal["at rung", "ended", "out of memory", "out of time", "lost"]
@@ -53,6 +53,10 @@ class Job:
 
     def failure(self, error: str) -> JobEntry:
         return self.entry(error=error)
+
+    def artefact(self, returned: Files) -> Files:
+        """All the files that it leaves, given those that its worker has sent back."""
+        return returned
 
     def _recorded(self) -> dict[str, Any]:
         return {"dataset": self.dataset, "model": self.model.name, "trial": self.trial, "threads": self.threads}
@@ -138,6 +142,10 @@ class EnsembleJob(Job):
     @property
     def title(self) -> str:
         return "ensemble" if self.selection else "seed mean"
+
+    def artefact(self, returned: Files) -> Files:
+        """The weights can be gigabytes, and each journey makes several copies. So they do not travel back."""
+        return weights_of(self.runs) | returned
 
     def _recorded(self) -> dict[str, Any]:
         chosen = {"selection": self.selection.trial, "score": self.selection.score} if self.selection else {}

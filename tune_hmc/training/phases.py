@@ -111,6 +111,14 @@ def phase_data(
     return PhaseData(prepared.preparation, training, held_out, Hierarchy(dataset.taxonomy).to(device))
 
 
+def make_room_for(n_bytes: int) -> None:
+    """Beside large models, the prepared rows and the counted terms are not kept."""
+    if n_bytes > MAX_CACHED_BYTES:
+        _prepared.clear()
+        _terms_so_far.cache_clear()
+        release_memory()
+
+
 def search_phases(dataset: Dataset, protocol: Protocol) -> list[Phase]:
     """`max_validation_cells` bounds the validation rows × labels, except in folds."""
     if protocol.folds > 1:

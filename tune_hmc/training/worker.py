@@ -22,16 +22,17 @@ from tune_hmc.learners.device import CPU, CUDA_CONTEXT_BYTES, processor_name
 from tune_hmc.learners.own_code.running import place_of
 from tune_hmc.memory import release_memory
 from tune_hmc.prediction.evaluation import scored
+from tune_hmc.prediction.manifest import MANIFEST
 from tune_hmc.prediction.saving import files_of, from_files, saved_tensors
 from tune_hmc.runs.artefacts import VALIDATION
 from tune_hmc.runs.entries import FinalEntry, JobEntry
-from tune_hmc.runs.packing import packed
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.storing import Files
-from tune_hmc.training.ensemble import build_ensemble, score_seed_mean, votes_of
+from tune_hmc.training.ensemble import build_ensemble, score_seed_mean, votes_of, weights_of
 from tune_hmc.training.final import UnfaithfulError, final_run
 from tune_hmc.training.jobs import EnsembleJob, FinalJob, Job, Outcome, SelectionJob, State, TrialJob
 from tune_hmc.training.own_metrics import with_own_metrics
+from tune_hmc.training.phases import make_room_for
 from tune_hmc.training.selection import select
 from tune_hmc.training.trial import SearchTrial
 
@@ -129,10 +130,9 @@ def _final(job: FinalJob, dataset: Dataset, device: torch.device) -> Outcome:
     except UnfaithfulError as error:  # its test scores still hold
         warnings.warn(str(error), stacklevel=1)
         files = None
-    by_row = {name: packed(values) for name, values in run.by_row().items()}
     curves = run.curves() | _size(files) if job.returns_curves else {}
     can_be_saved = bool(files) or not job.returns_model
-    entry = job.entry(metrics=run.metrics, curves=curves, by_row=by_row, can_be_saved=can_be_saved)
+    entry = job.entry(metrics=run.metrics, curves=curves, by_row=run.by_row(), can_be_saved=can_be_saved)
     assert isinstance(entry, FinalEntry)
     return Outcome(with_own_metrics(entry, job.metrics, run.scored, run.predictor.rules), files=files)
 
@@ -165,10 +165,12 @@ def _ensemble(job: EnsembleJob, dataset: Dataset, device: torch.device) -> Outco
     trials = [candidate.trial.key for candidate in job.candidates]
     by_trial = dict(zip(trials, votes_of(dataset, job.protocol, job.candidates), strict=True))
     votes = [by_trial[part.key(job.dataset)._replace(seed=None)] for part in job.members]
+    weights = weights_of(job.runs)
+    make_room_for(sum(map(len, weights.values())))
     built = build_ensemble(dataset, job.protocol, job.runs, votes, [part.weight for part in job.members])
-    files = files_of(built.predictor)
+    files = built.predictor.manifest.with_files(weights)
     entry = job.entry(metrics=built.metrics, curves=built.curves | _size(files), by_row=built.by_row)
-    return Outcome(entry, files=files)
+    return Outcome(entry, files={MANIFEST: files[MANIFEST]})
 
 
 def _size(files: Files | None) -> dict[str, int]:

@@ -17,6 +17,7 @@ from ray.tune.search import Searcher
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.errors import RunError
+from tune_hmc.memory import release_memory
 from tune_hmc.search.checks.roster import Roster
 from tune_hmc.search.ray.runner import JobRunner, Parcel
 from tune_hmc.search.ray.stalls import StallWatch
@@ -207,6 +208,7 @@ def _run(
     campaign: Campaign, roster: Roster, survey: Survey, datasets: dict[str, Dataset], tick: Callable[[int], None]
 ) -> None:
     references = {name: (ray.put(dataset.without_test()), ray.put(dataset.test)) for name, dataset in datasets.items()}
+    release_memory()
     while not campaign.is_done:
         bridge = _Bridge(campaign, roster, survey, references, tick)
         with tempfile.TemporaryDirectory(prefix="tune_hmc-") as scratch, warnings.catch_warnings(action="ignore"):

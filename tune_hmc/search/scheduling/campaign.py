@@ -182,7 +182,7 @@ class Campaign:
             return
         if setting and isinstance(entry, TrialEntry) and entry.trial in setting.running_trials:
             setting.end_trial(entry.trial, entry)
-        record_job(entry, outcome.files, self._datasets[job.dataset], self._say)
+        record_job(entry, outcome.files and job.artefact(outcome.files), self._datasets[job.dataset], self._say)
         if entry.kind == "selection":
             self._stop_if_levelled_off(job.dataset)
         if setting and entry.kind == "trial":
