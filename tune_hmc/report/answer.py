@@ -95,9 +95,8 @@ def _ensembles(results: Results, metric: Metric) -> tuple[list[str], list[str]] 
     pairs: dict[str, tuple[EnsembleEntry, list[FinalEntry]]] = {}
     for dataset in results.datasets if _aims_at_ensembles(results) else ():
         shipped = shipping.shipped(results.record, dataset)
-        if shipped and isinstance(shipped.job, EnsembleEntry) and metric.key in shipped.job.metrics:
-            tested = [setting for setting in results.record.settings_of(dataset) if setting.results]
-            single = max(tested, key=lambda setting: (setting.winner and setting.winner.score) or 0.0)
+        single = shipping.best_single(results.record, dataset)
+        if shipped and single and isinstance(shipped.job, EnsembleEntry) and metric.key in shipped.job.metrics:
             pairs[dataset] = shipped.job, single.results
     if not pairs:
         return None

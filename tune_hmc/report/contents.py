@@ -150,7 +150,7 @@ def sections(
             published,
         ],
         "Significance": [
-            holm_table(list(tested.values()), control),
+            holm_table(list(tested.values())),
             TOO_FEW if are_few else None,
             difference_table(results, differences),
             *chain(*((diagram(c, f"cd_{slugs[key]}"), against_the_diagram(c)) for key, c in comparisons.items())),

@@ -130,8 +130,8 @@ def ensemble_table(results: Results) -> ReportTable | None:
     validation = results.grid("score", frame=results.validation)
     test = results.grid(objective.key)
     for dataset, ensemble in results.record.ensembles.items():
-        if ensemble.members and ensemble.score:
-            single = validation.loc[dataset].idxmax()
+        if ensemble.members and ensemble.score and (best := shipping.best_single(results.record, dataset)):
+            single = best.entry.model
             rows.append(
                 {"Dataset": dataset, "Models": titles(ensemble.weights), "Members": len(ensemble.members)}
                 | {

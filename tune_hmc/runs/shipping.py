@@ -67,6 +67,14 @@ def shipped(record: Record, dataset: str) -> Shippable | None:
     return max(candidates, key=lambda found: found.merit, default=None)
 
 
+def best_single(record: Record, dataset: str) -> SettingRecord | None:
+    """The tested model that is best on validation. None if only the test split could choose between several."""
+    latest = [setting for setting in record.settings_of(dataset) if setting.results and not setting.entry.is_superseded]
+    if len(latest) > 1 and not any(setting.winner for setting in latest):
+        return None
+    return max(latest, key=lambda setting: (setting.winner and setting.winner.score) or 0.0, default=None)
+
+
 def copy_folder(run: Path, key: Key) -> Path:
     """Where users find the predictor that is served for this dataset and model."""
     return run / "models" / setting_path(key.dataset, key.model)
@@ -83,10 +91,7 @@ def find_setting(run: Path, record: Record, dataset: str | None, model: str | No
     settings = {setting.entry.model: setting for setting in record.settings_of(dataset)}
     if model:
         return settings[_match(model, list(settings)) or _ask(run, "model", list(settings))]
-    latest = [setting for setting in settings.values() if setting.results and not setting.entry.is_superseded]
-    if not latest or (len(latest) > 1 and not any(setting.winner for setting in latest)):
-        _ask(run, "model", list(settings))
-    return max(latest, key=lambda setting: (setting.winner and setting.winner.score) or 0.0)
+    return best_single(record, dataset) or _ask(run, "model", list(settings))
 
 
 def find_predictor(run: Path, record: Record, dataset: str | None, model: str | None) -> Path:

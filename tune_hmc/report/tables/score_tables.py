@@ -85,10 +85,11 @@ def chosen_table(results: Results) -> ReportTable | None:
     return ReportTable.of_frame("chosen", "The best single model on validation", caption, figures, 2, columns)
 
 
-def holm_table(comparisons: Sequence[Comparison], control: str) -> ReportTable | None:
-    comparisons = [comparison for comparison in comparisons if control in comparison.table]
+def holm_table(comparisons: Sequence[Comparison]) -> ReportTable | None:
+    comparisons = [comparison for comparison in comparisons if comparison.control in comparison.table]
     if not comparisons:
         return None
+    control = comparisons[0].control
     adjusted = {comparison.metric.title: comparison.holm_p(control) for comparison in comparisons}
     models = list(dict.fromkeys(model for c in comparisons for model in c.table if model != control))
 
