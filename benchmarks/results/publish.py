@@ -15,7 +15,6 @@ from scipy import stats
 
 from tune_hmc import build_report, load_results
 from tune_hmc.report.statistics.significance import Comparison
-from tune_hmc.report.tables.difference_table import interval_cell
 from tune_hmc.report.titles import title, titles
 
 DOCS = Path("docs")
@@ -37,7 +36,7 @@ def show(rows, index="Dataset", *, with_mean=True):
     print(*(f"| {' | '.join(line)} |" for line in lines), "", sep="\n")
 
 
-def ten_minutes(longer):
+def ten_minutes():
     results = load_results(PUBLISHED["best"])
     best = PAPER.groupby("dataset")["map"].max()
     rows = {}
@@ -47,35 +46,20 @@ def ten_minutes(longer):
             "Models": titles(ensemble.weights),
             "MAP": ensemble.metrics["map"],
             "Over Table 1": ensemble.metrics["map"] - best[name],
-            "Over the 13 hours": ensemble.metrics["map"] - longer.record.ensembles[name].metrics["map"],
             "AU(PRC)": ensemble.metrics["auprc"],
             "Published AU(PRC)": QUOTED_AUPRC[name],
         }
     show(rows)
 
 
-def winners(results):
-    valid, test, errors = (
-        results.grid("score", frame=results.validation),
-        results.grid("map"),
-        results.grid("map", "sem"),
-    )
-    best, singles, ensembles = results.grid("map", frame=PAPER).max(axis=1), {}, {}
-    for name, model in valid.idxmax(axis=1).items():
-        singles[name] = {"Model": title(model), "MAP": test.loc[name, model], "Standard error": errors.loc[name, model]}
-        singles[name] |= {"Best in Table 1": best[name], "Lead": test.loc[name, model] - best[name]}
-        ensemble = results.record.ensembles[name]
-        ensembles[name] = {
-            "Models": titles(ensemble.weights),
-            "MAP": ensemble.metrics["map"],
-            "Over the single model": ensemble.metrics["map"] - test.loc[name, model],
-            "Over its CMAP": ensemble.metrics["map"] - results.grid("cmap").loc[name, model],
-            "Over Table 1": ensemble.metrics["map"] - best[name],
-            "AU(PRC)": ensemble.metrics["auprc"],
-            "Published AU(PRC)": QUOTED_AUPRC[name],
-        }
-    show(singles)
-    show(ensembles)
+def over_table_1(results):
+    """Of each dataset's model that is best on validation, and of its ensemble."""
+    test, best = results.grid("map"), results.grid("map", frame=PAPER).max(axis=1)
+    chosen = results.grid("score", frame=results.validation).idxmax(axis=1)
+    singles = pd.Series({name: test.loc[name, model] for name, model in chosen.items()}) - best
+    ensembles = pd.Series({name: each.metrics.get("map") for name, each in results.record.ensembles.items()}) - best
+    for name, leads in {"The best single model": singles, "The ensemble": ensembles}.items():
+        print(f"{name} leads Table 1 by {leads.mean():.2f}, from {leads.min():.2f} to {leads.max():.2f}.")
 
 
 def every_model(results):
@@ -110,21 +94,11 @@ def violations(results):
     show(pd.DataFrame(columns | {"MAP, MBM-T less MBM": test["mbm-t"] - test["mbm"]}).T, with_mean=False)
 
 
-def sweeps():
+def draw_sweeps():
     with tempfile.TemporaryDirectory() as folder:
-        gaps = []
         for name, (box, vector) in {"sweeps": ("mbm", "mvm"), "sweeps_taxonomy": ("mbm-t", "mvm-t")}.items():
-            report = build_report(
-                PUBLISHED["sweeps"], out=Path(folder, name), models=[box, vector], control=vector
-            ).parent
-            shutil.copy(report / "sweep_map.svg", DOCS / f"{name}.svg")
-            gaps.append(pd.read_csv(report / "tables/sweep_differences.csv").query("metric == 'map'"))
-    rows = {}
-    for gap in pd.concat(gaps).itertuples():
-        cell = interval_cell(gap.difference, gap.low, gap.high)
-        text = f"**{cell.text}**" if cell.is_best else cell.text
-        rows.setdefault(f"`{gap.factor}` {gap.value:g}", {})[gap.dataset] = text
-    show(rows, "Boxes less vectors, in MAP", with_mean=False)
+            page = build_report(PUBLISHED["sweeps"], out=Path(folder, name), models=[box, vector], control=vector)
+            shutil.copy(page.with_name("sweep_map.svg"), DOCS / f"{name}.svg")
 
 
 def write_files(results):
@@ -146,12 +120,13 @@ def write_files(results):
 
 def main():
     results = load_results(PUBLISHED["laptop"], datasets=DATASETS)
-    for table in ten_minutes, winners, every_model, boxes_against_the_rest, violations:
+    ten_minutes()
+    for table in over_table_1, every_model, boxes_against_the_rest, violations:
         table(results)
     hours = sum(job.seconds for setting in results.settings for job in setting.jobs) / 3600
     print(f"{len(results.trials)} trials and {len(results.results)} final runs took {hours:.1f} core-hours.")
     write_files(results)
-    sweeps()
+    draw_sweeps()
 
 
 if __name__ == "__main__":
