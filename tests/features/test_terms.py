@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,6 +23,17 @@ def test_phrases_are_counted_as_by_scikit_learn(column, longest):
     (counts,), theirs = Terms(column).of_kinds(longest, 0), CountVectorizer(ngram_range=(1, longest))
     assert np.array_equal(counts.matrix.toarray(), theirs.fit_transform(column).toarray())
     assert counts.spell(np.arange(counts.matrix.shape[1])) == list(theirs.get_feature_names_out())
+
+
+@given(texts, st.integers(2, 5))
+def test_pieces_are_those_of_each_token_between_spaces(column, longest):
+    _, counts = Terms(column).of_kinds(1, longest)
+    names = counts.spell(np.arange(counts.matrix.shape[1]))
+    assert names == sorted(names)
+    for text, row in zip(column, counts.matrix.toarray(), strict=True):
+        padded = [f" {token} " for token in text.lower().split()]
+        pieces = ("#" + p[at : at + n] for p in padded for n in range(2, longest + 1) for at in range(len(p) - n + 1))
+        assert {name: uses for name, uses in zip(names, row, strict=True) if uses} == Counter(pieces)
 
 
 @given(texts, texts)

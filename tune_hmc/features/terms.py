@@ -43,12 +43,6 @@ def words(text: str) -> list[str]:
     return [word for run, spaced in found for word in ([a + b for a, b in pairwise(run)] or [run or spaced])]
 
 
-def pieces(token: str, longest: int) -> Iterator[str]:
-    padded = f" {token} "
-    lengths = range(min(SHORTEST_PIECE, longest), longest + 1)
-    return (PIECE + padded[start : start + n] for n in lengths for start in range(len(padded) - n + 1))
-
-
 @dataclass(frozen=True)
 class Sequences:
     """Lists of strings, as the strings' numbers."""
@@ -83,6 +77,14 @@ class Sequences:
         starts = np.r_[0, pc.list_value_length(lists).to_numpy().cumsum()].astype(np.int64)
         return cls(tokens.dictionary, tokens.indices.to_numpy(), starts)
 
+    @classmethod
+    def of_characters(cls, strings: list[str]) -> "Sequences":
+        """Numbered in alphabetical order."""
+        codes = np.frombuffer("".join(strings).encode("utf-32-le"), np.int32)
+        used = np.flatnonzero(np.bincount(codes))
+        names = pa.array(map(chr, used.tolist()), pa.large_string())
+        return cls(names, np.searchsorted(used, codes).astype(np.int32), np.cumsum([0, *map(len, strings)]))
+
     def expanded(self, parts: "Sequences") -> "Sequences":
         """With each string replaced by its own list in `parts`."""
         chosen = parts.matrix()[self.numbers]  # which keeps each list's order
@@ -107,12 +109,12 @@ class Counts:
 
     matrix: sparse.csr_array
     """[texts, terms]."""
-    _spell: Callable[[Indices], Iterable[str]]
+    names_of: Callable[[Indices], pa.Array]
     spelt: dict[str, int] = field(default_factory=dict)
     """The terms whose text has been asked for. Most phrases occur once, and are never spelt out."""
 
     def spell(self, terms: Indices) -> list[str]:
-        names = list(self._spell(terms))
+        names: list[str] = self.names_of(terms).to_numpy(zero_copy_only=False).tolist()
         self.spelt |= zip(names, terms.tolist(), strict=True)
         return names
 
@@ -130,49 +132,55 @@ class Terms:
     def of_kinds(self, word_ngrams: int, char_ngrams: int) -> list[Counts]:
         """Of the runs of up to so many words, and then of the pieces of up to so many characters, if any."""
         if word_ngrams not in self._phrases:
-            self._phrases[word_ngrams] = self._count_phrases(word_ngrams)
+            words = self._tokens.expanded(self._words_by_token)
+            self._phrases[word_ngrams] = _count_runs(words, 1, word_ngrams, between=" ")
         if char_ngrams and char_ngrams not in self._pieces:
-            parts = Sequences.of(pieces(token, char_ngrams) if token else () for token in self._tokens.lowered_names())
-            by_piece = self._tokens.matrix() @ parts.matrix()
-            names = parts.names
-            self._pieces[char_ngrams] = Counts(by_piece, lambda terms: names.take(terms).to_pylist())
+            padded = Sequences.of_characters([token and f" {token} " for token in self._tokens.lowered_names()])
+            by_token = _count_runs(padded, min(SHORTEST_PIECE, char_ngrams), char_ngrams, before=PIECE)
+            by_text = (self._tokens.matrix() @ by_token.matrix).tocsc().tocsr()  # the fastest way to sort each row
+            self._pieces[char_ngrams] = Counts(by_text, by_token.names_of)
         return [self._phrases[word_ngrams], *([self._pieces[char_ngrams]] if char_ngrams else [])]
 
     @cached_property
     def _words_by_token(self) -> Sequences:
         return Sequences.of(map(self._words_of, self._tokens.lowered_names()))
 
-    def _count_phrases(self, longest: int) -> Counts:
-        """A phrase is a shorter phrase and one more word, so one integer can stand for it."""
-        words = self._tokens.expanded(self._words_by_token)
-        matrix = words.matrix()
-        names = words.names
-        base = len(words.names) + 1
-        matrix.sum_duplicates()
-        phrases = np.arange(base - 1, dtype=np.int32)[:, None]  # [phrases, words], padded with -1
-        at_each_word = words.numbers  # the longest phrase so far that begins there, or -1
-        for length in range(2, longest + 1):
-            pulse.beat()
-            fits = at_each_word >= 0
-            # The last of each text's shorter phrases has no word after it.
-            fits[np.maximum(words.starts[1:] - (length - 1), words.starts[:-1])[np.diff(words.starts) > 0]] = False
-            places = np.flatnonzero(fits)
-            longer = at_each_word[places].astype(np.int64) * base + words.numbers[places + length - 1] + 1
-            # Sorted together with the shorter ones, which keeps all in alphabetical order.
-            keys, numbers = _numbered(np.concatenate([np.arange(len(phrases)) * base, longer]))
-            shorter = numbers[: len(phrases)]
-            at_each_word = np.full(len(fits), -1, np.int32)
-            at_each_word[places] = numbers[len(phrases) :]
-            phrases = np.column_stack([phrases[keys // base], (keys % base - 1).astype(np.int32)])
-            added = _uses(at_each_word[places], np.searchsorted(places, words.starts), len(keys))
-            added.sum_duplicates()
-            matrix = added + sparse.csr_array((matrix.data, shorter[matrix.indices], matrix.indptr), shape=added.shape)
 
-        def spell(terms: Indices) -> Iterator[str]:
-            listed = names.to_pylist()
-            return (" ".join(listed[word] for word in phrase if word >= 0) for phrase in phrases[terms].tolist())
+def _count_runs(
+    lists: Sequences, shortest: int, longest: int, *, before: str | None = None, between: str = ""
+) -> Counts:
+    """Of neighbouring words, or characters. A run is a shorter run and one more, so one integer can stand for it."""
+    names = lists.names
+    base = len(names) + 1
+    matrix = (
+        lists.matrix() if shortest == 1 else sparse.csr_array((len(lists.starts) - 1, len(names)), dtype=np.float32)
+    )
+    matrix.sum_duplicates()
+    runs = np.arange(len(names), dtype=np.int32)[:, None]  # [runs, their members], padded with -1
+    at_each_place = lists.numbers  # the longest run so far that begins there, or -1
+    for length in range(2, longest + 1):
+        pulse.beat()
+        fits = at_each_place >= 0
+        # The last of each list's shorter runs has nothing after it.
+        fits[np.maximum(lists.starts[1:] - (length - 1), lists.starts[:-1])[np.diff(lists.starts) > 0]] = False
+        places = np.flatnonzero(fits)
+        longer = at_each_place[places].astype(np.int64) * base + lists.numbers[places + length - 1] + 1
+        # Sorted together with the shorter ones, which keeps all in alphabetical order.
+        keys, numbers = _numbered(np.concatenate([np.arange(len(runs)) * base, longer]))
+        shorter = numbers[: len(runs)]
+        at_each_place = np.full(len(fits), -1, np.int32)
+        at_each_place[places] = numbers[len(runs) :]
+        runs = np.column_stack([runs[keys // base], (keys % base - 1).astype(np.int32)])
+        added = _uses(at_each_place[places], np.searchsorted(places, lists.starts), len(keys))
+        added.sum_duplicates()
+        matrix = added + sparse.csr_array((matrix.data, shorter[matrix.indices], matrix.indptr), shape=added.shape)
 
-        return Counts(matrix.copy(), spell)  # a copy leaves behind the room that repeated words took
+    def names_of(terms: Indices) -> pa.Array:
+        members = (names.take(pa.array(column, mask=column < 0)) for column in runs[terms].T)
+        first, separator = pa.array([before, between], names.type)
+        return pc.binary_join_element_wise(first, *members, separator, null_handling="skip")
+
+    return Counts(matrix.copy(), names_of)  # a copy leaves behind the room that repeats took
 
 
 def _numbered(keys: Indices) -> tuple[Indices, NDArray[np.int32]]:
