@@ -24,8 +24,11 @@ from tune_hmc.learners.examples import Truth
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.kept_scores import KeptScores
 from tune_hmc.models.links import Linked
+from tune_hmc.prediction.manifest import weights_file
+from tune_hmc.runs.artefacts import VALIDATION
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.search.scheduling.forecast import Forecast
+from tune_hmc.training import selection
 from tune_hmc.training.averaging import Vote
 from tune_hmc.training.jobs import Outcome
 from tune_hmc.training.selection import least_error_weights, select
@@ -97,6 +100,18 @@ def test_the_unseen_score_is_not_flattered_by_many_candidates():
 def test_the_ensemble_beats_every_trial(finished):
     record = read_record(finished)
     assert record.ensembles[NAME].score > max(setting.best.score for setting in record.settings.values())
+
+
+def test_more_trials_never_replace_the_ensemble_by_a_worse_one(tmp_path, monkeypatch):
+    choose = selection._smallest
+    search(tmp_path, models=["mlp", "whitened"], trials=1)
+    before = read_record(tmp_path).last_selection(NAME)
+    monkeypatch.setattr(selection, "_smallest", lambda *given: (choose(*given)[0][::-1], before.score - 1))
+    search(tmp_path, models=["mlp", "whitened"], trials=3)
+    after = read_record(tmp_path).last_selection(NAME)
+    assert after.trial > before.trial
+    assert (after.weights, after.score) == (before.weights, before.score)
+    assert {(key.model, key.trial) for key in after.chosen} <= set(after.useful)
 
 
 def test_the_predictor_is_the_weighted_mean_that_was_selected(tmp_path, monkeypatch):
@@ -198,7 +213,7 @@ def simulated(monkeypatch):
                 entry = job.entry(weights=weights, useful=useful, shares=judged, score=score, unseen_score=score)
             else:
                 entry = job.entry(metrics={"map": 1})
-            files = None if job.kind == "selection" else {"validation.safetensors": b"made up"}
+            files = None if job.kind == "selection" else dict.fromkeys([VALIDATION, weights_file(0)], b"made up")
             return Outcome(entry.model_copy(update={"seconds": seconds[job.model.name]}), files=files)
 
         return {"do": do, "slots": slots, "models": list(shares), "trials": 1000, "method": "random", "rungs": []}

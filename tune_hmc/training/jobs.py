@@ -120,6 +120,7 @@ class SelectionJob(Job):
     candidates: list[Candidate] = field(repr=False)
     max_members: int
     searched_seconds: float
+    to_beat: SelectionEntry | None = None
 
     def _recorded(self) -> dict[str, Any]:
         asked = {"offered": self.offered, "max_members": self.max_members, "searched_seconds": self.searched_seconds}

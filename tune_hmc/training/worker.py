@@ -146,14 +146,14 @@ def _selection(job: SelectionJob, dataset: Dataset) -> Outcome:
     shares = dict.fromkeys(dict(job.offered), 0.0)
     for (model, _), share in zip(trials, found.shares, strict=True):
         shares[model] += share
+    weights = [(*trial, weight) for trial, weight in zip(trials, found.weights, strict=True) if weight]
+    score = found.score
+    if job.to_beat and job.to_beat.score is not None and job.to_beat.score > score:
+        weights = job.to_beat.weights
+        score = job.to_beat.score
+    useful = sorted({*compress(trials, found.is_useful), *((model, trial) for model, trial, _ in weights)})
     return Outcome(
-        job.entry(
-            weights=[(*trial, weight) for trial, weight in zip(trials, found.weights, strict=True) if weight],
-            useful=list(compress(trials, found.is_useful)),
-            shares=shares,
-            score=found.score,
-            unseen_score=found.unseen_score,
-        )
+        job.entry(weights=weights, useful=useful, shares=shares, score=score, unseen_score=found.unseen_score)
     )
 
 

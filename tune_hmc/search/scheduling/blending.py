@@ -61,10 +61,19 @@ class Blending:
         if not selections:
             return key if len(candidates) > 1 and self.max_members > 1 else None
         last = selections[-1]
-        if last.max_members != self.max_members or last.chosen.keys() - candidates:
+        if not self._is_still_possible(last):
             return key
         has_waited = self.searched_seconds - last.searched_seconds >= SEARCH_PER_UPKEEP * last.seconds
         return key if candidates - last.candidates and (is_closing or has_waited) else None
+
+    def selection_to_beat(self) -> SelectionEntry | None:
+        """A new candidate changes which means are tried, and the best of those can be worse than the last choice."""
+        last = self.selection
+        return last if self.is_the_aim and last and self._is_still_possible(last) else None
+
+    def _is_still_possible(self, selection: SelectionEntry) -> bool:
+        candidates = {trial.key for trial in self.candidates()}
+        return selection.max_members == self.max_members and selection.chosen.keys() <= candidates
 
     def is_worth_building_early(self) -> bool:
         """While the search goes on: each time that it has doubled in length, and has gained."""

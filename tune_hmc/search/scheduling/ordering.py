@@ -102,6 +102,7 @@ def _selection(needs: DatasetNeeds, common: dict[str, Any]) -> SelectionJob:
         candidates=[_candidate(trial.key, needs) for trial in trials if blending.max_members > 1],
         max_members=blending.max_members,
         searched_seconds=blending.searched_seconds,
+        to_beat=blending.selection_to_beat(),
         **common,
     )
 
