@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from tune_hmc import kernels
 from tune_hmc.models.base import Task
@@ -26,14 +27,11 @@ class SparseLinear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(width))
 
     def forward(self, features: Tensor) -> Tensor:
-        kept = torch.sparse_coo_tensor(
-            features.indices(),
-            self.dropout(features.values()),
-            features.shape,
-            is_coalesced=True,
-            check_invariants=False,
-        )
-        product: Tensor = torch.sparse.mm(kept, self.feature_weights)
+        rows, columns = features.indices()
+        starts = torch.searchsorted(rows, torch.arange(len(features), device=rows.device))
+        values = self.dropout(features.values())
+        # The same as `torch.sparse.mm`, and several times faster on a CPU.
+        product = functional.embedding_bag(columns, self.feature_weights, starts, mode="sum", per_sample_weights=values)
         return product + self.bias
 
 
