@@ -257,6 +257,23 @@ def test_it_stops_once_the_gain_has_levelled_off_unless_trials_are_asked_for(tmp
     assert read_record(tmp_path).status()["trials_finished"] == 120
 
 
+@pytest.mark.parametrize(("late", "times_as_long"), [("mvm", 1), ("mhm", 2)])
+def test_it_waits_for_a_late_model_and_longer_if_that_contributes(
+    tmp_path, simulated, monkeypatch, late, times_as_long
+):
+    usual = Forecast.seconds
+
+    def forecast(self, setting, *job):
+        return 2000 if setting.entry.model == late and not setting.record.trials else usual(self, setting, *job)
+
+    monkeypatch.setattr(Forecast, "seconds", forecast)
+    search(tmp_path, **simulated(lambda seconds: min(seconds, 20), judges_untried=False))
+    selections = read_record(tmp_path).selections[NAME]
+    first_judged = next(each.searched_seconds for each in selections if late in each.shares)
+    assert first_judged > 100
+    assert times_as_long <= selections[-1].searched_seconds / first_judged < times_as_long + 0.2
+
+
 def test_folds_are_used_only_where_they_suit_unless_they_are_asked_for(tmp_path):
     def folds(name, **flags):
         keys = {"datasets": ["digits", NAME], "folds": 3, "folds_suit": {"max_rows": 1000}}

@@ -129,20 +129,22 @@ class Blending:
     def has_levelled_off(self) -> bool:
         """Whether the second half of the search gained next to nothing, on rows that no weight was chosen by.
 
-        The first half must already have tried every model.
+        Every model must have been tried, and those that contribute already in the first half.
         """
         last = self.selection
         if not (self.is_the_aim and last and last.unseen_score is not None):
             return False
         if any(each.is_searching and not each.record.trials for each in self.settings.values()):
             return False
-        models = {trial.model for trial in self.candidates()}
+        if {trial.model for trial in self.candidates()} - {key.model for key in last.candidates}:
+            return False  # a model's first trial has not been judged yet
+        contributing = {model for model, share in last.shares.items() if share}
         halfway = [
             earlier.unseen_score
             for earlier in self.record.selections[self.dataset]
             if earlier.unseen_score is not None
             and earlier.searched_seconds <= last.searched_seconds / 2
-            and models <= {key.model for key in earlier.candidates}
+            and contributing <= {key.model for key in earlier.candidates}
         ]
         return bool(halfway) and last.unseen_score < halfway[-1] + SMALL_GAIN
 
