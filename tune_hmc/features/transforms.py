@@ -158,7 +158,8 @@ class Parts(BaseModel):
         codes, distinct = pd.factorize(column)
         places = {part: place for place, part in enumerate(self.parts)}
         found = [
-            np.fromiter((places[part] for part in self.cut(cell) if part in places), np.int32) for cell in distinct
+            np.fromiter((places[part] for part in self.cut(cell) if part in places), np.int32)
+            for cell in distinct.tolist()
         ]
         indices = np.concatenate([np.zeros(0, np.int32), *found])
         starts = np.cumsum([0, *map(len, found)])

@@ -26,7 +26,7 @@ def spelt_as_known(values: pd.Series, known: list[str]) -> pd.Series:
     def key_of(value: str) -> str:
         return repr(float(value)) if re.fullmatch(r"-?\d{1,15}(\.\d+)?", value) else column_key(value)
 
-    if not (unknown := set(values).difference(known, [""])):
+    if not (unknown := set(values.unique()).difference(known, [""])):
         return values
     keys = pd.Series(known, list(map(key_of, known)))
     unambiguous = keys[~keys.index.duplicated(keep=False)].to_dict()
@@ -53,14 +53,13 @@ class RowChecks:
         has_features = is_filled.any(axis=1)
         self._filled_columns.update(numbers.columns[is_filled.any(axis=0)])
         for name in features.columns.difference(numbers.columns):
-            filled = np.array(
-                [bool(cell.indices if isinstance(cell, SparseRow) else cell) for cell in features[name]], bool
-            )
+            cells = features[name].to_numpy(object)
+            filled = np.array([bool(cell.indices if isinstance(cell, SparseRow) else cell) for cell in cells], bool)
             has_features |= filled
             self._filled_columns.update([name] if filled.any() else [])
         self._blank_rows += [table.place(position) for position in np.flatnonzero(~has_features).tolist()]
         for name, known in self._categories.items():
-            self._unseen[name] |= set(features[name]) - {"", *known}
+            self._unseen[name] |= set(features[name].unique()) - {"", *known}
 
     def check_last_row(self, table: Table) -> None:
         """A total is no item. Its word may also be a text, or a category that the model knows."""

@@ -96,9 +96,15 @@ class Gaussian:
             products = rows @ self._common
         else:
             stored = sparse.csr_array(rows)
-            products = stored[:, self._common_features].toarray() @ self._common + (stored @ self._rare).toarray()
-        distances = squares(rows)[:, None] + self._squares - 2 * products
-        return np.asarray(np.exp(-self._gamma * distances.clip(min=0)))
+            products = stored[:, self._common_features].toarray() @ self._common
+            products += (stored @ self._rare).toarray()
+        # In place, since making a new array takes longer than any of these steps.
+        distances = squares(rows)[:, None] + self._squares
+        products *= 2
+        distances -= products
+        distances.clip(min=0, out=distances)
+        distances *= -self._gamma
+        return np.asarray(np.exp(distances, out=distances))
 
 
 def in_parts(block: Block) -> list[Any]:
