@@ -200,9 +200,10 @@ def simulated(monkeypatch):
     seconds = {"mlp": 4.0, "mhm": 1.0, "mvm": 4.0, "ensemble": 1.0}
     shares = {"mlp": 0.75, "mhm": 0.25, "mvm": 0.0}
 
-    def simulation(unseen_score, slots=1, *, judges_untried=True):
+    def simulation(unseen_score, slots=1, *, judges_untried=True, final_per_trial=1):
         def do(campaign, job, dataset):
-            clock[0] += seconds[job.model.name] / slots
+            taken = seconds[job.model.name] * (final_per_trial if job.kind == "final" else 1)
+            clock[0] += taken / slots
             if job.kind == "trial":
                 entry = job.entry(state="complete", epochs=1, best_epoch=1, score=50)
             elif job.kind == "selection":
@@ -214,7 +215,7 @@ def simulated(monkeypatch):
             else:
                 entry = job.entry(metrics={"map": 1})
             files = None if job.kind == "selection" else dict.fromkeys([VALIDATION, weights_file(0)], b"made up")
-            return Outcome(entry.model_copy(update={"seconds": seconds[job.model.name]}), files=files)
+            return Outcome(entry.model_copy(update={"seconds": taken}), files=files)
 
         return {"do": do, "slots": slots, "models": list(shares), "trials": 1000, "method": "random", "rungs": []}
 
@@ -232,6 +233,19 @@ def test_time_goes_to_what_contributes_and_the_budget_is_kept(tmp_path, simulate
     assert 0.85 * 600 < simulated.clock[0] * slots <= 600
     assert [part.model for part in read_record(tmp_path).ensembles[NAME].members] == ["mhm", "mlp", "mlp", "mlp"]
     assert "out of time" in run_here("status", tmp_path)[0]
+
+
+@pytest.mark.parametrize("budget", [300, 400, 500])
+def test_time_is_left_for_a_late_winner_whose_final_run_is_as_slow_as_the_others(tmp_path, simulated, budget):
+    keys = simulated(lambda seconds: seconds, final_per_trial=20) | {"models": ["mhm"]}
+
+    def ever_better(campaign, job, dataset):
+        outcome = keys["do"](campaign, job, dataset)
+        score = {"score": 50 + job.trial / 100} if job.kind == "trial" else {}
+        return replace(outcome, entry=outcome.entry.model_copy(update=score))
+
+    search(tmp_path, time_budget=budget, **keys | {"do": ever_better})
+    assert 0.8 * budget < simulated.clock[0] <= budget
 
 
 def test_a_kind_whose_whole_trial_would_outlast_the_budget_still_gets_its_turn(tmp_path, simulated, monkeypatch):

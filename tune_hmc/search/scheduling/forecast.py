@@ -49,7 +49,8 @@ class Forecast:
             return fmean(final.seconds for final in finals)
         if kind == "final" and trial in record.trials:
             tried = record.trials[trial]
-            return setting.planned.final_seconds(tried.seconds / tried.epochs, tried.best_epoch or 1)
+            by_epochs = setting.planned.final_seconds(tried.seconds / tried.epochs, tried.best_epoch or 1)
+            return max(by_epochs, tried.seconds * final_per_trial_so_far(setting))
         measured, estimated = self._by_model.get(setting.entry.tuned_as, (self._pace, 1.0))
         return float(measured / (estimated or 1)) * setting.planned.seconds(kind, on_gpu=setting.gpu_share > 0)
 
@@ -96,3 +97,11 @@ class Forecast:
         """Measured over estimated seconds, of the middle model: one that is far off says little about the others."""
         paces = [float(measured / estimated) for measured, estimated in self._by_model.values() if estimated]
         return median(paces) if paces else 1.0
+
+
+def final_per_trial_so_far(setting: Setting) -> float:
+    """Its final runs' seconds over their trials', or 0. Scoring a large test split can take as long as training."""
+    record = setting.record
+    finals = [final for trial in record.finals if trial in record.trials for final in record.successful_finals(trial)]
+    of_trials = sum(record.trials[final.trial].seconds for final in finals)
+    return sum(final.seconds for final in finals) / of_trials if of_trials else 0.0

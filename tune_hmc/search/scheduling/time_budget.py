@@ -5,13 +5,13 @@ import time
 
 from tune_hmc.runs.entries import Key
 from tune_hmc.search.planning.planned_setting import FEWEST_EPOCHS
-from tune_hmc.search.scheduling.forecast import Forecast
+from tune_hmc.search.scheduling.forecast import Forecast, final_per_trial_so_far
 from tune_hmc.search.scheduling.setting import Setting
 from tune_hmc.search.scheduling.wanted import DatasetNeeds
 from tune_hmc.training.jobs import Job, Work
 
 USABLE_SHARE = 0.85  # the rest covers starting workers, wrong estimates, the ensemble and the report
-GRACE = 0.1  # of the budget: so long after the deadline, a job that is running may still finish
+GRACE = 0.08  # of the budget: so long after the deadline, a job that is running may still finish
 ENDING_SECONDS = 10  # to stop Ray and to write the report
 
 
@@ -73,7 +73,7 @@ class TimeBudget:
         shared = (running + sum(finals) + sum(blending) - max(blending)) / slots
         closing = max([shared, *finals]) + max(blending)
         left = self.seconds_left - closing - min(ENDING_SECONDS, self.seconds_left / 10)
-        final_per_trial = setting.planned.final_seconds(1 / FEWEST_EPOCHS, FEWEST_EPOCHS)
+        final_per_trial = _final_per_trial(setting)
         setting.max_trial_seconds = left / (1 + final_per_trial * min(1, setting.entry.n_seeds))
         if setting is self._surest(setting.entry.dataset) and not setting.n_started:
             return True
@@ -121,7 +121,7 @@ class TimeBudget:
         if setting.n_started >= self._max_trials or (setting.record.trials and trial + final * rounds_of_finals > left):
             return False
         # A trial's length bounds that of its final runs, so this also shortens those where time is very short.
-        final_per_trial = setting.planned.final_seconds(1 / FEWEST_EPOCHS, FEWEST_EPOCHS)
+        final_per_trial = _final_per_trial(setting)
         own_share = (trial + n_seeds * final) / (max(needed(1), trial + n_seeds * final) or 1)
         setting.max_trial_seconds = min(
             left * slots * own_share / (1 + final_per_trial * n_seeds), left / (1 + final_per_trial * rounds_of_finals)
@@ -132,7 +132,8 @@ class TimeBudget:
         """Whether a running job can no longer be of use."""
         if setting and job.kind == "trial":
             has_another = any(other.record.best for other in self._by_dataset[job.dataset])
-            final = seconds_so_far / max(1, setting.entry.protocol.folds - 1)  # at the least
+            least_per_trial = 1 / max(1, setting.entry.protocol.folds - 1)
+            final = seconds_so_far * max(least_per_trial, final_per_trial_so_far(setting))
             return has_another and self.seconds_left < (final if setting.entry.n_seeds else 1e-9)
         return time.monotonic() > self._deadline + GRACE * self._seconds and self._has_result(job.dataset)
 
@@ -152,3 +153,8 @@ class TimeBudget:
     def _has_result(self, dataset: str) -> bool:
         records = (setting.record for setting in self._by_dataset[dataset])
         return any(record.results if record.entry.n_seeds else record.best for record in records)
+
+
+def _final_per_trial(setting: Setting) -> float:
+    """How many times as long as a trial its final run may take."""
+    return max(setting.planned.final_seconds(1 / FEWEST_EPOCHS, FEWEST_EPOCHS), final_per_trial_so_far(setting))
