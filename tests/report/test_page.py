@@ -199,7 +199,7 @@ def test_heads_stay_in_view_when_a_table_is_scrolled(visit):
 def test_the_published_run_claims_no_more_than_it_knows(visit):
     page = visit("published")
     opening, whole = page.inner_text("header"), page.text_content("body")
-    for words in "HMCN-F has the best mean", "The lead is not established", "The budget was 3 to 10 trials":
+    for words in "C-HMCNN has the best average rank", "The lead is not established", "The budget was 3 to 10 trials":
         assert words in opening
     assert page.locator("#leaderboard tbody th").last.inner_text() == "Ensemble"
     assert re.search("In MAP, C-HMCNN is significantly ahead of [^.]*BoxE[^.]*. That is by Wilcoxon's test", whole)

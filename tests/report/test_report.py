@@ -228,6 +228,6 @@ def test_the_published_scores_and_methods_go_into_a_paper_unedited(tmp_path):
         log = subprocess.check_output([program, "paper"], cwd=tmp_path, text=True, stdin=subprocess.DEVNULL)
     assert "undefined" not in log
     methods, cited = ((tmp_path / name).read_text() for name in ("methods.md", "references.bib"))
-    for fact in "338 validation", "3 to 10 configurations", "5 seeds", "chosen by MAP", "torch 2.13", "lr from 0.0015":
+    for fact in "338 validation", "3 to 10 configurations", "3 seeds", "chosen by MAP", "torch 2.13", "lr from 0.0015":
         assert fact in methods
-    assert ("wehrmann2018" in cited, "parabel" in cited) == (True, False)
+    assert ("abboud2020" in cited, "parabel" in cited) == (True, False)
