@@ -202,7 +202,7 @@ def test_the_published_run_claims_no_more_than_it_knows(visit):
     for words in "C-HMCNN has the best average rank", "The lead is not established", "The budget was 3 to 10 trials":
         assert words in opening
     assert page.locator("#leaderboard tbody th").last.inner_text() == "Ensemble"
-    assert re.search("In MAP, C-HMCNN is significantly ahead of [^.]*BoxE[^.]*. That is by Wilcoxon's test", whole)
+    assert re.search("In MAP, C-HMCNN is significantly ahead of MBM-T and MBM. That is by Wilcoxon's test", whole)
     assert "Boxes against vectors" in whole
     assert "CV" in page.inner_text("#means thead")
     assert "unlikely to help" not in whole
