@@ -32,6 +32,13 @@ def test_a_point_against_the_width_is_a_trial(results):
         assert all(point in recorded for line in lines for point in line.get_xydata().tolist())
 
 
+def test_a_pruned_trial_does_not_speak_for_its_width():
+    results = load_results(ROOT / "docs/run", datasets=["diatoms"], models=["chmcnn"])
+    assert set(results.trials.query("hidden_dim == 128")["state"]) == {"pruned"}
+    ((_, (line,)),) = panels(plots.against_width(results, "valid_map", "MAP"))
+    assert line.get_xdata().tolist() == [256, 512]
+
+
 def test_convergence_falls_in_steps_to_the_winner():
     results = load_results(ROOT / "docs/run-best", datasets=["enron"], models=["mlp"])
     scores = results.trials["score"]

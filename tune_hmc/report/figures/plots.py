@@ -60,7 +60,7 @@ def label_sizes(results: Results) -> Picture | None:
 def against_width(results: Results, column: str, metric: str) -> Picture | None:
     if "hidden_dim" not in results.trials:
         return None
-    trials = results.trials.dropna(subset=["hidden_dim", column]).sort_values("valid_map")
+    trials = results.trials.query("state == 'complete'").dropna(subset=["hidden_dim", column]).sort_values("valid_map")
     trials = trials[trials["model"].map(point_of).isna()]  # a sweep has figures of its own
     best = trials.drop_duplicates(["dataset", "model", "hidden_dim"], keep="last").sort_values("hidden_dim")
     datasets = [name for name in results.datasets if best.loc[best["dataset"] == name, "hidden_dim"].nunique() > 1]
@@ -78,7 +78,8 @@ def against_width(results: Results, column: str, metric: str) -> Picture | None:
         axes.xaxis.set_minor_locator(NullLocator())
     _legend(figure, results, set(best["model"]))
     caption = (
-        "The trial with the best MAP at each width. Its other hyperparameters differ too, and it may have been pruned."
+        "The trial with the best MAP at each width, of those that ran to their end. Its other hyperparameters differ "
+        "too."
     )
     return Picture(f"width_{metric.lower()}", f"{metric} against width", caption, figure)
 
@@ -140,7 +141,8 @@ def acceptance(results: Results) -> Picture | None:
         axes.plot(curve["accepted"], curve["promised"], color=ORANGE, marker="_", linestyle="none")
     caption = (
         "If only the rows with the highest confidence are accepted: the share of them whose label set is exactly "
-        "right, on the test split. The orange dashes are what validation promised. Of the predictor that is shipped."
+        "right, on the test split. The orange dashes are what validation promised, which holds only for rows like the "
+        "validation rows. Of the predictor that is shipped."
     )
     return Picture("acceptance", "Accuracy against the share of rows accepted", caption, figure)
 
