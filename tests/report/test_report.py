@@ -205,6 +205,12 @@ def test_a_tie_for_second_is_called_one(tmp_path):
     assert "b and c tie for second" in report_of(tmp_path, rows)
 
 
+def test_a_run_without_a_search_has_no_budget_of_trials(tmp_path):
+    given = {"hidden_dim": 8, "batch_size": 300}
+    drive(tmp_path, datasets=["digits"], models=["mvm"], method="fixed", seeds=2, parameters=given)
+    assert "The budget was 2 seeds per setting" in build_report(tmp_path).read_text()
+
+
 def test_no_wider_range_is_advised_past_a_limit(tmp_path):
     drive(
         tmp_path,

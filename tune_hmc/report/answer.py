@@ -148,10 +148,12 @@ def _budget(results: Results) -> list[str]:
     settings = [setting for setting in results.settings if setting.results]
     if not settings:
         return []
-    trials = span([len(setting.trials) for setting in settings if setting.entry.parameters] or [0], "trial")
-    seeds = span([len(setting.results) for setting in settings], "seed")
+    budget = span([len(setting.results) for setting in settings], "seed")
+    n_trials = [len(setting.trials) for setting in settings if setting.entry.parameters]
+    if any(n_trials):
+        budget = f"{span(n_trials, 'trial')} and {budget}"
     seconds = sum(job.seconds for setting in results.settings for job in setting.jobs)
-    sentences = [f"The budget was {trials} and {seeds} per setting, and {duration(seconds)} of compute in all."]
+    sentences = [f"The budget was {budget} per setting, and {duration(seconds)} of compute in all."]
     if _aims_at_ensembles(results):
         sentences.append("Time went to what helped the ensemble, so this is no fair comparison of the single models.")
     return list(filter(None, [*sentences, results.record.run.bill]))
