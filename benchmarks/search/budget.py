@@ -4,6 +4,8 @@ It searches within the training split of a benchmark or a dataset file, and scor
 split. The test split is not used. LABEL names the version of the code, since the script also runs with an earlier
 checkout on PYTHONPATH.
 
+`besides_trials` is the share of the jobs' seconds that went to selections, final runs and builds.
+
 The results are added to budget.jsonl, and what is already there is not run again. Without arguments, it shows them,
 with each budget's gain over the shortest and its 95% interval over the rows.
 """
@@ -47,6 +49,7 @@ def search(dataset, budget):
         "map": round(tested.metrics["map"], 2),
         "seconds": round(seconds),
         "trials": len(results.trials),
+        "besides_trials": round(1 - results.trials["seconds"].sum() / sum(job.seconds for job in record.log), 3),
         "models": sorted({member.model for member in members}),
         "levelled_off": any(getattr(setting.entry, "stopped_by", None) == "no gain" for setting in results.settings),
         "by_row": getattr(tested, "by_row", {}).get("map"),
