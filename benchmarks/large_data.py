@@ -38,7 +38,7 @@ def watched(command):
 
 def best(dataset, budget, *flags):
     from tune_hmc.runs.record_file import read_record
-    from tune_hmc.runs.shipping import shipped
+    from tune_hmc.runs.served import shipped
 
     run = Path(tempfile.mkdtemp(), "run")
     search = ["search", "--preset", "best", "--datasets", dataset, "--time-budget", budget, "--out", str(run), *flags]

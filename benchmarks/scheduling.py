@@ -29,7 +29,7 @@ def run(folder, n_slots, n_trials, seconds):
 
     class Sleeper(tuning.JobRunner):
         def setup(self, config):
-            super().setup(config | {"job": tuning.Parcel(content := config["job"].take())})
+            super().setup(config | {"job": tuning.ByReference(content := config["job"].take())})
             self._outcomes = map(self.sleep, content[:1])
 
         def sleep(self, job):
@@ -40,7 +40,10 @@ def run(folder, n_slots, n_trials, seconds):
 
     tuning.JobRunner = Sleeper
     (folder / "table.csv").write_text("x,labels\n" + "1,a/b\n2,a/c\n" * 10)
-    datasets = [{"name": f"d{n}", "train": str(folder / "table.csv"), "label_column": "labels"} for n in range(12)]
+    datasets = [
+        {"name": f"d{n}", "train": str(folder / "table.csv"), "label_column": "labels", "keep_columns": "x"}
+        for n in range(12)
+    ]
     parameters = {"lr": {"min": 1e-4, "max": 1e-2}, "dropout": {"min": 0, "max": 0.5}, "hidden_dim": [64, 128, 256]}
     (folder / "space.yaml").write_text(yaml.safe_dump({"datasets": datasets, "parameters": parameters}))
     ray.init("local", num_cpus=n_slots, include_dashboard=False, _node_ip_address="127.0.0.1", log_to_driver=False)

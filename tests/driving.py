@@ -21,16 +21,16 @@ class Interrupted(BaseException):
     pass
 
 
-def really(campaign, job, dataset):
+def really(scheduler, job, dataset):
     for outcome in work(job, dataset):
-        if outcome.state == "at rung" and not campaign.survives(job, outcome):
+        if outcome.state == "at rung" and not scheduler.survives(job, outcome):
             return replace(outcome, state="ended")
     return outcome
 
 
 def failing(is_doomed):
-    return lambda campaign, job, data: (
-        Outcome(job.failure("no luck")) if is_doomed(job) else really(campaign, job, data)
+    return lambda scheduler, job, data: (
+        Outcome(job.failure("no luck")) if is_doomed(job) else really(scheduler, job, data)
     )
 
 
@@ -47,22 +47,22 @@ class InProcess:
     def __post_init__(self):
         self.capacity = Capacity([Node(self.slots, self.gpus)])
 
-    def connect(self):
+    def connect(self, deadline):
         pass
 
     def close(self):
         pass
 
-    def run(self, campaign, datasets, tick):
+    def run(self, scheduler, datasets, tick):
         running = []
-        while not campaign.is_done:
+        while not scheduler.is_done:
             if len(self.done) == self.stop_after:
                 raise Interrupted
-            running += iter(campaign.next_job, None)
+            running += iter(scheduler.next_job, None)
             assert len(running) <= self.slots
             if running:
                 self.done.append(job := running.pop(0))
-                campaign.finish(job, self.do(campaign, job, datasets[job.dataset]))
+                scheduler.finish(job, self.do(scheduler, job, datasets[job.dataset]))
 
 
 def drive_request(cluster=None, **flags):
@@ -73,9 +73,9 @@ def drive_request(cluster=None, **flags):
     return cluster.done
 
 
-def drive(folder, *, stop_after=None, slots=1, gpus=0, do=really, ensemble_size=0, flags=None, **changes):
+def drive(folder, *, stop_after=None, slots=1, gpus=0, do=really, ensemble_size=0, flags=None, cluster=None, **changes):
     """Search the tiny space with these changes. Gives the jobs that were done."""
     space = Path(SPACES.name, "tiny.yaml")
     space.write_text(json.dumps(TINY_SPACE | changes, default=str, ensure_ascii=False), encoding="utf-8")
-    cluster = InProcess(slots, do, stop_after, gpus)
+    cluster = cluster or InProcess(slots, do, stop_after, gpus)
     return drive_request(cluster, out=folder, space=space, ensemble_size=ensemble_size, **flags or {})

@@ -24,7 +24,11 @@ def made_up_run(folder, datasets, models, n_trials, *, failed=(), unfinished=())
             domains = setting_parameters(space, dataset, ModelSpec(model if model in LEARNERS else "mlp"), 0, "")
             budget = {"n_trials": n_trials, "n_seeds": 3, "protocol": space.protocol}
             writer.declare(
-                settings=[SettingEntry(**names, **budget, model_source=model, model_code=None, parameters=domains)]
+                settings=[
+                    SettingEntry(
+                        **names, **budget, plain_name=model, model_source=model, model_code=None, parameters=domains
+                    )
+                ]
             )
             writer.reload()
             scores = 60 + strength / 3 - random.exponential(4, n_trials // 2 if model in unfinished else n_trials)

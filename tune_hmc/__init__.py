@@ -23,10 +23,10 @@ if TYPE_CHECKING:
         serve_predictor,
         train_model,
     )
-    from tune_hmc.errors import InputError, RunError
     from tune_hmc.learners.base import Fitted, Learner
     from tune_hmc.models.base import Model, Task
     from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Hyperparameters
+    from tune_hmc.support.errors import InputError, RunError
 
 # Read when torch loads. Its idle threads would otherwise spin for milliseconds, on the cores that the box kernels need.
 os.environ.setdefault("GOMP_SPINCOUNT", "2000")
@@ -63,8 +63,8 @@ _HOMES = {
     "CommonHyperparameters": "spaces.hyperparameters",
     "Fitted": "learners.base",
     "Learner": "learners.base",
-    "InputError": "errors",
-    "RunError": "errors",
+    "InputError": "support.errors",
+    "RunError": "support.errors",
     "Model": "models.base",
     "Task": "models.base",
 }

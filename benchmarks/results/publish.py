@@ -14,8 +14,8 @@ from run import DATASETS, PUBLISHED
 from scipy import stats
 
 from tune_hmc import build_report, load_results
+from tune_hmc.report.glossary import title, titles
 from tune_hmc.report.statistics.significance import Comparison
-from tune_hmc.report.titles import title, titles
 
 DOCS = Path("docs")
 REBUILT = {"expr_go": "expr_go_rebuilt"}

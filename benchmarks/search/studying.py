@@ -25,7 +25,13 @@ def steps(dataset, model, parameters, run, max_seconds, *, by_even_rows=False, s
     protocol, names = Space(**protocol).protocol, {"dataset": dataset, "model": model}
     budget = {"n_trials": 0, "n_seeds": 0}
     entry = SettingEntry(
-        **names, **budget, model_source=model, model_code=None, protocol=protocol, parameters=parameters
+        **names,
+        **budget,
+        plain_name=model,
+        model_source=model,
+        model_code=None,
+        protocol=protocol,
+        parameters=parameters,
     )
     study, found = Study(entry, [], siblings), [Step(0, 0, 0, {})]
     while found[-1].seconds < max_seconds:

@@ -59,7 +59,13 @@ def run_study(name, model, seed, weigh_cost):
     protocol = SPACE.protocol.model_copy(update={"search_seed": seed, "weigh_cost": weigh_cost})
     budget = {"n_trials": SPACE.trials, "n_seeds": 0}
     entry = SettingEntry(
-        **names, **budget, model_source=model, model_code=None, protocol=protocol, parameters=parameters
+        **names,
+        **budget,
+        plain_name=model,
+        model_source=model,
+        model_code=None,
+        protocol=protocol,
+        parameters=parameters,
     )
     study = Study(entry, [], cost=lambda values: learner.epoch_seconds(learner.Hyper(**values), size, on_gpu=True))
     trials = []

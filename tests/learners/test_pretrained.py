@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 from tests.driving import drive
 from tests.helpers import TINY_SPACE, run, write_space
 from tune_hmc import InputError, load_dataset, load_predictor
+from tune_hmc.features.sentences import with_embeddings
 
 transformers = pytest.importorskip("transformers")
 pytestmark = pytest.mark.slow
@@ -32,13 +33,12 @@ def notes(tmp_path, monkeypatch):
     return tmp_path / "notes.csv"
 
 
-def test_the_end_of_a_long_text_counts_except_in_old_runs(notes):
+def test_the_end_of_a_long_text_counts_except_for_old_predictors(notes):
     rows, start = pd.read_csv(notes), "and so on " * 100
     rows[::6].assign(note=start + rows["note"]).to_csv(notes, index=False)
-    for keys, ends_count in ({}, True), ({"as_format_2": True}, False):
-        vectors = load_dataset(notes, label_column="labels", text_features="sentence", **keys).train.features.filter(
-            like="note["
-        )
+    dataset = load_dataset(notes, label_column="labels", text_features="sentence")
+    for schema, ends_count in (dataset.schema, True), (dataset.schema.model_copy(update={"embedder": None}), False):
+        vectors = with_embeddings(dataset.train.features[["note"]], schema).filter(like="note[")
         assert (vectors.std().max() > 1e-4) == ends_count
         assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-4)
 

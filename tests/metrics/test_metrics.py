@@ -11,9 +11,9 @@ from sklearn.metrics import average_precision_score, f1_score, precision_recall_
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.label_sets import decision_threshold, label_set_metrics, thresholds_by_frequency
+from tune_hmc.metrics.objectives import evaluate
 from tune_hmc.metrics.precision import _by_sorting, label_average_precision
 from tune_hmc.metrics.ranking import ranking_metrics
-from tune_hmc.metrics.summary import evaluate
 
 
 @st.composite

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from tests.catalogue import catalogue, tune
 from tests.helpers import run_here
 from tune_hmc import InputError, load_dataset, load_predictor, refit_predictor, review_labels
+from tune_hmc.data.decisions import Decisions
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.data.walks import Walks
 from tune_hmc.models.links import Linked
 from tune_hmc.prediction.rules import Rules, Wanted
-from tune_hmc.runs.entries import Decisions
 
 NEW = catalogue(4000, seed=1)
 

@@ -12,11 +12,11 @@ from tests.driving import drive, drive_request
 from tests.helpers import ROOT, TINY_SPACE, run_here
 from tune_hmc import InputError, load_dataset, load_predictor, load_results
 from tune_hmc.api.predicting import predict_file
+from tune_hmc.data.decisions import Decisions
 from tune_hmc.features import blocks
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.relations import learnt_relations
-from tune_hmc.runs.entries import Decisions
-from tune_hmc.storing import OWN_CHECKSUM, with_index
+from tune_hmc.support.storing import OWN_CHECKSUM, with_index
 
 OWN = f"{ROOT}/examples/my_model.py:Prototypes"
 TAGS = {"red": "Fruit > Apple", "green": "Fruit > Pear;Leaf", "brown": "Wood"}

@@ -95,10 +95,10 @@ def test_a_copy_is_mended_from_its_artefact_and_an_artefact_is_made_again(tmp_pa
 def test_no_artefact_ever_changes_and_none_is_left_over(tmp_path):
     seen = {}
 
-    def watching(campaign, job, dataset):
+    def watching(scheduler, job, dataset):
         for path in tmp_path.glob("artefacts/*/*/*/*"):
             assert seen.setdefault(path, path.read_bytes()) == path.read_bytes()
-        return really(campaign, job, dataset)
+        return really(scheduler, job, dataset)
 
     for trials in 1, 8:
         drive(tmp_path, trials=trials, do=watching, models=["mlp", "linear"], ensemble_size=4)

@@ -6,7 +6,7 @@ import pytest
 from tests.helpers import ROOT
 from tune_hmc import load_results
 from tune_hmc.report.figures import plots
-from tune_hmc.runs.shipping import shipped
+from tune_hmc.runs.served import shipped
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,7 @@ def panels(picture):
 
 def test_acceptance_shows_only_what_was_measured(results):
     for dataset, (found, promised) in panels(plots.acceptance(results)):
-        recorded = shipped(results.record, dataset).job.curves["acceptance"]
+        recorded = shipped(results.record, dataset).job.usage.acceptance
         assert found.get_xydata().tolist() == [[line["accepted"], line["accuracy"]] for line in recorded]
         assert (found.get_linestyle(), promised.get_linestyle()) == ("None", "None")
 

@@ -13,7 +13,7 @@ from tests.driving import drive
 from tests.helpers import ROOT
 from tune_hmc import InputError, RunError, build_report, load_results
 from tune_hmc.learners.registry import LEARNERS
-from tune_hmc.report.models import ABOUT
+from tune_hmc.report.glossary import ABOUT
 
 NASTY = ["<b>x</b>", "a_b 50% $1$ & #2", "=SUM(A1)|{~^\\}", "[first]"]
 

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from tests.driving import drive
 from tests.helpers import TINY_SPACE
 from tune_hmc import load_results
-from tune_hmc.errors import InputError
 from tune_hmc.report.methods import methods
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.spaces import portfolio
 from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.space import parse_space
+from tune_hmc.support.errors import InputError
 from tune_hmc.training.jobs import Outcome
 
 WIDE = {"lr": {"min": 1e-5, "max": 0.1, "distribution": "log_uniform_values"}, "dropout": {"min": 0, "max": 0.9}}

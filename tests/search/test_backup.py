@@ -110,12 +110,12 @@ def test_a_driver_that_wakes_in_the_middle_of_a_write_takes_no_job_away(tmp_path
         if self is not first_store[0] or name != lease.FILE_NAME or not is_paused.is_set():
             write(self, name, content)
 
-    def beside_its_successor(campaign, job, dataset):
+    def beside_its_successor(scheduler, job, dataset):
         if not wakes.is_set():
             assert is_paused.wait(60)
             drive(tmp_path / "second", models=["linear"], flags={"backup": tmp_path / "copy"})
             wakes.set()
-        return really(campaign, job, dataset)
+        return really(scheduler, job, dataset)
 
     search("first", stop_after=1)
     monkeypatch.setattr(Store, "write", pausing)
@@ -152,11 +152,11 @@ def test_another_runs_copy_is_never_overwritten(tmp_path, search):
 
 
 def test_a_live_driver_keeps_a_second_away_and_a_dead_one_does_not(tmp_path, search):
-    def beside_a_rival(campaign, job, dataset):
+    def beside_a_rival(scheduler, job, dataset):
         with pytest.raises(InputError, match=r"another search, on .*, is using this backup"):
             search("second")
         shutil.copy(tmp_path / "copy" / lease.FILE_NAME, tmp_path)
-        return really(campaign, job, dataset)
+        return really(scheduler, job, dataset)
 
     search(stop_after=1, do=beside_a_rival)
     assert not (tmp_path / "second").exists()
@@ -180,10 +180,10 @@ def test_an_outage_is_told_and_stops_only_a_search_that_has_no_record(tmp_path, 
     assert len(search(stop_after=2)) == 2
     assert "lacks the last results" in capsys.readouterr().err
 
-    def recovering(campaign, job, dataset):
+    def recovering(scheduler, job, dataset):
         is_down.clear()
         wait_until(lambda: read_record(tmp_path / "copy").n_jobs >= 3)
-        return really(campaign, job, dataset)
+        return really(scheduler, job, dataset)
 
     search(do=recovering)
     said = capsys.readouterr().err

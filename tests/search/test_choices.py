@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 from tests.driving import drive, drive_request, failing, really
-from tests.helpers import TINY_SPACE, write_space
+from tests.helpers import TINY_SPACE, run_here, write_space
 from tune_hmc import InputError, build_report, load_predictor, load_results
 from tune_hmc.prediction.saving import files_of
 from tune_hmc.readers.benchmarks.builtin import make_dataset
-from tune_hmc.runs import shipping
+from tune_hmc.runs import served
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.search.driver import dry_run
 from tune_hmc.search.request import Request
@@ -38,7 +38,7 @@ def test_permuting_the_test_labels_changes_nothing_that_was_chosen(tmp_path, rul
     assert true.record.ensembles["d"].members
     # An artefact's name is a hash of its weights, thresholds, calibration and members.
     assert permuted.record.artefacts == true.record.artefacts
-    assert shipping.shipped(permuted.record, "d").key == shipping.shipped(true.record, "d").key
+    assert served.shipped(permuted.record, "d").key == served.shipped(true.record, "d").key
 
 
 def test_a_winner_whose_final_runs_all_fail_replaces_nothing(tmp_path):
@@ -62,21 +62,21 @@ def test_where_the_first_seed_fails_the_next_is_served_and_is_made_again(tmp_pat
     assert load_predictor(tmp_path).manifest.members[0].seed == 1
 
 
-def test_the_report_and_predict_and_the_driver_name_one_predictor(tmp_path, capsys):
+def test_the_report_and_predict_and_the_terminal_name_one_predictor(tmp_path):
     drive(tmp_path, models=["mlp"], trials=1, seeds=1)
     drive(tmp_path, models=["kernel"], trials=1, seeds=1, flags={"save_models": False})
     with pytest.warns(UserWarning, match="of kernel is better on validation"):
         assert load_predictor(tmp_path).manifest.models == "mlp"
     assert "--model mlp" in build_report(tmp_path).read_text()
-    assert "`predict` will use mlp" in capsys.readouterr().err
+    assert "`predict` uses MLP. There is no ensemble, because" in run_here("report", tmp_path)[0]
 
 
 def with_scores_at_the_rung(scores, doomed=()):
     """Each trial reaches the rung with its score, and a doomed one fails after that."""
 
-    def do(campaign, job, _):
+    def do(scheduler, job, _):
         results = {"epochs": 1, "best_epoch": 1, "score": scores[job.trial], "rungs": {1: scores[job.trial]}}
-        if not campaign.survives(job, Outcome(job.entry(state="pruned", **results), "at rung")):
+        if not scheduler.survives(job, Outcome(job.entry(state="pruned", **results), "at rung")):
             return Outcome(job.entry(state="pruned", **results))
         return Outcome(job.failure("diverged") if job.trial in doomed else job.entry(state="complete", **results))
 
@@ -91,9 +91,9 @@ def test_a_failed_trial_prunes_no_other(tmp_path):
 def test_a_trial_that_could_win_is_not_pruned_by_rivals_that_have_not_finished(tmp_path):
     scored, waiting = with_scores_at_the_rung([10, 90, 90, 50], doomed=[1, 2]), []
 
-    def do(campaign, job, dataset):
+    def do(scheduler, job, dataset):
         if job.trial == 0:  # the other three run side by side, and all reach the rung before any ends
-            waiting.extend(scored(campaign, other, dataset) for other, _, _ in campaign.underway.values())
+            waiting.extend(scored(scheduler, other, dataset) for other, _, _ in scheduler.running.values())
         return waiting[job.trial]
 
     drive(tmp_path, seeds=0, slots=4, do=do)
@@ -110,6 +110,7 @@ def test_a_bare_resume_remembers_what_to_keep(tmp_path):
     assert {job.kind for job in drive_request(out=tmp_path / "none", save_models=True)} == {
         "trial",
         "final",
+        "seed mean",
         "selection",
         "ensemble",
     }
@@ -181,7 +182,7 @@ def test_editing_one_class_leaves_the_files_other_models_valid(tmp_path):
 
 
 def test_only_learners_that_use_a_gpu_get_a_share_of_one(tmp_path):
-    on_the_cpu = lambda campaign, job, dataset: really(campaign, replace(job, gpu_share=0), dataset)  # noqa: E731
+    on_the_cpu = lambda scheduler, job, dataset: really(scheduler, replace(job, gpu_share=0), dataset)  # noqa: E731
     jobs = drive(tmp_path, models=["mlp", "kernel"], trials=1, slots=4, gpus=1, do=on_the_cpu, ensemble_size=4)
     assert {(job.model.name, job.gpu_share) for job in jobs} == {("mlp", 0.25), ("kernel", 0), ("ensemble", 0)}
 

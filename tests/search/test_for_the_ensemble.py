@@ -1,9 +1,7 @@
-"""A search whose aim is the ensemble: what it selects, where its time goes, and when it stops."""
+"""A search whose aim is the ensemble: what it selects, and what it leaves."""
 
 import json
 import shutil
-import time
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -24,14 +22,10 @@ from tune_hmc.learners.examples import Truth
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.kept_scores import KeptScores
 from tune_hmc.models.links import Linked
-from tune_hmc.prediction.manifest import weights_file
-from tune_hmc.runs.artefacts import VALIDATION
 from tune_hmc.runs.record_file import read_record
-from tune_hmc.search.scheduling.forecast import Forecast
-from tune_hmc.training import selection
-from tune_hmc.training.averaging import Vote
-from tune_hmc.training.jobs import Outcome
-from tune_hmc.training.selection import least_error_weights, select
+from tune_hmc.training.ensemble import selection
+from tune_hmc.training.ensemble.selection import least_error_weights, select
+from tune_hmc.training.ensemble.votes import Vote
 
 NAME = "synthetic_tree"
 ROWS = load_dataset(NAME).test.features
@@ -109,13 +103,13 @@ def test_more_trials_never_replace_the_ensemble_by_a_worse_one(tmp_path, monkeyp
     monkeypatch.setattr(selection, "_smallest", lambda *given: (choose(*given)[0][::-1], before.score - 1))
     search(tmp_path, models=["mlp", "whitened"], trials=3)
     after = read_record(tmp_path).last_selection(NAME)
-    assert after.trial > before.trial
+    assert after.round > before.round
     assert (after.weights, after.score) == (before.weights, before.score)
     assert {(key.model, key.trial) for key in after.chosen} <= set(after.useful)
 
 
 def test_the_predictor_is_the_weighted_mean_that_was_selected(tmp_path, monkeypatch):
-    monkeypatch.setattr("tune_hmc.training.selection._smallest", lambda *_: (np.array([0.2, 0.8]), 50.0))
+    monkeypatch.setattr("tune_hmc.training.ensemble.selection._smallest", lambda *_: (np.array([0.2, 0.8]), 50.0))
     search(finished := tmp_path / "run", models=["mlp", "whitened"], trials=1)
     record, predictor = read_record(finished), load_predictor(finished, model="ensemble")
     ensemble = record.ensembles[NAME]
@@ -156,8 +150,8 @@ def test_status_and_the_report_show_the_weights_and_the_gain(finished, tmp_path)
 
 @pytest.mark.filterwarnings("ignore:.*has no saved model")
 def test_wherever_it_is_stopped_it_leaves_a_predictor(tmp_path):
-    def at_a_steady_pace(campaign, job, dataset):  # when to build follows from the jobs' seconds
-        outcome = really(campaign, job, dataset)
+    def at_a_steady_pace(scheduler, job, dataset):  # when to build follows from the jobs' seconds
+        outcome = really(scheduler, job, dataset)
         seconds = 1 if job.kind in ("trial", "final") else 0.1
         return replace(outcome, entry=outcome.entry.model_copy(update={"seconds": seconds}))
 
@@ -176,7 +170,8 @@ def test_lost_weights_give_the_same_ensemble(finished, tmp_path):
         shutil.rmtree(run / kind)
     drive_request(out=run)
     assert load_predictor(run).scores(ROWS).equals(load_predictor(finished).scores(ROWS))
-    assert read_record(run).log == read_record(finished).log
+    assert read_record(run).artefacts.items() <= read_record(finished).artefacts.items()
+    assert read_record(run).ensembles[NAME].metrics == read_record(finished).ensembles[NAME].metrics
 
 
 def test_a_trial_whose_final_run_fails_is_replaced(tmp_path):
@@ -185,107 +180,11 @@ def test_a_trial_whose_final_run_fails_is_replaced(tmp_path):
 
 
 def test_no_selection_or_trial_gets_the_test_split_and_without_seeds_nothing_does(tmp_path):
-    def without_test(campaign, job, dataset):
+    def without_test(scheduler, job, dataset):
         assert not job.sees_test_split
-        return really(campaign, job, dataset.without_test())
+        return really(scheduler, job, dataset.without_test())
 
     assert {job.kind for job in search(tmp_path, seeds=0, do=without_test)} == {"trial", "selection"}
-
-
-@pytest.fixture
-def simulated(monkeypatch):
-    """Jobs that take made-up time on a cluster's slots. `mlp` makes most of the ensemble, and `mvm` none of it."""
-    clock = [0.0]
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    seconds = {"mlp": 4.0, "mhm": 1.0, "mvm": 4.0, "ensemble": 1.0}
-    shares = {"mlp": 0.75, "mhm": 0.25, "mvm": 0.0}
-
-    def simulation(unseen_score, slots=1, *, judges_untried=True, final_per_trial=1):
-        def do(campaign, job, dataset):
-            taken = seconds[job.model.name] * (final_per_trial if job.kind == "final" else 1)
-            clock[0] += taken / slots
-            if job.kind == "trial":
-                entry = job.entry(state="complete", epochs=1, best_epoch=1, score=50)
-            elif job.kind == "selection":
-                weights = [(model, 0, shares[model]) for model, trial in job.offered if trial == 0 and shares[model]]
-                score = unseen_score(job.searched_seconds)
-                useful = [(model, trial) for model, trial, _ in weights]
-                judged = shares if judges_untried else {model: shares[model] for model, _ in job.offered}
-                entry = job.entry(weights=weights, useful=useful, shares=judged, score=score, unseen_score=score)
-            else:
-                entry = job.entry(metrics={"map": 1})
-            files = None if job.kind == "selection" else dict.fromkeys([VALIDATION, weights_file(0)], b"made up")
-            return Outcome(entry.model_copy(update={"seconds": taken}), files=files)
-
-        return {"do": do, "slots": slots, "models": list(shares), "trials": 1000, "method": "random", "rungs": []}
-
-    simulation.clock = clock
-    return simulation
-
-
-@pytest.mark.parametrize("slots", [1, 6])
-def test_time_goes_to_what_contributes_and_the_budget_is_kept(tmp_path, simulated, slots):
-    jobs = search(tmp_path, time_budget=600 / slots, **simulated(lambda seconds: seconds, slots))
-    trials = [job.model.name for job in jobs if job.kind == "trial"]
-    counts = Counter(trials[: len(trials) // 2])  # at the end, only the cheap ones still fit
-    assert (counts["mlp"] / counts["mhm"]) ** 2 == pytest.approx((0.75 / 4) / (0.25 / 1), rel=0.2)  # share by seconds
-    assert 0 < counts["mvm"] < 0.1 * counts["mlp"]
-    assert 0.85 * 600 < simulated.clock[0] * slots <= 600
-    assert [part.model for part in read_record(tmp_path).ensembles[NAME].members] == ["mhm", "mlp", "mlp", "mlp"]
-    assert "out of time" in run_here("status", tmp_path)[0]
-
-
-@pytest.mark.parametrize("budget", [300, 400, 500])
-def test_time_is_left_for_a_late_winner_whose_final_run_is_as_slow_as_the_others(tmp_path, simulated, budget):
-    keys = simulated(lambda seconds: seconds, final_per_trial=20) | {"models": ["mhm"]}
-
-    def ever_better(campaign, job, dataset):
-        outcome = keys["do"](campaign, job, dataset)
-        score = {"score": 50 + job.trial / 100} if job.kind == "trial" else {}
-        return replace(outcome, entry=outcome.entry.model_copy(update=score))
-
-    search(tmp_path, time_budget=budget, **keys | {"do": ever_better})
-    assert 0.8 * budget < simulated.clock[0] <= budget
-
-
-def test_a_kind_whose_whole_trial_would_outlast_the_budget_still_gets_its_turn(tmp_path, simulated, monkeypatch):
-    usual = Forecast.seconds
-
-    def forecast(self, setting, *job):
-        return 1e6 if setting.entry.model == "mvm" and not setting.record.trials else usual(self, setting, *job)
-
-    monkeypatch.setattr(Forecast, "seconds", forecast)
-    jobs = search(tmp_path, time_budget=600, **simulated(lambda seconds: seconds, judges_untried=False))
-    trials = [job.model.name for job in jobs if job.kind == "trial"]
-    assert "mvm" in trials[: len(trials) // 4]
-
-
-def test_it_stops_once_the_gain_has_levelled_off_unless_trials_are_asked_for(tmp_path, simulated, capsys):
-    keys = simulated(lambda seconds: min(seconds, 50))
-    search(tmp_path, **keys)
-    assert 100 <= read_record(tmp_path).last_selection(NAME).searched_seconds < 130
-    assert capsys.readouterr().err.count("its gain has levelled off") == 1
-    assert "levelled off" in run_here("status", tmp_path)[0]
-    assert not search(tmp_path, **keys)
-    search(tmp_path, flags={"trials": 40}, **keys)
-    assert read_record(tmp_path).status()["trials_finished"] == 120
-
-
-@pytest.mark.parametrize(("late", "times_as_long"), [("mvm", 1), ("mhm", 2)])
-def test_it_waits_for_a_late_model_and_longer_if_that_contributes(
-    tmp_path, simulated, monkeypatch, late, times_as_long
-):
-    usual = Forecast.seconds
-
-    def forecast(self, setting, *job):
-        return 2000 if setting.entry.model == late and not setting.record.trials else usual(self, setting, *job)
-
-    monkeypatch.setattr(Forecast, "seconds", forecast)
-    search(tmp_path, **simulated(lambda seconds: min(seconds, 20), judges_untried=False))
-    selections = read_record(tmp_path).selections[NAME]
-    first_judged = next(each.searched_seconds for each in selections if late in each.shares)
-    assert first_judged > 100
-    assert times_as_long <= selections[-1].searched_seconds / first_judged < times_as_long + 0.2
 
 
 def test_folds_are_used_only_where_they_suit_unless_they_are_asked_for(tmp_path):

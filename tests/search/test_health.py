@@ -17,9 +17,10 @@ from tune_hmc.search.capacity import Capacity, Node
 from tune_hmc.search.checks import machine
 from tune_hmc.search.checks.device import examine
 from tune_hmc.search.checks.findings import DeviceReport, NodeReport, Problem
-from tune_hmc.search.checks.roster import Roster
+from tune_hmc.search.checks.fit_nodes import FitNodes
 from tune_hmc.search.driver import dry_run
 from tune_hmc.search.request import Request
+from tune_hmc.search.scheduling.deadline import Deadline
 from tune_hmc.training.worker import _state_after
 
 CPU = torch.device("cpu")
@@ -102,8 +103,8 @@ def test_which_errors_retire_a_worker(error, state):
 
 
 def test_a_stall_timeout_that_is_given_holds_under_any_time_budget():
-    assert Request(time_budget="5m").stall_seconds < Request().stall_seconds
-    assert Request(time_budget="5m", stall_timeout="10m").stall_seconds == 600
+    assert Deadline(0, 300).stall_seconds() < Deadline(0).stall_seconds()
+    assert Deadline(0, 300).stall_seconds(600) == 600
 
 
 FAULT = [Problem(message="Update the driver.", stops="gpu")]
@@ -114,11 +115,11 @@ REPORTS = {
 }
 
 
-def roster_of(*kinds, uses_gpus=None, declared=0):
-    roster = Roster(Capacity([Node(4, 1)] * declared), print, uses_gpus=uses_gpus)
+def fit_nodes_of(*kinds, uses_gpus=None, declared=0):
+    fit_nodes = FitNodes(Capacity([Node(4, 1)] * declared), print, uses_gpus=uses_gpus)
     alive = {f"{kind} {number}": Node(4, 1) for number, kind in enumerate(kinds)}
-    roster.update(alive, {key: REPORTS[key.split()[0]] for key in alive})
-    return roster, alive
+    fit_nodes.update(alive, {key: REPORTS[key.split()[0]] for key in alive})
+    return fit_nodes, alive
 
 
 @pytest.mark.parametrize(
@@ -131,38 +132,38 @@ def roster_of(*kinds, uses_gpus=None, declared=0):
     ],
 )
 def test_which_nodes_are_left_out(kinds, uses_gpus, left_out, has_gpus):
-    roster, _ = roster_of(*kinds, uses_gpus=uses_gpus)
-    assert (roster.left_out, roster.capacity.has_gpus) == (left_out, has_gpus)
-    assert len(roster.capacity.alive) == len(kinds) - len(left_out)
+    fit_nodes, _ = fit_nodes_of(*kinds, uses_gpus=uses_gpus)
+    assert (fit_nodes.left_out, fit_nodes.capacity.has_gpus) == (left_out, has_gpus)
+    assert len(fit_nodes.capacity.alive) == len(kinds) - len(left_out)
 
 
 def test_rented_gpus_that_all_fail_stop_the_search():
-    assert roster_of("broken", "broken", declared=8)[0].left_out == ["broken 0", "broken 1"]
+    assert fit_nodes_of("broken", "broken", declared=8)[0].left_out == ["broken 0", "broken 1"]
     with pytest.raises(RunError, match=r"no node is fit for this search\. Update the driver"):
-        roster_of("broken", "broken", "broken", declared=8)
+        fit_nodes_of("broken", "broken", "broken", declared=8)
 
 
 def test_jobs_that_fall_together_are_one_fault():
-    (roster, alive), started = roster_of("good", "good"), time.monotonic()
+    (fit_nodes, alive), started = fit_nodes_of("good", "good"), time.monotonic()
     for job in range(8):
-        roster.blame("good 0", job, "CUDA error", started)
-    roster.update(alive, {})
-    assert roster.left_out == []
+        fit_nodes.blame("good 0", job, "CUDA error", started)
+    fit_nodes.update(alive, {})
+    assert fit_nodes.left_out == []
 
 
 def test_a_job_that_fails_everywhere_costs_no_node():
-    roster, alive = roster_of("good", "good")
+    fit_nodes, alive = fit_nodes_of("good", "good")
     left_out = []
     for node in alive:
         for _ in range(3):
-            roster.blame(node, "job", "CUDA error", time.monotonic())
-        roster.update(alive, {})
-        left_out.append(roster.left_out)
+            fit_nodes.blame(node, "job", "CUDA error", time.monotonic())
+        fit_nodes.update(alive, {})
+        left_out.append(fit_nodes.left_out)
     assert left_out == [["good 0"], []]
-    roster.acquit("job")
-    roster.blame("good 0", "another job", "CUDA error", time.monotonic())
-    roster.update(alive, {})
-    assert roster.left_out == []
+    fit_nodes.acquit("job")
+    fit_nodes.blame("good 0", "another job", "CUDA error", time.monotonic())
+    fit_nodes.update(alive, {})
+    assert fit_nodes.left_out == []
 
 
 @pytest.mark.parametrize(("mode", "share"), [("Exclusive_Process", 1), ("Default", 0.25)])
@@ -172,9 +173,9 @@ def test_a_card_that_takes_one_process_gets_one_trial(tmp_path, monkeypatch, mod
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     monkeypatch.delenv("CUDA_MPS_PIPE_DIRECTORY", raising=False)
     report = machine.check_machine(1).model_copy(update={"problems": [], "cards": [DeviceReport(name="GPU 0")]})
-    roster = Roster(Capacity(), print, uses_gpus=None)
-    roster.update({"a": Node(4, 1)}, {"a": report})
-    assert [roster.capacity.gpu_share(1, Request(gpus_per_trial=asked)) for asked in (None, 0.25, 0)] == [
+    fit_nodes = FitNodes(Capacity(), print, uses_gpus=None)
+    fit_nodes.update({"a": Node(4, 1)}, {"a": report})
+    assert [fit_nodes.capacity.gpu_share(1, Request(gpus_per_trial=asked)) for asked in (None, 0.25, 0)] == [
         share,
         share,
         0,

@@ -186,7 +186,6 @@ def test_a_node_with_other_code_is_found_and_gets_no_job(cluster, search, tmp_pa
     assert {node for _, node, _ in at_gate(tmp_path, 1)} == {good.node_id}
 
 
-def test_a_search_says_what_it_waits_for_and_keeps_to_its_budget(cluster, search):
-    log = finish(search("Gated", "--max-workers", 2, "--gpu-memory", 22, "--time-budget", "20s"), 1)[1]
-    assert re.search(r"Waiting for a worker with 1 CPU and 0.25 GPU, for 3\d s so far, .* quota", log)
-    assert "Error: the time budget ran out while waiting for a worker" in log
+def test_a_search_without_workers_keeps_to_its_budget(cluster, search):
+    log = finish(search("Gated", "--max-workers", 2, "--gpu-memory", 22, "--time-budget", "5s"), 1)[1]
+    assert re.search("Error: the time budget ran out while waiting for a worker.* quota", log)

@@ -62,9 +62,7 @@ def test_a_metric_that_is_added_or_edited_is_worked_out_for_the_final_runs_so_fa
     drive(run, **BUDGET)
     before = load_results(run).results
     jobs = drive(run, flags={"metrics": f"{file}:brier"}, **BUDGET | {"models": ["mlp"]})
-    assert sorted((job.kind, job.seed, bool(job.saved)) for job in jobs) == 2 * [("final", 0, True)] + 2 * [
-        ("final", 1, False)
-    ]
+    assert sorted((job.key.seed, job.kind) for job in jobs) == 2 * [(0, "metrics")] + 2 * [(1, "final")]
     first = load_results(run).results
     assert first["map"].equals(before["map"])
     assert not drive(run, **BUDGET)

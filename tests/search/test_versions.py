@@ -115,7 +115,7 @@ def test_no_dataset_or_variant_keeps_the_old_version_under_the_name(project):
     assert load_results(project / "run").results[["dataset", "model"]].to_numpy().tolist() == [
         ["synthetic_tree", "Own"]
     ]
-    assert {job.work.key[:2] for job in drive_request(out=project / "run")} == {("synthetic_dag", "Own")}
+    assert {(job.dataset, job.model.name) for job in drive_request(out=project / "run")} == {("synthetic_dag", "Own")}
     assert "variant of another space file" in read_record(project / "run").run.left_out["synthetic_dag / thin"]
 
 
@@ -124,7 +124,7 @@ def test_the_ensemble_and_the_backup_go_on_with_the_new_version(project):
     search(project, ["Own", "kernel", "linear"], **options)
     edit(project, 3)
     search(project, ["Own", "kernel", "linear"], **options)
-    selections = read_record(project / "run").selections["synthetic_tree"]
+    selections = read_record(project / "run").by_name().selections["synthetic_tree"]
     assert [sorted(dict(each.offered))[0] for each in selections] == ["Own@1", "Own"]
     expected = scores(project, models="all")
     shutil.rmtree(project / "run")

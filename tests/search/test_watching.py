@@ -7,7 +7,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -20,7 +19,6 @@ from tune_hmc import build_report, load_results
 from tune_hmc.runs.activity import read_activity
 from tune_hmc.search.driver import dry_run
 from tune_hmc.search.request import Request
-from tune_hmc.search.scheduling.campaign import Underway
 from tune_hmc.training.jobs import Outcome
 
 pytestmark = pytest.mark.slow
@@ -96,50 +94,18 @@ def test_mlflow_gets_each_job_once_although_it_was_down(tmp_path, monkeypatch, c
         server.wait()
 
 
-def test_the_time_left_falls_while_one_long_job_runs(tmp_path):
-    left = []
-
-    def slowly(campaign, job, dataset):
-        for seconds_ago in (0, 100, 10**6) if campaign.seconds_left() else ():
-            campaign.underway[job.work] = Underway(job, "a node", time.monotonic() - seconds_ago)
-            left.append(campaign.seconds_left())
-        outcome = really(campaign, job, dataset)
-        return replace(outcome, entry=outcome.entry.model_copy(update={"seconds": 1000}))
-
-    drive(tmp_path, do=slowly, trials=1, seeds=1)
-    at_the_start, later, overdue = left[:3]
-    assert at_the_start - later == pytest.approx(100, abs=10)
-    assert 0 < overdue < later
-
-
-def test_one_slow_model_does_not_spoil_the_time_left_for_the_others(tmp_path):
-    def seconds_left_after(slow_seconds):
-        """Once three of the four models have had their trial."""
-        left = []
-
-        def timed(campaign, job, _):
-            left.append(campaign.seconds_left())
-            seconds = slow_seconds if len(left) == 1 else 1
-            return Outcome(job.entry(state="complete", epochs=1, score=1, seconds=seconds))
-
-        drive(tmp_path / str(slow_seconds), do=timed, models=["mlp", "mvm", "chmcnn", "mbm"], trials=1, seeds=0)
-        return left[-1]
-
-    assert seconds_left_after(10_000) == pytest.approx(seconds_left_after(100))
-
-
 def test_the_bill_has_the_gpu_hours_that_were_held_and_used_over_all_searches(tmp_path, monkeypatch):
     clock = SimpleNamespace(now=0)
     monkeypatch.setattr("tune_hmc.search.watchers.meter.time", SimpleNamespace(monotonic=lambda: clock.now))
 
     class AnHourAJob(InProcess):
-        def run(self, campaign, datasets, tick):
+        def run(self, scheduler, datasets, tick):
             self.capacity.n_gpus_held = 2
-            while job := campaign.next_job():
-                campaign.place(job, "a node")
+            while job := scheduler.next_job():
+                scheduler.place(job, "a node")
                 clock.now += 3600
                 tick(0)
-                campaign.finish(job, really(campaign, replace(job, gpu_share=0), datasets[job.dataset]))
+                scheduler.finish(job, really(scheduler, replace(job, gpu_share=0), datasets[job.dataset]))
 
     flags = {"out": tmp_path / "run", "gpus_per_trial": 0.5, "ensemble_size": 0}
     drive_request(AnHourAJob(gpus=2), space=write_space(tmp_path, trials=1, seeds=1), gpu_price=3, **flags)

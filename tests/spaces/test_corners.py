@@ -9,6 +9,7 @@ from tune_hmc.learners.parameters import setting_parameters
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.models.registry import MODELS
 from tune_hmc.readers.benchmarks.builtin import make_dataset
+from tune_hmc.runs.entries import Key
 from tune_hmc.spaces.space import Protocol, load_preset, start_configuration
 from tune_hmc.training.jobs import FinalJob, TrialJob
 from tune_hmc.training.worker import work
@@ -33,14 +34,14 @@ def corners(name):
 @pytest.mark.parametrize("gpu_share", [0, pytest.param(1, marks=on_card)])
 @pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.trains])
 def test_a_corner_completes_or_diverges(name, gpu_share):
-    common = {"dataset": "", "model": ModelSpec(name), "trial": 0, "gpu_share": gpu_share}
+    common = {"key": Key("", name, 0, 0), "model": ModelSpec(name), "gpu_share": gpu_share}
     jobs = [TrialJob(configuration=corner, protocol=Protocol(max_epochs=2), **common) for corner in corners(name)]
     jobs += [FinalJob(configuration=corner | {"epochs": 1}, returns_model=True, **common) for corner in corners(name)]
     outcomes = [list(work(job, DATASET))[-1] for job in jobs]
     errors = [outcome.entry.error for outcome in outcomes if outcome.entry.error]
     assert not [warning for outcome in outcomes for warning in outcome.warnings if "not saved" in warning]
     assert all(error.startswith("diverged") for error in errors), errors
-    assert len(errors) < len(outcomes)
+    assert len(errors) <= 2, errors  # the trial and the final run of one corner
 
 
 def test_mbm_t_is_steered_as_in_laptop():

@@ -18,10 +18,11 @@ from tune_hmc.kernels import backend_for
 from tune_hmc.learners.neural.trainer import Trainer
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.summary import evaluate
+from tune_hmc.metrics.objectives import evaluate
 from tune_hmc.models.registry import MODELS
 from tune_hmc.prediction.saving import from_files
 from tune_hmc.readers.benchmarks.builtin import make_dataset
+from tune_hmc.runs.entries import Key
 from tune_hmc.search.checks.machine import check_cards
 from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.spaces.space import Objective, Protocol
@@ -43,7 +44,11 @@ def trainer_for(name, **values):
 
 def ending_of(spec, configuration, share):
     job = TrialJob(
-        dataset="", model=spec, trial=0, configuration=configuration, protocol=Protocol(max_epochs=1), gpu_share=share
+        key=Key("", spec.name, 0),
+        model=spec,
+        configuration=configuration,
+        protocol=Protocol(max_epochs=1),
+        gpu_share=share,
     )
     *_, outcome = work(job, DATASET)
     return outcome.entry.state if outcome.state == "ended" else outcome.state

@@ -9,8 +9,9 @@ from tests.helpers import needs_benchmarks
 from tune_hmc import load_dataset
 from tune_hmc.api.single_run import train
 from tune_hmc.features import blocks
-from tune_hmc.learners.neural.adamw import AdamW
 from tune_hmc.learners.neural.embeddings import label_scores
+from tune_hmc.learners.neural.optimisers import AdamW
+from tune_hmc.learners.neural.trainer import _weights
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.models.registry import MODELS
 from tune_hmc.prediction.predictor import Predictor
@@ -18,7 +19,7 @@ from tune_hmc.prediction.saving import files_of, from_files
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.spaces.space import Protocol
-from tune_hmc.training.ensemble import SavedRun, score_seed_mean
+from tune_hmc.training.ensemble.building import SavedRun, score_seed_mean
 from tune_hmc.training.final import final_run
 from tune_hmc.training.phases import phase_data
 from tune_hmc.training.trial import SearchTrial
@@ -119,3 +120,12 @@ def test_the_cache_of_features_forgets_those_used_longest_ago(monkeypatch):
     assert features("standard") is standard
     features("quantile")
     assert (features("standard") is standard, features("robust") is robust) == (True, False)
+
+
+def test_weights_that_are_made_one_tensor_keep_their_values_and_follow_it():
+    model = torch.nn.Sequential(torch.nn.Linear(3, 5), torch.nn.Linear(5, 70))
+    before = [weight.clone() for weight in model.parameters()]
+    (whole,) = _weights(model, as_one=True)
+    whole.mul_(2)
+    assert all(now.equal(2 * then) for now, then in zip(model.parameters(), before, strict=True))
+    assert {weight.storage_offset() % 64 for weight in model.parameters()} == {0}

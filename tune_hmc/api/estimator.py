@@ -16,14 +16,14 @@ from tune_hmc.api.single_run import one_model
 from tune_hmc.api.targets import Targets, named_edges
 from tune_hmc.data.dataset import Column, Dataset, Schema, Split
 from tune_hmc.data.sparse_rows import as_column
-from tune_hmc.data.splitting import hold_out
-from tune_hmc.errors import InputError
+from tune_hmc.data.splitting import held_out_rows
 from tune_hmc.learners.device import default_device
 from tune_hmc.learners.parameters import hyperparameters, setting_parameters
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.prediction.saving import files_of, from_files
 from tune_hmc.spaces.portfolio import starts
 from tune_hmc.spaces.space import Protocol, load_preset
+from tune_hmc.support.errors import InputError
 from tune_hmc.tables.table import FEATURES
 from tune_hmc.training.trial import SearchTrial
 
@@ -87,7 +87,9 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
             raise InputError("1 sample is too few, since some are held out")
         seed = self.random_state if isinstance(self.random_state, int | np.integer) else None
         seed = int(check_random_state(self.random_state).randint(2**31) if seed is None else seed)
-        train, valid = hold_out(Split(features, truth), max(1, round(self.validation_fraction * len(features))), seed)
+        rows = Split(features, truth)
+        held = held_out_rows(rows, max(1, round(self.validation_fraction * len(rows))), "valid", seed=seed)
+        train, valid = rows.take(np.delete(np.arange(len(rows)), held)), rows.take(held)
         schema = Schema(
             columns=tuple(Column(name=name, kind="sparse" if self._is_sparse else "number") for name in features)
         )

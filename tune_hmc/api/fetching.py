@@ -4,12 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tune_hmc.errors import InputError
 from tune_hmc.features import hub
 from tune_hmc.features.sentences import fetch_model
 from tune_hmc.readers.benchmarks import catalogue
 from tune_hmc.readers.spec import resolve
 from tune_hmc.spaces.space import Space, load_preset, load_space
+from tune_hmc.support.errors import InputError
 
 
 def fetch(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from tune_hmc.errors import InputError, explain, needing_extra
+from tune_hmc.support.errors import InputError, explain, needing_extra
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -103,7 +103,7 @@ def refit_predictor(run: PathLike, *, out: PathLike, data: PathLike | None = Non
     from tune_hmc.api.predicting import FilePredictor
     from tune_hmc.api.retraining import retraining
     from tune_hmc.prediction.saving import files_of
-    from tune_hmc.storing import check_is_new, write_new_folder
+    from tune_hmc.support.storing import check_is_new, write_new_folder
 
     check_is_new(Path(out))
     with retraining(Path(run), data=Path(data) if data else None, **options) as work:

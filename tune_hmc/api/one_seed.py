@@ -8,7 +8,6 @@ from pathlib import Path
 import torch
 
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.errors import InputError
 from tune_hmc.features.datasets import load_with_features
 from tune_hmc.learners.device import default_device
 from tune_hmc.learners.registry import ModelSpec, resolve_models
@@ -19,15 +18,16 @@ from tune_hmc.runs.artefacts import read_artefact
 from tune_hmc.runs.entries import ENSEMBLE, SettingEntry
 from tune_hmc.runs.record import Record
 from tune_hmc.runs.record_file import has_record, read_record
-from tune_hmc.runs.shipping import code_folder, find_setting
+from tune_hmc.runs.served import code_folder, find_setting
 from tune_hmc.search.planning.resuming import recorded_splits
+from tune_hmc.support.errors import InputError
 from tune_hmc.training.final import final_run
 
 
 def predictor_of_seed(run: Path, dataset: str | None, model: str | None, own: list[ModelSpec], seed: int) -> Predictor:
     if (run.is_dir() and not has_record(run)) or model == ENSEMBLE:
         raise InputError(f"{run}: --seed takes a run folder and one of its models, not a saved model or an ensemble")
-    record = read_record(run)
+    record = read_record(run).by_name()
     setting = find_setting(run, record, dataset, model)
     finals = {final.seed: final for final in setting.results}
     if not (final := finals.get(seed)):

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from tune_hmc.data.dataset import Split
-from tune_hmc.errors import InputError
 from tune_hmc.features.blocks import chunk_rows
-from tune_hmc.files import encoded_as
 from tune_hmc.prediction.manifest import MANIFEST
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.rules import Wanted
 from tune_hmc.prediction.writing import write_frames
 from tune_hmc.serving import exported
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import encoded_as
 from tune_hmc.tables.records import Rows
 
 if TYPE_CHECKING:
@@ -98,10 +98,11 @@ def load(path: Path, dataset: str | None, model: str | None, code: Sequence[str]
     else:
         from tune_hmc.prediction import saving
         from tune_hmc.runs.record_file import read_record
-        from tune_hmc.runs.shipping import find_predictor
+        from tune_hmc.runs.served import find_predictor
 
         model, own = own_models(model, code)
-        folder = path if (path / MANIFEST).is_file() else find_predictor(path, read_record(path), dataset, model)
+        is_run = not (path / MANIFEST).is_file()
+        folder = find_predictor(path, read_record(path).by_name(), dataset, model) if is_run else path
         loaded = saving.load(folder, own)
     return FilePredictor(loaded.manifest, loaded.members)
 

@@ -9,9 +9,7 @@ from typing import Any
 
 from tune_hmc.api.predicting import own_models
 from tune_hmc.data.dataset import Dataset, Labelling
-from tune_hmc.errors import InputError, RunError
 from tune_hmc.features.datasets import load_with_features
-from tune_hmc.formatting import counted
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import default_device, use_allowed_cores
 from tune_hmc.learners.parameters import hyperparameters
@@ -19,8 +17,10 @@ from tune_hmc.prediction.manifest import MANIFEST, Manifest
 from tune_hmc.prediction.saving import spec_of
 from tune_hmc.readers.spec import DatasetSpec, Known, resolve
 from tune_hmc.runs.record_file import read_record
-from tune_hmc.runs.shipping import find_predictor
+from tune_hmc.runs.served import find_predictor
 from tune_hmc.spaces.space import Protocol
+from tune_hmc.support.errors import InputError, RunError
+from tune_hmc.support.formatting import counted
 from tune_hmc.tables.table import listed
 from tune_hmc.training.fitting import Configured
 from tune_hmc.training.refitting import Retraining
@@ -95,7 +95,7 @@ def _predictor(source: Path, dataset: str | None, model: str | None) -> tuple[Pa
             manifest,
             Protocol(objective=decisions.objective, favour_rare_labels=decisions.may_favour_rare_labels),
         )
-    record = read_record(source)
+    record = read_record(source).by_name()
     folder = find_predictor(source, record, dataset, model)
     manifest = Manifest.read(folder)
     protocol = record.settings[manifest.dataset, manifest.members[0].model].entry.protocol

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.errors import InputError, RunError
 from tune_hmc.learners import parameters
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import default_device, use_allowed_cores
@@ -16,6 +15,7 @@ from tune_hmc.prediction.rules import Rules
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Configuration, Hyperparameters, Value
 from tune_hmc.spaces.portfolio import starts
 from tune_hmc.spaces.space import Objective, Protocol, Space, load_preset, load_space
+from tune_hmc.support.errors import InputError, RunError
 from tune_hmc.training.final import final_run
 from tune_hmc.training.trial import SearchTrial
 

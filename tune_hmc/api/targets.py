@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from tune_hmc.data.taxonomy import Indices, Taxonomy
-from tune_hmc.errors import InputError
+from tune_hmc.support.errors import InputError
 
 Edges = list[tuple[Any, Any]]
 

@@ -9,7 +9,7 @@ from typing import Any
 import boto3
 from botocore.exceptions import BotoCoreError, ClientError, WaiterError
 
-from tune_hmc.errors import InputError, RunError, first_line
+from tune_hmc.support.errors import InputError, RunError, first_line
 
 TAG = {"Key": "made-by", "Value": "tune-hmc"}
 _ABSENT = re.compile(r"NotFound|NoSuch|^404|does not exist")

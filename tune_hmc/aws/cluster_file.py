@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import read_text, read_yaml, reading
-from tune_hmc.storing import checksum, write_file
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import read_text, read_yaml, reading
+from tune_hmc.support.storing import checksum, write_file
 
 UNEDITED = "Fill in the lines marked EDIT, then delete this line"
 

@@ -13,8 +13,8 @@ from botocore.exceptions import ClientError
 
 from tune_hmc.aws import cluster_file
 from tune_hmc.aws.account import TAG, Account, if_there
-from tune_hmc.errors import InputError
-from tune_hmc.storing import replacing
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.storing import replacing
 
 IMAGE = "/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id"
 SPOT_SERVICE = "spot.amazonaws.com"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tune_hmc.aws.account import Account
-from tune_hmc.errors import InputError
+from tune_hmc.support.errors import InputError
 
 
 def tear_down(

@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from tune_hmc.cli import aws, data, doctor, evaluate, predict, runs, search, shipping
-from tune_hmc.errors import InputError, RunError
+from tune_hmc.cli import data, evaluate, machines, predict, production, runs, search
+from tune_hmc.support.errors import InputError, RunError
 
 CLEAN_UP_SECONDS = 10
 _stops: list[tuple[float, int]] = []  # when, and by which signal
@@ -24,8 +24,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (search.search, search.train, runs.status, runs.report, predict.predict, evaluate.evaluate,
-                shipping.review, shipping.refit, shipping.export, shipping.serve, predict.relations, data.inspect,
-                data.download, data.extract, doctor.doctor, aws.aws_setup, aws.aws_teardown):  # fmt: skip
+                production.review, production.refit, production.export, production.serve, predict.relations,
+                data.inspect, data.download, data.extract, machines.doctor, machines.aws_setup,
+                machines.aws_teardown):  # fmt: skip
     app.command()(command)
 
 

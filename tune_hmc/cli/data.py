@@ -9,7 +9,7 @@ import typer
 from tune_hmc.cli import options
 from tune_hmc.cli.options import option
 from tune_hmc.cli.output import print_table, tell
-from tune_hmc.formatting import counted
+from tune_hmc.support.formatting import counted
 
 MAX_EDGES_SHOWN = 10
 

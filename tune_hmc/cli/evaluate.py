@@ -9,8 +9,8 @@ import typer
 from tune_hmc.api import functions
 from tune_hmc.cli.options import AsJson, DatasetName, Encoding, ModelName, OwnCode, Source, option
 from tune_hmc.cli.output import print_frame, print_table, tell
-from tune_hmc.files import reading
-from tune_hmc.formatting import counted
+from tune_hmc.support.files import reading
+from tune_hmc.support.formatting import counted
 
 if TYPE_CHECKING:
     import pandas as pd

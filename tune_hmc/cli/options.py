@@ -9,8 +9,8 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from tune_hmc.errors import InputError
 from tune_hmc.readers.table_options import TableOptions
+from tune_hmc.support.errors import InputError
 
 
 def option(help: str, panel: str | None = None, metavar: str | None = None, **settings: Any) -> Any:

@@ -40,4 +40,6 @@ def print_report(report: "Report") -> None:
         print_table([table.header, *([cell.text for cell in row] for row in table.rows)], table.n_label_columns)
         print()
     print(report.answer)
+    for shipment in report.shipments:
+        print(shipment.summary)
     print(f"Report: {report.page}")

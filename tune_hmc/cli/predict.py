@@ -9,9 +9,9 @@ import typer
 from tune_hmc.api import functions
 from tune_hmc.cli.options import DatasetName, Encoding, ModelName, OwnCode, Source, option
 from tune_hmc.cli.output import tell
-from tune_hmc.errors import InputError
-from tune_hmc.files import encoded_as, write_rows
-from tune_hmc.formatting import counted
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import encoded_as, write_rows
+from tune_hmc.support.formatting import counted
 
 
 def predict(

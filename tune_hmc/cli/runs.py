@@ -11,7 +11,7 @@ from tune_hmc.api import functions
 from tune_hmc.cli import options
 from tune_hmc.cli.options import option
 from tune_hmc.cli.output import print_report, print_table
-from tune_hmc.formatting import counted, duration
+from tune_hmc.support.formatting import counted, duration
 
 if TYPE_CHECKING:
     from tune_hmc.runs.record import Record, SettingRecord
@@ -27,7 +27,7 @@ def status(
     from tune_hmc.runs.activity import read_activity
     from tune_hmc.runs.backup.copying import read_run
 
-    record = read_run(run)
+    record = read_run(run).by_name()
     activity = read_activity(Path(run))
     counts = record.status()
     settings = list(record.settings.values())

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.data.taxonomy import Indices
-from tune_hmc.formatting import counted
+from tune_hmc.support.formatting import counted
 
 FEW_ROWS = 5
 N_SHOWN = 6

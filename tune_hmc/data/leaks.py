@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from tune_hmc.data.dataset import Schema, Split
 from tune_hmc.data.taxonomy import Indices
-from tune_hmc.formatting import counted
+from tune_hmc.support.formatting import counted
 
 MIN_DISTINCT_ROWS, MIN_DISTINCT_SHARE = 20, 0.1  # with fewer, equal features are chance, and no copies
 SAMPLED_ROWS = 5000

@@ -1,40 +1,43 @@
 """Seeded splits for data that come without a validation or a test split."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from tune_hmc.data.dataset import Dataset, Split
 from tune_hmc.data.taxonomy import Indices
-from tune_hmc.errors import InputError
+from tune_hmc.support.errors import InputError
 
 HELD_OUT_SHARE = 0.2
 SPLITS = ("train", "valid", "test")
 
 
-def hold_out(
-    split: Split,
-    n_rows: int,
-    seed: int = 0,
-    *,
-    spare_labels: bool = True,
-    may_exceed: bool = True,
-    whole_times: bool = True,
-) -> tuple[Split, Split]:
-    """Split off about `n_rows` rows in whole groups: random ones, or the latest if the rows have times.
+def held_out_rows(split: Split, n_rows: int, name: str, *, seed: int) -> Indices:
+    """About `n_rows` rows for the split of this name, in whole groups: random ones, or the latest if they have times.
 
-    With `spare_labels`, a label's last rows are taken only if the others do not suffice. With `may_exceed`, a group
-    that is too large is taken if the others make up less than half of `n_rows`. With `whole_times`, the rows of one
-    time stay together.
+    Test rows are chosen without looking at their labels. Rare labels are then as common there as in new data.
     """
     if not 0 < n_rows < len(split):
         raise InputError("there are too few rows to train on some and score on the others")
     if split.n_groups < 2:
         raise InputError("its rows are all of one group, which cannot be split")
     if split.times is not None:
-        return _hold_out_latest(split, n_rows, whole_times)
+        return _latest_rows(split, n_rows)
+    held, too_large = fitting_groups(split, n_rows, seed, spare_labels=name == "valid")
+    leaves_rows = len(too_large) > 1  # the last large group stays to be trained on
+    if not held or (leaves_rows and len(held) < n_rows / 2):
+        held += sorted(too_large, key=len)[0]
+    return np.sort(held)
+
+
+def fitting_groups(split: Split, n_rows: int, seed: int, *, spare_labels: bool) -> tuple[list[int], list[list[int]]]:
+    """The rows of random groups, `n_rows` at most, and the groups that were too large.
+
+    With `spare_labels`, a label's last rows are taken only if the others do not suffice.
+    """
     remaining = np.bincount(split.labels.indices, minlength=split.labels.shape[1]).tolist()
     indices = split.labels.indices.tolist() if spare_labels else []
     ends = split.labels.indptr.tolist()
@@ -55,29 +58,23 @@ def hold_out(
     for rows in needed:
         if len(held) + len(rows) <= n_rows:
             held += rows
-    leaves_rows = len(too_large) > 1  # the last large group stays to be trained on
-    if not held or (may_exceed and leaves_rows and len(held) < n_rows / 2):
-        held.extend(sorted(too_large, key=len)[0])
-    taken = np.sort(held)
-    return split.take(np.delete(np.arange(len(split)), taken)), split.take(taken)
+    return held, too_large
 
 
-def _hold_out_latest(split: Split, n_rows: int, whole_times: bool) -> tuple[Split, Split]:
-    steps = _steps_in_time(split, whole_times=whole_times)
+def _latest_rows(split: Split, n_rows: int) -> Indices:
+    steps = _steps_in_time(split)
     n_from = np.bincount(steps)[::-1].cumsum()[::-1][1:]  # the rows from the second step on, the third, and so on
     if not len(n_from):
         raise InputError("too many of its rows have the same time to hold out later ones; leave out --time-column")
-    nearest = 1 + int(np.abs(n_from - n_rows).argmin())
-    first = nearest if whole_times else max(1, int((n_from >= n_rows).sum()))
-    return split.take(np.flatnonzero(steps < first)), split.take(np.flatnonzero(steps >= first))
+    return np.flatnonzero(steps > np.abs(n_from - n_rows).argmin())
 
 
-def _steps_in_time(split: Split, *, whole_times: bool = True) -> Indices:
+def _steps_in_time(split: Split) -> Indices:
     """Each row's rank by time. A group is as old as its first row, so that training has seen no held-out item."""
     assert split.times is not None
     rows, starts = split.by_group()
     times = np.minimum.reduceat(split.times[rows], starts[:-1])
-    ranks = np.unique(times, return_inverse=True)[1] if whole_times else times.argsort(kind="stable").argsort()
+    ranks = np.unique(times, return_inverse=True)[1]
     steps = np.empty(len(split), np.int64)
     steps[rows] = np.repeat(ranks, np.diff(starts))
     return steps
@@ -102,26 +99,16 @@ def _take(remaining: list[int], labels: list[int]) -> bool:
 
 
 def draw_splits(
-    given: dict[str, Split],
-    seed: int = 0,
-    n_valid: int | None = None,
-    *,
-    test_spares_labels: bool = False,
-    may_exceed: bool = True,
-    whole_times: bool = True,
+    given: dict[str, Split], hold_out: Callable[[Split, int, str], Indices], n_valid: int | None = None
 ) -> Indices:
-    """For each training row, the place of its split in `SPLITS`. A missing split takes a fifth of those rows.
-
-    Test rows are chosen without looking at their labels. Rare labels are then as common there as in new data.
-    """
+    """For each training row, the place of its split in `SPLITS`. A missing split takes a fifth of those rows."""
     drawn = np.zeros(len(given["train"]), np.int64)
-    left = replace(given["train"], features=pd.DataFrame({"row": np.arange(len(drawn))}))
+    rows = replace(given["train"], features=pd.DataFrame(index=range(len(drawn))))
     share = max(1, round(HELD_OUT_SHARE * len(drawn)))
-    for name, n_rows, spare_labels in ("test", share, test_spares_labels), ("valid", n_valid or share, True):
+    for name, n_rows in ("test", share), ("valid", n_valid or share):
         if name not in given:
-            rules = {"spare_labels": spare_labels, "may_exceed": may_exceed, "whole_times": whole_times}
-            left, held = hold_out(left, n_rows, seed, **rules)
-            drawn[held.features["row"]] = SPLITS.index(name)
+            left = np.flatnonzero(drawn == 0)
+            drawn[left[hold_out(rows.take(left), n_rows, name)]] = SPLITS.index(name)
     return drawn
 
 
@@ -131,7 +118,7 @@ def divided(given: dict[str, Split], drawn: Indices) -> dict[str, Split]:
 
 
 def complete(given: dict[str, Split], seed: int = 0) -> dict[str, Split]:
-    return divided(given, draw_splits(given, seed))
+    return divided(given, draw_splits(given, partial(held_out_rows, seed=seed)))
 
 
 def folds_of(dataset: Dataset, n_folds: int) -> Indices:

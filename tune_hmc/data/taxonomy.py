@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from tune_hmc.errors import InputError
+from tune_hmc.support.errors import InputError
 
 MAX_LABELS = 500_000
 MAX_DEPTH = 100

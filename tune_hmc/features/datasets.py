@@ -16,7 +16,7 @@ def load_with_features(
 ) -> Dataset:
     """`device` is for sentence embeddings. Without one, they take a GPU if there is any. The rest is as in `load`."""
     embedder = None
-    if spec.text_features != "tfidf" and spec.reading.embeds_whole_texts:
+    if spec.text_features != "tfidf":
         prompt = hub.usual_prompt(spec.sentence_model) if spec.sentence_prompt is None else spec.sentence_prompt
         embedder = Embedder(model=hub.pinned(spec.sentence_model), prompt=prompt)
     return load(spec, data_dir, partial(with_embeddings, cached=True, device=device), embedder, **options)

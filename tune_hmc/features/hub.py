@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tune_hmc.errors import InputError, first_line
+from tune_hmc.support.errors import InputError, first_line
 
 
 @contextmanager

@@ -10,13 +10,13 @@ from pydantic import BaseModel
 from scipy import sparse
 
 from tune_hmc.data.dataset import Dataset, Schema, Size
-from tune_hmc.errors import InputError
 from tune_hmc.features.blocks import Block, Features
 from tune_hmc.features.terms import Terms
 from tune_hmc.features.text import Counted, Pooled, Text, joined
 from tune_hmc.features.tokens import Tokens
 from tune_hmc.features.transforms import Category, Number, Numbers, Parts, Sparse
 from tune_hmc.spaces.hyperparameters import MUCH_TEXT, PLAIN, Recipe
+from tune_hmc.support.errors import InputError
 
 MEASURED_ROWS = 200
 MEASURED_TEXTS = 5000

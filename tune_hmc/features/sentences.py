@@ -14,7 +14,7 @@ from numpy.linalg import norm
 from tune_hmc.data.dataset import Schema
 from tune_hmc.features import hub
 from tune_hmc.features.blocks import Matrix
-from tune_hmc.storing import replacing
+from tune_hmc.support.storing import replacing
 
 
 def with_embeddings(

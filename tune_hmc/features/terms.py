@@ -19,9 +19,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from tune_hmc import pulse
 from tune_hmc.data.scripts import UNSPACED
 from tune_hmc.data.taxonomy import Indices
+from tune_hmc.support import pulse
 
 SHORTEST_PIECE = 2
 PIECE = "#"  # before a piece, so that it is never taken for a word

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from tune_hmc import pulse
-from tune_hmc.errors import InputError
 from tune_hmc.features import hub
 from tune_hmc.features.blocks import Matrix
 from tune_hmc.spaces.hyperparameters import Recipe
+from tune_hmc.support import pulse
+from tune_hmc.support.errors import InputError
 
 
 class Tokens(BaseModel):

@@ -9,7 +9,7 @@ from pathlib import Path
 import joblib
 import torch
 
-from tune_hmc.errors import first_line
+from tune_hmc.support.errors import first_line
 
 CPU = torch.device("cpu")
 GIB = 2**30

@@ -6,8 +6,6 @@ from dataclasses import replace
 from pydantic import TypeAdapter, ValidationError
 
 from tune_hmc.data.dataset import Schema
-from tune_hmc.errors import InputError, explain
-from tune_hmc.formatting import split_names
 from tune_hmc.learners.base import Learner
 from tune_hmc.learners.registry import LEARNERS, ModelSpec, resolve_models
 from tune_hmc.spaces.conditions import settled
@@ -19,7 +17,9 @@ from tune_hmc.spaces.hyperparameters import (
     Configuration,
 )
 from tune_hmc.spaces.space import Parameters, Space
-from tune_hmc.spaces.sweeps import Point, point_of, unswept
+from tune_hmc.spaces.sweeps import Point
+from tune_hmc.support.errors import InputError, explain
+from tune_hmc.support.formatting import split_names
 
 
 def check_space(space: Space, models: Iterable[ModelSpec], place: str) -> None:
@@ -54,14 +54,14 @@ def swept(models: list[ModelSpec], space: Space, place: str) -> list[ModelSpec]:
     for spec in models:
         learner = spec.learner()
         factors = [factor for factor in space.sweep if factor in learner.Hyper.model_fields and learner.trains]
-        if not factors or point_of(spec.name):
+        if not factors or spec.point:
             found.append(spec)
             continue
         for factor in factors:
             for value in space.sweep[factor]:
                 hyperparameters(learner, {factor: value}, f"{place}, sweep of {spec.name}")
-                name = Point(spec.name, factor, str(value)).name
-                found.append(replace(spec, name=name, base=spec.class_name))
+                point = Point(spec.name, factor, str(value))
+                found.append(replace(spec, name=point.name, base=spec.class_name, point=point))
     return list(dict.fromkeys(found))
 
 
@@ -100,10 +100,10 @@ def setting_parameters(
         parameters |= {
             name: domain for name, domain in space.for_much_text.items() if name in learner.Hyper.model_fields
         }
-    for name in unswept(spec.name), spec.name:
+    for name in spec.unswept_name, spec.name:
         if name in space.variants:
             parameters |= space.variants[name].parameters | space.sections_of(dataset, name)
-    if point := point_of(spec.name):
+    if point := spec.point:
         typed = hyperparameters(learner, {point.factor: point.value}, spec.name)
         parameters[point.factor] = Domain(value=getattr(typed, point.factor))
     if schema and not schema.has_numbers and not learner.has_epochs:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tune_hmc.errors import InputError
 from tune_hmc.learners.base import Learner
 from tune_hmc.learners.classic.boosting import Boosting
 from tune_hmc.learners.classic.forest import Forest
@@ -23,6 +22,8 @@ from tune_hmc.learners.own_code.sources import OwnCode
 from tune_hmc.models.base import Model
 from tune_hmc.models.registry import MODELS, PAPER_MODELS
 from tune_hmc.runs.entries import ENSEMBLE
+from tune_hmc.spaces.sweeps import Point, point_of
+from tune_hmc.support.errors import InputError
 
 LEARNERS: dict[str, Learner] = {name: NeuralLearner(model) for name, model in MODELS.items()}
 LEARNERS |= {"linear": Linear(), "kernel": Kernel(), "forest": Forest(), "label-tree": LabelTree()}
@@ -38,6 +39,7 @@ class ModelSpec:
     code: OwnCode = field(default=(), repr=False)
     base: str | None = None
     """Of a variant: the model that it varies."""
+    point: Point | None = None
 
     @property
     def path(self) -> str | None:
@@ -55,6 +57,15 @@ class ModelSpec:
     @property
     def class_source(self) -> str:
         return f"{self.path}:{self.class_name}" if self.path else self.class_name
+
+    @property
+    def unswept_name(self) -> str:
+        return self.point.model if self.point else self.name
+
+    @property
+    def joins_ensemble(self) -> bool:
+        """A user's model must ask to."""
+        return not self.path or self.learner().joins_ensemble
 
     @property
     def code_digest(self) -> str | None:
@@ -94,7 +105,7 @@ def resolve_models(sources: Iterable[str], variants: Mapping[str, str] = {}) -> 
     for source in sources:
         for member in SUITES.get(source.lower(), [source]):
             spec = _resolve(variants.get(member, member), variants)
-            spec = replace(spec, name=member, base=spec.name) if member in variants else spec
+            spec = replace(spec, name=member, base=spec.name, point=point_of(member)) if member in variants else spec
             if specs.setdefault(spec.name.lower() if spec.name.lower() in LEARNERS else spec.name, spec) != spec:
                 raise InputError(f"two models are named {spec.name!r}; rename one of the classes")
     return list(specs.values())

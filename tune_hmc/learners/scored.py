@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from tune_hmc import pulse
 from tune_hmc.features.blocks import chunk_rows
 from tune_hmc.learners.base import DivergedError, Fitted
 from tune_hmc.learners.examples import Examples, Inputs, Truth
 from tune_hmc.metrics.kept_scores import KeptScores
 from tune_hmc.metrics.precision import Chunks, Mapped
 from tune_hmc.models.links import Linked
+from tune_hmc.support import pulse
 
 
 @dataclass(frozen=True)

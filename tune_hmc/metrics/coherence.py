@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.jit import kernel
+from tune_hmc.support.jit import kernel
 
 _CHUNK_ELEMENTS = 2**24
 

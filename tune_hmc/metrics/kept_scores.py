@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from tune_hmc.memory import releasing
+from tune_hmc.support.memory import releasing
 
 MAX_WHOLE_CELLS = 2**25
 N_BEST = 128

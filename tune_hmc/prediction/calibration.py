@@ -7,10 +7,10 @@ import torch
 from numpy.typing import NDArray
 from scipy import special
 
+from tune_hmc.data.decisions import Calibration
 from tune_hmc.metrics.precision import Chunks
 from tune_hmc.models.links import Link
 from tune_hmc.prediction.probabilities import unbounded
-from tune_hmc.runs.entries import Calibration
 
 MAX_BINS = 20
 MIN_PER_BIN = 10

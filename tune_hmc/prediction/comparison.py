@@ -13,13 +13,13 @@ from scipy import sparse
 from tune_hmc.data.dataset import Labelling, Split
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.data.walks import Walks
-from tune_hmc.errors import InputError
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Truth
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.prediction.judging import ranks_by_row
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.probabilities import Array
+from tune_hmc.support.errors import InputError
 
 RESAMPLES = 2000
 AT_ONCE = 50

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tune_hmc.data.dataset import Dataset
+from tune_hmc.data.decisions import Decisions
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.label_sets import label_thresholds, thresholds_by_frequency
@@ -14,7 +15,6 @@ from tune_hmc.models.links import Linked
 from tune_hmc.prediction.calibration import fit_calibration, fit_confidence
 from tune_hmc.prediction.judging import Answers
 from tune_hmc.prediction.rules import Rules, log_odds
-from tune_hmc.runs.entries import Decisions
 from tune_hmc.spaces.space import Protocol
 
 PRECISIONS = [*(percent / 100 for percent in range(5, 100)), 0.995, 1.0]

@@ -12,9 +12,8 @@ from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Truth
 from tune_hmc.learners.scored import Scored
-from tune_hmc.metrics.by_label import label_errors, level_errors
+from tune_hmc.metrics.by_label import label_errors, level_errors, rare_label_metrics
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.rare_labels import rare_label_metrics
 from tune_hmc.prediction.judging import Answers, judge
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.rules import Rules

@@ -11,9 +11,9 @@ from tune_hmc.data.taxonomy import Indices
 from tune_hmc.metrics.cafa import CafaSums
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.label_sets import label_set_metrics
+from tune_hmc.metrics.objectives import evaluate
 from tune_hmc.metrics.precision import Chunks, Mapped, row_average_precision
 from tune_hmc.metrics.ranking import RANKING_METRICS, ranking_by_row
-from tune_hmc.metrics.summary import evaluate
 from tune_hmc.prediction.probabilities import Array
 from tune_hmc.prediction.rules import Rules
 

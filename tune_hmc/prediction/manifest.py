@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_validator
 
-from tune_hmc import old_formats
 from tune_hmc.data.dataset import Dataset, Schema, Split
+from tune_hmc.data.decisions import Calibration, Decisions
 from tune_hmc.data.leaks import row_digests, telling_digests
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.errors import InputError, explain
 from tune_hmc.features.preparation import Preparation
-from tune_hmc.files import read_bytes
-from tune_hmc.runs.entries import Calibration, Decisions
+from tune_hmc.prediction import migrations
 from tune_hmc.runs.packing import DIGESTS, packed, unpacked
-from tune_hmc.storing import REMEDY, Files, parse_index, with_index
+from tune_hmc.support.errors import InputError, explain
+from tune_hmc.support.files import read_bytes
+from tune_hmc.support.storing import REMEDY, Files, parse_index, with_index
 
 FORMAT_VERSION = 3
 MANIFEST = "predictor.json"
@@ -127,7 +127,7 @@ class Manifest(BaseModel):
         fields = parse_index(content, folder / MANIFEST, FORMAT_VERSION, checked_since=3)
         try:
             if fields["format_version"] < FORMAT_VERSION:
-                fields = old_formats.predictor(fields, folder, content)
+                fields = migrations.predictor(fields, folder, content)
             return cls.model_validate(fields)
         except ValidationError as error:
             raise explain(error, f"{folder / MANIFEST} is damaged") from error

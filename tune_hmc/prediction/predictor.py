@@ -7,17 +7,16 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from tune_hmc import pulse
-from tune_hmc.errors import explain
 from tune_hmc.features.blocks import Features, chunk_rows
 from tune_hmc.features.preparation import count_for
 from tune_hmc.features.sentences import with_embeddings
 from tune_hmc.models.links import Link, Linked
 from tune_hmc.prediction.manifest import Manifest
-from tune_hmc.prediction.probabilities import Array
+from tune_hmc.prediction.probabilities import MEAN, Array, combined, vote
 from tune_hmc.prediction.row_checks import RowChecks, known_categories, spelt_as_known
 from tune_hmc.prediction.rules import Rules, Wanted
-from tune_hmc.prediction.voting import MEAN, combined, vote
+from tune_hmc.support import pulse
+from tune_hmc.support.errors import explain
 from tune_hmc.tables.records import Rows, table_of
 from tune_hmc.tables.table import Table
 from tune_hmc.tables.typed import typed_features

@@ -1,14 +1,17 @@
-"""From scores to probabilities."""
+"""From scores to probabilities, and from several models' probabilities to their mean."""
 
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from tune_hmc.models.links import Link
-from tune_hmc.runs.entries import Calibration
+from tune_hmc.data.decisions import Calibration
+from tune_hmc.models.links import Link, Linked
 
+MEAN = Linked.of("log")  # what an ensemble's scores mean
 Array = NDArray[Any]
 
 
@@ -36,3 +39,22 @@ def unbounded(decided: Array, link: Link) -> Array:
     """Log-probabilities become log-odds, which stay finite where a model is certain."""
     decided = decided.astype(np.float64)
     return decided - np.log(1e-7 - np.expm1(decided.clip(max=0))) if link == "log" else decided
+
+
+def vote(scores: Array, meaning: Linked, calibration: Calibration | None = None) -> Array:
+    """Log-probabilities, if any can be had."""
+    if calibration:
+        logits = calibrated_logits(meaning.decision_scores(scores), meaning.link, calibration)
+        return np.asarray(special.log_expit(logits), np.float32)
+    return np.asarray(special.log_expit(scores)) if meaning.link == "logit" else scores
+
+
+def combined(votes: Sequence[Array], link: Link, weights: Iterable[float] | None = None) -> Array:
+    """Without weights, all count alike."""
+    shares = np.ones(len(votes)) if weights is None else np.fromiter(weights, float)
+    shares /= shares.sum()
+    if link == "none":
+        return np.asarray(sum(share * scores for share, scores in zip(shares, votes, strict=True)), np.float32)
+    highest = reduce(np.maximum, votes)  # taken off first, so that the exponentials do not all vanish
+    total = sum(share * np.exp(scores - highest) for share, scores in zip(shares, votes, strict=True))
+    return np.asarray(highest + np.log(total), np.float32)

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from tune_hmc.errors import InputError
 from tune_hmc.learners.neural.embeddings import label_scores
 from tune_hmc.models.mbm import MBM
 from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.support.errors import InputError
 
 
 def learnt_relations(predictor: Predictor, *, min_probability: float, per_label: int) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from tune_hmc.data.dataset import Schema
 from tune_hmc.data.sparse_rows import SparseRow
 from tune_hmc.features.preparation import Preparation
 from tune_hmc.features.transforms import Category
-from tune_hmc.formatting import counted
+from tune_hmc.support.formatting import counted
 from tune_hmc.tables.table import Table, check_for_totals, column_key, listed
 
 MIN_ROWS_FOR_BLANK_COLUMN = 2  # in a single row, an empty cell is an ordinary missing value

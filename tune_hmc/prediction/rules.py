@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy import special
 
+from tune_hmc.data.decisions import Decisions
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.data.walks import Walks
-from tune_hmc.errors import InputError
 from tune_hmc.models.links import Linked
 from tune_hmc.prediction.probabilities import Array, calibrated_logits, probabilities
-from tune_hmc.runs.entries import Decisions
+from tune_hmc.support.errors import InputError
 
 SUREST = 1e-9  # how near to 0 or 1 a support is told apart
 

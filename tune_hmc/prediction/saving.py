@@ -13,9 +13,7 @@ import torch
 from torch import Tensor
 
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.errors import InputError
 from tune_hmc.features.blocks import Features
-from tune_hmc.files import read_bytes
 from tune_hmc.learners.base import Fitted
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Inputs
@@ -24,7 +22,9 @@ from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.models.base import Task
 from tune_hmc.prediction.manifest import MANIFEST, Manifest, Member
 from tune_hmc.prediction.predictor import Predictor
-from tune_hmc.storing import Files, check_files
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import read_bytes
+from tune_hmc.support.storing import Files, check_files
 
 
 def files_of(predictor: Predictor) -> Files:

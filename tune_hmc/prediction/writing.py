@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import COMPRESSORS, format_of, write_rows
-from tune_hmc.storing import replacing
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import COMPRESSORS, format_of, write_rows
+from tune_hmc.support.storing import replacing
 
 LABEL_COLUMNS = ("labels", "suggested")
 UNWRITTEN = (".xlsx", ".xls", ".ods", ".zip", ".json", ".npz", ".arff")

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from tune_hmc.data.dataset import Column, Kind, Labelling, Schema
 from tune_hmc.data.scripts import UNSPACED
 from tune_hmc.data.sparse_rows import SparseRow
-from tune_hmc.errors import InputError
 from tune_hmc.readers.business_columns import MONTH_AND_YEAR, POSTCODE_NAME, as_number, described, recognised, share
 from tune_hmc.readers.spec import DatasetSpec
+from tune_hmc.support.errors import InputError
 from tune_hmc.tables.dates import order_of
 from tune_hmc.tables.numbers import MISSING, NUMBER, OTHER_MARK, NumberReader, marked_cells
 from tune_hmc.tables.table import MAX_COLUMNS, Table, as_text, is_saved_index, is_unnamed, listed
@@ -71,7 +71,7 @@ def infer_schema(
         id_column=id_column,
         label_separator=spec.label_separator or "|",
         decimal=spec.decimal,
-        knows_thousands=spec.reading.knows_business_tables,
+        knows_thousands=True,
         sentence_model=spec.sentence_model if spec.text_features != "tfidf" else None,
         labelling=labelling,
     )
@@ -82,12 +82,11 @@ def infer_schema(
 
 
 def _guessed(table: Table, name: str, features: list[str], spec: DatasetSpec) -> tuple[Guess, Column | None]:
-    is_new = spec.reading.knows_business_tables
-    if _is_plainly_a_number(table.cells[name], name, may_be_code=is_new):
+    if _is_plainly_a_number(table.cells[name], name):
         return "number", Column(name=name)
     guess = _guess(table, name, features)
     may_be_more = guess in ("number", "text", "category", "distinct") or (guess == "vector" and _are_ids(table, name))
-    if is_new and may_be_more and (column := recognised(table, name)):
+    if may_be_more and (column := recognised(table, name)):
         return column.kind, column.model_copy(update={"na_is_missing": column.kind not in ("number", "date")})
     if guess == "id" or guess == "index" or guess == "empty" or guess == "distinct":
         return guess, None
@@ -100,7 +99,7 @@ def _column(table: Table, name: str, kind: Kind, spec: DatasetSpec, *, is_guesse
     width = _usual_width(table.cells[name]) if kind == "vector" else 1
     if width > MAX_COLUMNS:
         raise table.error(0, f"{name!r} has lists of {width:,} numbers; the limit is {MAX_COLUMNS:,}")
-    na_is_missing = spec.reading.knows_business_tables and (kind == "text" or (kind == "category" and is_guessed))
+    na_is_missing = kind == "text" or (kind == "category" and is_guessed)
     kind = _OF_TEXT[spec.text_features] if kind == "text" else kind
     return Column(name=name, kind=kind, width=width, na_is_missing=na_is_missing)
 
@@ -174,17 +173,17 @@ def _guess(table: Table, name: str, features: list[str]) -> Guess:
     return "distinct" if is_varied and distinct_share > 0.9 else "category"
 
 
-def _is_plainly_a_number(cells: pd.Series, name: str, *, may_be_code: bool) -> bool:
+def _is_plainly_a_number(cells: pd.Series, name: str) -> bool:
     """Most columns are, and a few of their cells tell so."""
     sample = map(as_text, cells.array[:: max(1, len(cells) // SAMPLED_CELLS)].tolist())
     known = [text for text in sample if text.lower() not in MISSING]
     if len(known) < MIN_ROWS_TO_GUESS or not all(map(NUMBER.fullmatch, known)):
         return False
     if any(map(_FRACTION.fullmatch, known)):
-        return not (may_be_code and all(map(MONTH_AND_YEAR.fullmatch, known)))
+        return not all(map(MONTH_AND_YEAR.fullmatch, known))
     if _ID_NAME.search(name) or is_unnamed(name) or is_saved_index(name):
         return False
-    if may_be_code and (POSTCODE_NAME.search(name) or min(map(len, known)) > 2):
+    if POSTCODE_NAME.search(name) or min(map(len, known)) > 2:
         return False
     if len(set(known)) < len(known) or not all(map(str.isdecimal, known)):
         return True

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from tune_hmc.data.dataset import Column, Schema, Split
-from tune_hmc.errors import InputError
 from tune_hmc.readers.columns import near_twins
 from tune_hmc.readers.formats.arff import MISSING, Arff, Attribute, read_arff
 from tune_hmc.readers.labels import clus, mulan
 from tune_hmc.readers.spec import DatasetSpec, Read
 from tune_hmc.readers.times import read_times, time_column
+from tune_hmc.support.errors import InputError
 from tune_hmc.tables.table import FEATURES, Table, column_key
 
 MIN_SPARSE_NUMBERS = 2000  # fewer are scaled one by one, which trains better
@@ -52,7 +52,7 @@ def read_labelled_arff(paths: dict[str, Path], spec: DatasetSpec, notes: list[st
     for attribute in features if spec.train else ():
         notes += near_twins(attribute.values, f"values of {attribute.name!r}")
     numbers = [attribute for attribute in features if attribute.kind == "number"]
-    if is_sparse := first.is_sparse and len(numbers) >= MIN_SPARSE_NUMBERS and spec.reading.keeps_arff_sparse:
+    if is_sparse := first.is_sparse and len(numbers) >= MIN_SPARSE_NUMBERS:
         features = [attribute for attribute in features if attribute.kind != "number"]
     schema = Schema(
         columns=(*(a.column for a in features), *[Column(name=FEATURES, kind="sparse")] * is_sparse),

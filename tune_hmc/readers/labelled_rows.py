@@ -13,9 +13,6 @@ import pandas as pd
 from tune_hmc.data.dataset import Labelling, Schema, Split
 from tune_hmc.data.leaks import merged
 from tune_hmc.data.taxonomy import Taxonomy, path_edges
-from tune_hmc.errors import InputError
-from tune_hmc.files import format_of
-from tune_hmc.formatting import split_names
 from tune_hmc.readers.formats import read_table
 from tune_hmc.readers.formats.arff import read_arff
 from tune_hmc.readers.labelled_table import row_ids
@@ -23,6 +20,9 @@ from tune_hmc.readers.labels import clus, label_taxonomy
 from tune_hmc.readers.labels.label_cells import LabelSets
 from tune_hmc.readers.labels.labelling import is_blank, read_label_sets
 from tune_hmc.readers.times import read_times
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import format_of
+from tune_hmc.support.formatting import split_names
 from tune_hmc.tables.records import Rows, table_of
 from tune_hmc.tables.table import Table
 

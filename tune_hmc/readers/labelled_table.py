@@ -10,9 +10,6 @@ from numpy.typing import NDArray
 from tune_hmc.data import leaks
 from tune_hmc.data.dataset import Labelling, Schema, Split
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.errors import InputError, together
-from tune_hmc.files import encoded_as
-from tune_hmc.formatting import counted, split_names
 from tune_hmc.readers.columns import infer_schema, near_twins
 from tune_hmc.readers.formats import marks_its_labels, read_table
 from tune_hmc.readers.labels import label_cells, label_taxonomy
@@ -24,6 +21,9 @@ from tune_hmc.readers.spec import DatasetSpec, Known, Read
 from tune_hmc.readers.taxonomies.files import read_graph
 from tune_hmc.readers.taxonomies.graph import Graph
 from tune_hmc.readers.times import read_times, time_column
+from tune_hmc.support.errors import InputError, together
+from tune_hmc.support.files import encoded_as
+from tune_hmc.support.formatting import counted, split_names
 from tune_hmc.tables.records import table_of
 from tune_hmc.tables.table import TEXT, Table, check_for_totals, column_key, is_unnamed
 from tune_hmc.tables.typed import typed_features
@@ -54,7 +54,7 @@ def read_labelled_tables(
     if is_marked and TEXT in tables["train"].cells:
         spec = spec.model_copy(update={"text_columns": [TEXT]})
     schema = infer_schema(tables["train"], spec, labelling, notes, known and known.schema)
-    drops_blank = spec.unlabelled is None and spec.reading.knows_business_tables and not is_marked
+    drops_blank = spec.unlabelled is None and not is_marked
     schema = schema.model_copy(update={"drops_blank": drops_blank})
     return _read(dict(zip(tables, rows, strict=True)), spec, schema, taxonomy, notes)
 
@@ -68,7 +68,7 @@ def row_ids(table: Table, schema: Schema) -> NDArray[Any]:
 def _graph(spec: DatasetSpec, known: Known | None) -> Graph | None:
     """Without its file, a predictor's own taxonomy stands in for it."""
     if spec.taxonomy:
-        return read_graph(spec.taxonomy, knows_named_ids=spec.reading.knows_business_tables)
+        return read_graph(spec.taxonomy)
     labelling = known and known.schema.labelling
     if known and labelling and not labelling.path_separator and known.taxonomy.edges.size:
         return Graph(set(known.taxonomy.labels), dict.fromkeys(known.taxonomy.named_edges), aliases=labelling.aliases)
@@ -105,9 +105,9 @@ def _label_sets(
         return labelling, rows
     names = label_taxonomy.used_names(rows)
     remarks: list[str] = []
-    separator = label_taxonomy.path_separator(names, spec, remarks)
+    separator = label_taxonomy.path_separator(names, remarks)
     are_paths = not separator or sum(separator in name for name in names) > len(names) / 4
-    if spec.reading.knows_business_tables and not are_paths and lists_levels(tables[0], labelling, rows[0][1]):
+    if not are_paths and lists_levels(tables[0], labelling, rows[0][1]):
         notes.append(
             "Each list of labels is read as the levels of one path; --path-separator '' takes them as several."
         )

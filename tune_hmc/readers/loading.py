@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,9 @@ from numpy.typing import NDArray
 
 from tune_hmc.data import leaks
 from tune_hmc.data.dataset import Dataset, Embedder, Schema, Split
-from tune_hmc.data.splitting import HELD_OUT_SHARE, SPLITS, divided, draw_splits
+from tune_hmc.data.splitting import HELD_OUT_SHARE, SPLITS, divided, draw_splits, held_out_rows
 from tune_hmc.data.taxonomy import Indices
-from tune_hmc.errors import InputError, naming
-from tune_hmc.files import encoded_as, format_of
-from tune_hmc.formatting import counted
+from tune_hmc.readers import old_splits
 from tune_hmc.readers.benchmarks import catalogue
 from tune_hmc.readers.benchmarks.builtin import BUILT_IN
 from tune_hmc.readers.labelled_arff import read_labelled_arff
@@ -23,6 +22,9 @@ from tune_hmc.readers.labelled_table import read_labelled_tables
 from tune_hmc.readers.labels.names import read_names
 from tune_hmc.readers.spec import DatasetSpec, Known
 from tune_hmc.readers.times import spelt
+from tune_hmc.support.errors import InputError, naming
+from tune_hmc.support.files import encoded_as, format_of
+from tune_hmc.support.formatting import counted
 from tune_hmc.tables.table import column_key
 
 MANY_UNLABELLED = 0.05
@@ -62,32 +64,25 @@ def load(
         notes.append("There is no taxonomy: the models and the metrics that need one are left out.")
     splits, given_columns = _narrowed(splits), splits["train"].features.columns
 
-    def with_derived(splits: dict[str, Split]) -> dict[str, Split]:
-        return {name: replace(split, features=derive(split.features, schema)) for name, split in splits.items()}
-
-    if not spec.reading.embeds_whole_texts:  # then rows are told apart by their embeddings, and not by their sentences
-        sentences = [column.name for column in schema.columns if column.kind == "sentence"]
-        splits = {
-            name: replace(s, features=s.features.drop(columns=sentences)) for name, s in with_derived(splits).items()
-        }
     telltales: tuple[str, ...] = ()
-    if spec.train and spec.reading.groups_rows:  # the benchmarks stay as they are published
-        splits = leaks.group_rows(splits, keys, notes, keeps_to_time=spec.reading.knows_business_tables)
+    if spec.train:  # the benchmarks stay as they are published
+        splits = (
+            old_splits.group_rows(splits, keys, spec.as_format)
+            if spec.as_format
+            else leaks.group_rows(splits, keys, notes)
+        )
         telltales = () if known else _telltales(splits["train"], schema, spec)
         notes += [leaks.telltale_note(telltales)] if telltales else []
-    if spec.train:
         splits = _with_unlabelled_as_asked(splits, spec, notes)
-    derived: tuple[str, ...] = ()
-    if spec.reading.embeds_whole_texts:
-        splits = with_derived(splits)
-        derived = tuple(splits["train"].features.columns.difference(given_columns))
+    splits = {name: replace(split, features=derive(split.features, schema)) for name, split in splits.items()}
+    derived = tuple(splits["train"].features.columns.difference(given_columns))
     if known:
         splits = dict.fromkeys(SPLITS, splits["train"].take(np.arange(0))) | splits
     if drawn is None or len(drawn) != len(splits["train"]):
         with naming(f"{paths['train']}, by {schema.time.name!r}" if schema.time else paths["train"]):
             drawn = _drawn(splits, spec)
     splits = _with_all_splits(splits, drawn, spec, schema, notes)
-    if not spec.reading.knows_business_tables:  # its folds are random
+    if spec.as_format:  # its folds are random
         splits = {name: replace(split, times=None) for name, split in splits.items()}
         schema = schema.model_copy(update={"time": None})
     names = read_names(spec.label_names, taxonomy, schema, splits["train"].features) if spec.label_names else None
@@ -136,8 +131,9 @@ def _with_unlabelled_as_asked(splits: dict[str, Split], spec: DatasetSpec, notes
 
 def _drawn(given: dict[str, Split], spec: DatasetSpec) -> Indices:
     n_valid = catalogue.PAPER[spec.name].valid if not spec.train and "valid" not in given else None
-    rules = {"test_spares_labels": spec.reading.test_spares_labels, "may_exceed": spec.reading.splits_may_exceed}
-    return draw_splits(given, spec.split_seed, n_valid, whole_times=spec.reading.knows_business_tables, **rules)
+    if spec.as_format:
+        return draw_splits(given, partial(old_splits.hold_out, seed=spec.split_seed, version=spec.as_format))
+    return draw_splits(given, partial(held_out_rows, seed=spec.split_seed), n_valid)
 
 
 def _with_all_splits(

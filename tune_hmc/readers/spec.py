@@ -8,14 +8,14 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from tune_hmc import old_formats
 from tune_hmc.data.dataset import Kind, Schema, Split
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.errors import InputError, explain
-from tune_hmc.files import read_yaml, unpacked
+from tune_hmc.readers import old_splits
 from tune_hmc.readers.benchmarks import catalogue
 from tune_hmc.readers.benchmarks.builtin import BUILT_IN
 from tune_hmc.readers.table_options import TableOptions
+from tune_hmc.support.errors import InputError, explain
+from tune_hmc.support.files import read_yaml, unpacked
 
 _SPLIT = r"(?P<train>train(?:valid)?|trn)|(?P<valid>valid(?:ation)?|val|dev)|(?P<test>test|tst)"
 _SHARD = r"-\d+-of-\d+"  # as Hugging Face numbers the files of one split
@@ -41,21 +41,17 @@ class DatasetSpec(TableOptions):
     sentence_prompt: str | None = None
     split_seed: int = Field(default=0, ge=0)
     as_format: Literal[1, 2, 3] | None = None
-    """Read and split the files as a run of this record format did."""
+    """Split the rows as a run of this record format did."""
 
     @model_validator(mode="before")
     @classmethod
     def _as_of_today(cls, keys: dict[str, Any]) -> dict[str, Any]:
-        return old_formats.dataset_keys(keys)
+        return old_splits.with_one_key(keys)
 
     @field_validator("label_column", mode="before")
     @classmethod
     def _levels(cls, names: Any) -> Any:
         return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
-
-    @property
-    def reading(self) -> old_formats.Reading:
-        return old_formats.READINGS[self.as_format]
 
     @property
     def declared_kinds(self) -> dict[str, Kind]:

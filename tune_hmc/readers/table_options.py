@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, Field
 
 from tune_hmc.data.dataset import DateOrder, Decimal
-from tune_hmc.formatting import split_names
+from tune_hmc.support.formatting import split_names
 
 Names = Annotated[list[str], BeforeValidator(lambda names: split_names(names) if isinstance(names, str) else names)]
 

@@ -19,7 +19,7 @@ def time_column(table: Table, spec: DatasetSpec) -> Column | None:
     name = table.require(spec.time_column)
     cells = table.sample(SAMPLED_CELLS).texts(name)
     are_numbers = pd.to_numeric(cells, errors="coerce").notna().mean() > 0.5
-    if are_numbers and not (spec.reading.knows_business_tables and share_of_dates(cells.tolist()) == 1):
+    if are_numbers and share_of_dates(cells.tolist()) < 1:
         return Column(name=name)
     return Column(name=name, kind="date", date_order=spec.date_order or order_of(table, name))
 

@@ -7,18 +7,18 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from tune_hmc.formatting import counted, duration, span
+from tune_hmc.report.glossary import title, titles
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.differences import gap_between
 from tune_hmc.report.statistics.significance import ALPHA, Comparison
 from tune_hmc.report.tables.difference_table import interval_cell
 from tune_hmc.report.tables.search_tables import edge_table
 from tune_hmc.report.tables.table import p_value
-from tune_hmc.report.titles import title, titles
 from tune_hmc.report.verdicts import BY_INTERVALS, verdict
-from tune_hmc.runs import shipping
+from tune_hmc.runs import served
 from tune_hmc.runs.columns import Metric
 from tune_hmc.runs.entries import EnsembleEntry, FinalEntry
+from tune_hmc.support.formatting import counted, duration, span
 
 MAX_NAMED = 6
 
@@ -94,8 +94,8 @@ def _ensembles(results: Results, metric: Metric) -> tuple[list[str], list[str]] 
     """The standings and their certainty, if the search was for ensembles. Each stands beside its best single model."""
     pairs: dict[str, tuple[EnsembleEntry, list[FinalEntry]]] = {}
     for dataset in results.datasets if _aims_at_ensembles(results) else ():
-        shipped = shipping.shipped(results.record, dataset)
-        single = shipping.best_single(results.record, dataset)
+        shipped = served.shipped(results.record, dataset)
+        single = served.best_single(results.record, dataset)
         if shipped and single and isinstance(shipped.job, EnsembleEntry) and metric.key in shipped.job.metrics:
             pairs[dataset] = shipped.job, single.results
     if not pairs:

@@ -11,16 +11,14 @@ from pathlib import Path
 
 import jinja2
 
-from tune_hmc.errors import InputError, RunError
 from tune_hmc.report import exports
 from tune_hmc.report.answer import Answer, answer, caveats
 from tune_hmc.report.contents import compared_metrics, sections
 from tune_hmc.report.figures.drawing import Picture, house_style
-from tune_hmc.report.glossary import PAPER
+from tune_hmc.report.glossary import PAPER, PAPER_MODELS
 from tune_hmc.report.methods import CITATION, bibliography, methods
-from tune_hmc.report.models import PAPER_MODELS
 from tune_hmc.report.results import Results
-from tune_hmc.report.shipping import shipments
+from tune_hmc.report.shipments import Shipment, shipments
 from tune_hmc.report.statistics import studies
 from tune_hmc.report.statistics.differences import differences
 from tune_hmc.report.statistics.significance import Comparison
@@ -28,6 +26,7 @@ from tune_hmc.report.tables.latex import escaped, latex
 from tune_hmc.report.tables.leaderboard import leaderboard
 from tune_hmc.report.tables.table import ReportTable, escape_markdown, write_csv
 from tune_hmc.spaces.sweeps import unswept
+from tune_hmc.support.errors import InputError, RunError
 
 _MEDIA_TYPES = {"csv": "text/csv", "tex": "text/x-tex", "svg": "image/svg+xml", "pdf": "application/pdf"}
 _LISTING = ".report-files"
@@ -38,6 +37,7 @@ class Report:
     page: Path
     answer: Answer
     main_table: ReportTable | None
+    shipments: list[Shipment]
 
 
 def write_report(results: Results, folder: Path, control: str | None = None) -> Report:
@@ -101,7 +101,8 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
         versions=results.record.run.versions,
     )
     _write(folder / "index.html", page)
-    return Report(folder / "index.html", opening, next((t for t in tables if t.name in ("scores", "validation")), None))
+    main_table = next((table for table in tables if table.name in ("scores", "validation")), None)
+    return Report(folder / "index.html", opening, main_table, shipped)
 
 
 def _control(results: Results, comparison: Comparison | None, asked: str | None) -> str:

@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from tune_hmc.errors import InputError
-from tune_hmc.formatting import split_names
 from tune_hmc.readers.benchmarks import catalogue
-from tune_hmc.report.models import PAPER_MODELS
+from tune_hmc.report.glossary import PAPER_MODELS, title
 from tune_hmc.report.results import Results
-from tune_hmc.report.titles import title
 from tune_hmc.runs.record import Record
 from tune_hmc.spaces.sweeps import unswept
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.formatting import split_names
 
 Names = str | Sequence[str] | None
 

@@ -10,9 +10,9 @@ from tune_hmc.report.figures import plots
 from tune_hmc.report.figures.boxes import boxes
 from tune_hmc.report.figures.critical_difference import diagram
 from tune_hmc.report.figures.drawing import Picture
-from tune_hmc.report.glossary import BOXE_AUPRC, METRIC_WORDS
+from tune_hmc.report.glossary import BOXE_AUPRC, HEADLINE, METRIC_WORDS
 from tune_hmc.report.results import Results
-from tune_hmc.report.shipping import ensemble_table, member_table
+from tune_hmc.report.shipments import ensemble_table, member_table
 from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.sweeps import sweep_items
 from tune_hmc.report.tables import search_tables
@@ -27,7 +27,6 @@ from tune_hmc.report.tables.score_tables import (
     wilcoxon_table,
 )
 from tune_hmc.report.tables.table import ReportTable
-from tune_hmc.report.titles import HEADLINE
 from tune_hmc.report.verdicts import against_the_diagram
 from tune_hmc.runs.columns import METRICS
 from tune_hmc.runs.record import SettingRecord

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator
 from importlib import resources
 from itertools import chain
 
-from tune_hmc.formatting import counted, duration, span
-from tune_hmc.report.models import about
+from tune_hmc.report.glossary import about, title, titles
 from tune_hmc.report.results import Results
-from tune_hmc.report.titles import title, titles
 from tune_hmc.runs.entries import DatasetEntry
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.space import OBJECTIVE_TITLES, Protocol, n_starts
+from tune_hmc.support.formatting import counted, duration, span
 
 CITATION = re.compile(r" ?\x00([^\x00]*)\x00")  # between two NULs, which no user's name contains
 _DATASET_SOURCES = {

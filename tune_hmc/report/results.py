@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from tune_hmc.errors import InputError
+from tune_hmc.report.glossary import COLUMNS, in_order
 from tune_hmc.report.score_files import read_scores
-from tune_hmc.report.titles import COLUMNS, in_order
 from tune_hmc.runs.backup.copying import read_run
 from tune_hmc.runs.backup.store import is_uri
 from tune_hmc.runs.columns import KEYS, METRICS, Metric
 from tune_hmc.runs.record import Record, SettingRecord
+from tune_hmc.support.errors import InputError
 
 _ALWAYS = [*KEYS, "map", "cmap", "cmap_max", "cv", "ghv", "auprc"]
 _TRIAL_COLUMNS = ["dataset", "model", "trial", "state", "valid_map", "valid_cv", "epochs", "seconds"]
@@ -42,7 +42,7 @@ class Results:
         record = Record()
         folders = dict[tuple[str, str], str]()
         for run in dict.fromkeys(run if is_uri(run) else Path(run) for run in runs):
-            record.merge(own := read_run(run), run)
+            record.merge(own := read_run(run).by_name(), run)
             folders |= {key: str(run) for key, setting in own.settings.items() if record.settings[key] is setting}
         _drop_outdated_metrics(record)
         taken = {key for key, setting in record.settings.items() if setting.results}

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from tune_hmc.errors import InputError
 from tune_hmc.readers.formats import read_table
-from tune_hmc.report.models import ABOUT
+from tune_hmc.report.glossary import ABOUT
 from tune_hmc.runs.columns import METRICS
+from tune_hmc.support.errors import InputError
 from tune_hmc.tables.numbers import read_numbers
 from tune_hmc.tables.table import column_key, is_unnamed
 

@@ -6,11 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from tune_hmc.report.figures.drawing import Picture, add_legend, look, panels
+from tune_hmc.report.glossary import title
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.differences import difference
 from tune_hmc.report.tables.difference_table import INTERVALS, interval_cell
 from tune_hmc.report.tables.table import Cell, Column, ReportTable, with_digits
-from tune_hmc.report.titles import title
 from tune_hmc.spaces.sweeps import Point, point_of, unswept
 
 _PLACE = ["dataset", "model", "factor", "value"]

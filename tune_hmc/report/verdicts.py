@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from tune_hmc.formatting import counted
+from tune_hmc.report.glossary import title, titles
 from tune_hmc.report.statistics.significance import ALPHA, Comparison
 from tune_hmc.report.tables.table import p_value
-from tune_hmc.report.titles import title, titles
+from tune_hmc.support.formatting import counted
 
 MAX_NAMED = 8
 BY_INTERVALS = "This rests on 95% intervals over the test rows and the seeds."

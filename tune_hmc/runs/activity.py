@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from tune_hmc.storing import replacing
+from tune_hmc.support.storing import replacing
 
 FILE_NAME = ".activity.json"
 STALE_SECONDS = 60  # a driver that was killed leaves the file behind

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tune_hmc.runs.entries import NO_TRIAL, Key
-from tune_hmc.storing import PARTIAL, Files, checksum, checksums, setting_path, write_file
+from tune_hmc.support.storing import PARTIAL, Files, checksum, checksums, setting_path, write_file
 
 ARTEFACTS = "artefacts"
 INDEX = "artefact.json"

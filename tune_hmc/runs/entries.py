@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
+from tune_hmc.data.decisions import Decisions
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Objective, Parameters, Protocol
-from tune_hmc.spaces.sweeps import unswept
+from tune_hmc.spaces.sweeps import Point
 
 ENSEMBLE = "ensemble"  # stands where a model's name would
-NO_TRIAL = -1  # where a final run's configuration was given, not searched for
+NO_TRIAL = -1  # of a job that rests on no single trial
+StopCause = Literal["time", "no gain"]
 
 
 class Key(NamedTuple):
-    """Names a job, and the artefact that it leaves."""
+    """Names a job's result, and the artefact that it leaves. It never changes."""
 
     dataset: str
     model: str
@@ -108,11 +110,16 @@ class DatasetEntry(BaseModel):
 class SettingEntry(BaseModel):
     dataset: str
     model: str
+    """Its part of every key. Users know it by its `name`, which differs only for a model that has several versions."""
+    plain_name: str
+    """Without a version."""
+    point: Point | None = None
+    """Its place in a sweep."""
     model_source: str
     model_code: str | None
     version: int = 1
     is_superseded: bool = False
-    """Whether its code has been edited since. Its `model` then has the version in it, as in `Own@1`."""
+    """Whether its code has been edited since."""
     parent: str | None = None
     """The model that a user's class or a variant derives from, and in whose space it is tuned."""
     base: str | None = None
@@ -123,7 +130,7 @@ class SettingEntry(BaseModel):
     """The values other than 0 that a hyperparameter may take, but not pass."""
     n_trials: int
     n_seeds: int
-    stopped_by: Literal["time", "no gain"] | None = None
+    stopped_by: StopCause | None = None
     """What ended the last search before it had run all its trials."""
 
     @property
@@ -135,13 +142,15 @@ class SettingEntry(BaseModel):
         return f"{self.class_name}@{self.version}"
 
     @property
-    def plain_name(self) -> str:
-        return "".join(self.model.rsplit(f"@{self.version}", 1)) if self.is_superseded else self.model
+    def name(self) -> str:
+        return self.versioned_name if self.is_superseded else self.plain_name
 
     @property
     def versioned_name(self) -> str:
-        name = unswept(self.plain_name)
-        return f"{name}@{self.version}{self.plain_name.removeprefix(name)}"
+        """Such as `Own@1`, or `Own@1[hidden_dim=8]`."""
+        if self.point:
+            return self.point._replace(model=f"{self.point.model}@{self.version}").name
+        return f"{self.plain_name}@{self.version}"
 
     @property
     def tuned_as(self) -> str:
@@ -167,47 +176,14 @@ class SettingEntry(BaseModel):
         return {"model": base, **self.protocol.model_dump(), **domains}
 
 
-class Calibration(BaseModel):
-    """The knots of a rising function from scores to logits."""
-
-    scores: list[float] = Field(min_length=2)
-    logits: list[float] = Field(min_length=2)
-
-
-class Decisions(BaseModel):
-    """From the validation scores. Like `threshold`, each threshold is in decision scores."""
-
-    calibration: Calibration | None = None
-    precisions: list[tuple[float, float]] = []
-    """Each with the lowest threshold that reached it."""
-    label_thresholds: list[float] | None = None
-    favours_rare_labels: bool = False
-    """Whether those follow from the labels' frequencies alone."""
-    single_path: bool = False
-    """Whether a row gets one path at most, as every training row had."""
-    ends_at_leaves: bool = False
-    """Whether that path goes down to a leaf, unless a caller asks otherwise."""
-    most_branches: int = 0
-    """That any training row had; 0 if that is not known."""
-    objective: Objective = "map"
-    may_favour_rare_labels: bool = False
-    """The thresholds were chosen for these two, as a refit's will be."""
-    unfinished_factor: float = 1.0
-    """By which the support of a label set is lowered if it has no leaf."""
-    confidence: Calibration | None = None
-    """From the log-odds of a label set's support to those of its being right."""
-    acceptance: list[tuple[float, float]] = []
-    """Accuracies, each with the lowest confidence from which on the accepted rows reach it."""
-
-
 class JobEntry(BaseModel):
     """A finished piece of work."""
 
     kind: ClassVar[str]
     dataset: str
     model: str
-    trial: int
-    """A search trial's number; for a final run or a seed mean, that of the trial whose configuration it has."""
+    trial: int = NO_TRIAL
+    """The search trial whose configuration it has."""
     error: str | None = None
     seconds: float = 0.0
     finished_at: float = 0.0
@@ -250,13 +226,30 @@ class TrialEntry(JobEntry):
     """Whether its artefact is also a predictor, for a search that is stopped before any final run has ended."""
 
 
-class FinalEntry(JobEntry):
-    kind = "final"
-    seed: int
+class Usage(BaseModel):
+    """What the report says of a predictor in use. Each list has the rows of a table, on the test split."""
+
+    n_bytes: int | None = None
+    rows_per_second: float | None = None
+    worst_labels: list[dict[str, Any]] = []
+    levels: list[dict[str, Any]] = []
+    acceptance: list[dict[str, Any]] = []
+
+
+class TestedEntry(JobEntry):
+    """A job that has scored the test split."""
+
     metrics: dict[str, float] = {}
-    curves: dict[str, Any] = {}
     by_row: dict[str, str] = {}
     """Some metrics for each test row, as `runs.packing` packs them."""
+    usage: Usage = Usage()
+
+
+class FinalEntry(TestedEntry):
+    kind = "final"
+    seed: int
+    embeddings: dict[str, Any] = {}
+    """What the report draws of its label embeddings."""
     can_be_saved: bool = True
     metric_code: dict[str, str] = {}
     """The digest of each of a user's metrics that was worked out, also where that failed."""
@@ -274,9 +267,10 @@ class FinalEntry(JobEntry):
 
 
 class SelectionEntry(JobEntry):
-    """Which trials should make a dataset's ensemble. `trial` counts the dataset's selections."""
+    """Which trials should make a dataset's ensemble."""
 
     kind = "selection"
+    round: int
     offered: list[tuple[str, int]]
     """Models and trials."""
     max_members: int
@@ -318,20 +312,24 @@ class Part(NamedTuple):
         return Key(dataset, self.model, self.trial, self.seed)
 
 
-class EnsembleEntry(JobEntry):
-    """The mean of several final runs: those that a selection has chosen for a dataset, or all of one setting's."""
+class SeedMeanEntry(TestedEntry):
+    """The mean of a setting's final runs."""
+
+    kind = "seed mean"
+    members: list[Part] = []
+
+
+class EnsembleEntry(TestedEntry):
+    """The mean of the final runs that a selection has chosen for a dataset."""
 
     kind = "ensemble"
     members: list[Part] = []
     """None where one final run alone is best."""
-    selection: int | None = None
+    round: int
     score: float | None = None
     """Its selection's."""
     best_candidate_score: float | None = None
     """It was preferred to that trial, if only within the noise."""
-    metrics: dict[str, float] = {}
-    curves: dict[str, Any] = {}
-    by_row: dict[str, str] = {}
 
     def renamed(self, name_of: Callable[[str], str]) -> Self:
         members = [part._replace(model=name_of(part.model)) for part in self.members]
@@ -347,5 +345,5 @@ class EnsembleEntry(JobEntry):
 
 
 KINDS: dict[str, type[JobEntry]] = {
-    entry.kind: entry for entry in (TrialEntry, FinalEntry, SelectionEntry, EnsembleEntry)
+    entry.kind: entry for entry in (TrialEntry, FinalEntry, SeedMeanEntry, SelectionEntry, EnsembleEntry)
 }

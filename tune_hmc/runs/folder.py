@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from tune_hmc.errors import InputError, RunError
+from tune_hmc.support.errors import InputError, RunError
 
 
 @contextmanager

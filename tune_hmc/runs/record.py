@@ -1,10 +1,11 @@
 """A run's record in memory: its entries, and what follows from them. `record_file` reads and writes it."""
 
+import heapq
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 
-from tune_hmc.errors import InputError
 from tune_hmc.runs.entries import (
     NO_TRIAL,
     DatasetEntry,
@@ -13,16 +14,16 @@ from tune_hmc.runs.entries import (
     GpuTime,
     JobEntry,
     Key,
+    Part,
     RunEntry,
+    SeedMeanEntry,
     SelectionEntry,
     SettingEntry,
     TrialEntry,
 )
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import OBJECTIVE_TITLES, Objective
-
-Renaming = dict[tuple[str, str], str]
-"""The new name of a model, by its dataset and its name so far."""
+from tune_hmc.support.errors import InputError
 
 
 @dataclass(eq=False)
@@ -31,7 +32,7 @@ class SettingRecord:
     trials: dict[int, TrialEntry] = field(default_factory=dict)
     finals: dict[int, dict[int, FinalEntry]] = field(default_factory=dict)
     """By trial, then by seed."""
-    seed_means: dict[int, EnsembleEntry] = field(default_factory=dict)
+    seed_means: dict[int, SeedMeanEntry] = field(default_factory=dict)
     """By trial."""
     best: TrialEntry | None = None
     """The trial with the best validation score so far."""
@@ -43,12 +44,12 @@ class SettingRecord:
                 self.best = max(job, self.best or job, key=_merit)
         elif isinstance(job, FinalEntry):
             self.finals.setdefault(job.trial, {})[job.seed] = job
-        elif isinstance(job, EnsembleEntry):
+        elif isinstance(job, SeedMeanEntry):
             self.seed_means[job.trial] = job
 
     @property
     def name(self) -> str:
-        return f"{self.entry.dataset} / {self.entry.model}"
+        return f"{self.entry.dataset} / {self.entry.name}"
 
     def key(self, trial: int, seed: int | None = None) -> Key:
         return Key(self.entry.dataset, self.entry.model, trial, seed)
@@ -77,6 +78,31 @@ class SettingRecord:
     def saveable_seeds(self, trial: int) -> list[int]:
         return [final.seed for final in self.successful_finals(trial) if final.can_be_saved]
 
+    def can_serve(self, trial: TrialEntry) -> bool:
+        """Not if its final runs have all failed, or cannot be saved."""
+        return trial.trial not in self.finals or bool(self.saveable_seeds(trial.trial))
+
+    def best_scores(self, count: int) -> list[float]:
+        """Filled up with minus infinity."""
+        scores = [trial.score for trial in self.trials.values() if trial.score is not None]
+        return heapq.nlargest(count, scores + [-math.inf] * count)
+
+    @property
+    def unaveraged_seeds(self) -> list[Part]:
+        """The members of its seed mean. There are none if there is nothing to average, or if it has their mean."""
+        trial = self.winner_number
+        seeds = self.saveable_seeds(trial) if self.entry.n_seeds > 1 else []
+        parts = [Part(self.entry.model, trial, seed, 1 / len(seeds)) for seed in seeds]
+        recorded = self.seed_means.get(trial)
+        return parts if len(parts) > 1 and not (recorded and recorded.members == parts) else []
+
+    @property
+    def final_per_trial(self) -> float:
+        """Its final runs' seconds over their trials', or 0. Scoring a large test split can take as long as training."""
+        finals = [final for trial in self.finals if trial in self.trials for final in self.successful_finals(trial)]
+        of_trials = sum(self.trials[final.trial].seconds for final in finals)
+        return sum(final.seconds for final in finals) / of_trials if of_trials else 0.0
+
     def place_among_seeds(self, final: Key) -> int:
         """From 0, among those that have not failed."""
         finals = self.finals.get(final.trial, {})
@@ -100,7 +126,7 @@ class SettingRecord:
         return self.successful_finals(self.winner_number)
 
     @property
-    def seed_mean(self) -> EnsembleEntry | None:
+    def seed_mean(self) -> SeedMeanEntry | None:
         mean = self.seed_means.get(self.winner_number)
         return mean if mean and mean.metrics else None
 
@@ -163,7 +189,7 @@ class Record:
         self.log.append(job)
         if isinstance(job, SelectionEntry):
             self.selections.setdefault(job.dataset, []).append(job)
-        elif isinstance(job, EnsembleEntry) and (job.dataset, job.model) not in self.settings:
+        elif isinstance(job, EnsembleEntry):
             self.last_ensembles[job.dataset] = job
             if not job.error:
                 self.ensembles[job.dataset] = job
@@ -182,41 +208,50 @@ class Record:
         }
 
     def lasting_key(self, job: TrialEntry | FinalEntry) -> Key:
-        """It stays the same when the model is superseded."""
+        """It is the same in a copy of the record that an earlier release has left, which renamed its versions."""
         return job.key._replace(model=self.settings[job.dataset, job.model].entry.plain_name)
 
-    def renamed(self, renaming: Renaming) -> "Record":
-        """Versions that get or lose their number. A setting whose name is taken from it is dropped."""
-        if not renaming:
+    def by_name(self) -> "Record":
+        """For showing to users: each setting is under its name, and not under its key.
+
+        An earlier version with which nothing has succeeded is left out.
+        """
+        names = {key: setting.entry.name for key, setting in self.settings.items()}
+        if all(model == name for (_, model), name in names.items()):
             return self
-        dropped = {(dataset, name) for (dataset, _), name in renaming.items()} - renaming.keys()
 
         def name_of(dataset: str, model: str) -> str:
-            return renaming.get((dataset, model), model)
+            return names.get((dataset, model), model)
 
-        record = Record(self.datasets, run=self.run, discarded=self.discarded)
+        hidden = {key for key, each in self.settings.items() if each.entry.is_superseded and not each.has_success}
+        record = Record(self.datasets, run=self.run)
         for key, setting in self.settings.items():
-            if key not in dropped:
-                changes = {"model": name_of(*key), "is_superseded": name_of(*key) != setting.entry.plain_name}
-                record.settings[key[0], name_of(*key)] = SettingRecord(setting.entry.model_copy(update=changes))
+            if key not in hidden:
+                entry = setting.entry.model_copy(update={"model": names[key]})
+                record.settings[entry.dataset, entry.model] = SettingRecord(entry)
         for job in self.log:
-            if (job.dataset, job.model) not in dropped:
+            if (job.dataset, job.model) not in hidden:
                 record.add(job.renamed(partial(name_of, job.dataset)))
         record.artefacts = {key._replace(model=name_of(*key[:2])): folder for key, folder in self.artefacts.items()}
         return record
 
-    def entry_of(self, kind: str, key: Key) -> JobEntry | None:
+    def entry_of(self, key: Key) -> TrialEntry | FinalEntry | EnsembleEntry | None:
+        """Of the job that leaves this artefact."""
         if not (setting := self.settings.get((key.dataset, key.model))):
-            return self.last_ensembles.get(key.dataset) if kind == "ensemble" else None
-        if kind == "final":
-            return setting.finals.get(key.trial, {}).get(key.seed or 0)
-        return setting.trials.get(key.trial) if kind == "trial" else setting.seed_means.get(key.trial)
+            return self.ensembles.get(key.dataset)
+        return setting.trials.get(key.trial) if key.seed is None else setting.finals.get(key.trial, {}).get(key.seed)
 
     def settings_of(self, dataset: str) -> list[SettingRecord]:
         return [setting for setting in self.settings.values() if setting.entry.dataset == dataset]
 
+    def has_results(self, dataset: str) -> bool:
+        return any(setting.has_success for setting in self.settings_of(dataset))
+
     def artefacts_of(self, dataset: str) -> list[Key]:
         return [key for key in self.artefacts if key.dataset == dataset]
+
+    def searched_seconds(self, dataset: str) -> float:
+        return sum(trial.seconds for setting in self.settings_of(dataset) for trial in setting.trials.values())
 
     def last_selection(self, dataset: str) -> SelectionEntry | None:
         """Of those that succeeded."""

@@ -4,19 +4,18 @@
 the run has written, also those that it no longer keeps, since only those may be deleted.
 """
 
-import json
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tune_hmc import old_formats
-from tune_hmc.errors import InputError, first_line
+from tune_hmc.runs import migrations
 from tune_hmc.runs.entries import KINDS, DatasetEntry, JobEntry, Key, RunEntry, SettingEntry
 from tune_hmc.runs.record import Record, SettingRecord
+from tune_hmc.support.errors import InputError, first_line
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 FILE_NAME = "record.sqlite"
 _TABLES = [
     "run (body TEXT NOT NULL)",
@@ -115,17 +114,6 @@ def add_job(database: sqlite3.Connection, job: JobEntry) -> None:
     database.execute("INSERT INTO jobs VALUES (?, ?, ?, ?, ?)", row)
 
 
-def rewrite(database: sqlite3.Connection, record: Record) -> None:
-    """Its settings, its jobs and the keys of its artefacts."""
-    database.execute("DELETE FROM settings")
-    database.execute("DELETE FROM jobs")
-    declare(database, settings=[setting.entry for setting in record.settings.values()])
-    for job in record.log:
-        add_job(database, job)
-    for key, folder in record.artefacts.items():
-        list_artefact(database, key, folder, is_kept=True)
-
-
 def list_artefact(database: sqlite3.Connection, key: Key, folder: str, *, is_kept: bool) -> None:
     database.execute("INSERT OR REPLACE INTO artefacts VALUES (?, ?, ?, ?, ?, ?)", (*key, folder, is_kept))
 
@@ -161,14 +149,11 @@ def upgrade(database: sqlite3.Connection, folder: Path) -> bool:
         raise InputError(f"{folder}: written by a later tune_hmc, in format {version}; upgrade to open it")
     if version == FORMAT_VERSION:
         return False
-    tables = old_formats.record(_old_tables(database), version) if version else old_formats.Tables({}, [], [], [])
+    tables = migrations.record(database, version) if version else migrations.Tables({}, [], [], [])
     is_listed = bool(_rows(database, "name", "sqlite_master WHERE name = 'artefacts'"))
-    if is_listed:
-        artefacts = {tuple(key): name for *key, name in _rows(database, "*", "artefacts")}
-    else:
-        artefacts = old_formats.artefacts(folder, tables)
+    artefacts = _rows(database, "*", "artefacts") if is_listed else migrations.artefacts(folder, tables)
     database.execute("BEGIN")
-    for name in ("meta", "datasets", "settings", "jobs", "artefacts") if version else ():
+    for name in ("meta", "run", "datasets", "settings", "jobs", "artefacts") if version else ():
         database.execute(f"DROP TABLE IF EXISTS {name}")
     for table in _TABLES:
         database.execute(f"CREATE TABLE {table}")
@@ -176,19 +161,10 @@ def upgrade(database: sqlite3.Connection, folder: Path) -> bool:
     declare(database, RunEntry(**tables.run), datasets, map(SettingEntry.model_validate, tables.settings))
     for job in tables.jobs:
         add_job(database, KINDS[job["kind"]].model_validate(job))
-    for key, name in artefacts.items():
-        list_artefact(database, Key(*key), name, is_kept=True)
+    for row in artefacts:
+        list_artefact(database, Key(*row[:4]), row[4], is_kept=version < 4 or row[5])
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     return not is_listed
-
-
-def _old_tables(database: sqlite3.Connection) -> old_formats.Tables:
-    return old_formats.Tables(
-        {key: json.loads(body) for key, body in _rows(database, "key, body", "meta")},
-        [json.loads(body) for (body,) in _rows(database, "body", "datasets")],
-        [json.loads(body) for (body,) in _rows(database, "body", "settings")],
-        [json.loads(body) | {"kind": kind} for kind, body in _rows(database, "kind, body", "jobs")],
-    )
 
 
 def _rows(database: sqlite3.Connection, columns: str, table: str) -> list[sqlite3.Row]:

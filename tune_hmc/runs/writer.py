@@ -6,13 +6,12 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tune_hmc import old_formats
-from tune_hmc.runs import record_file, shipping
+from tune_hmc.runs import migrations, record_file, served
 from tune_hmc.runs.artefacts import as_artefact, delete_artefact, is_copy, read_artefact, write_artefact
-from tune_hmc.runs.entries import ENSEMBLE, DatasetEntry, JobEntry, Key, RunEntry, SettingEntry
+from tune_hmc.runs.entries import DatasetEntry, JobEntry, Key, RunEntry, SettingEntry, StopCause
 from tune_hmc.runs.folder import writing
-from tune_hmc.runs.record import Renaming
-from tune_hmc.storing import Files, write_file
+from tune_hmc.runs.record import SettingRecord
+from tune_hmc.support.storing import Files, write_file
 
 
 class RecordWriter:
@@ -27,11 +26,11 @@ class RecordWriter:
         with record_file.explaining_damage(folder), writing(folder):
             self._connection = record_file.connect(folder)
             self._upgrade()
+        self._lost: dict[Key, str] = {}
         self.reload()
-        self._lost: set[Key] = set()
-        for key in self.record.artefacts:
-            self.read(key)
         self._to_delete = set(self.record.discarded)  # a driver that was killed may have left some
+        for key in list(self.record.artefacts):
+            self.read(key)
         self._delete_discarded()
 
     def close(self) -> None:
@@ -41,6 +40,8 @@ class RecordWriter:
     def reload(self) -> None:
         """`declare` and `forget_failures` change only the file. Call this after them."""
         self.record = record_file.read_record(self.folder)
+        for key in self._lost:
+            self.record.artefacts.pop(key, None)
 
     def declare(
         self, run: RunEntry | None = None, datasets: Iterable[DatasetEntry] = (), settings: Iterable[SettingEntry] = ()
@@ -48,41 +49,37 @@ class RecordWriter:
         with self._transaction() as database:
             record_file.declare(database, run, datasets, settings)
 
-    def rename(self, renaming: Renaming) -> None:
-        if renaming:
-            with self._transaction() as database:
-                record_file.rewrite(database, self.record.renamed(renaming))
-            self.reload()
-            self._lost = {key for key in self.record.artefacts if not self.read(key)}
-
     def forget_failures(self, settings: Iterable[tuple[str, str]]) -> None:
         with self._transaction() as database:
             database.executemany("DELETE FROM jobs WHERE failed AND dataset = ? AND model = ?", settings)
 
-    def add(self, job: JobEntry, files: Files | None = None, *, only_files: bool = False) -> None:
-        """The files come first, so that the record never keeps what is not there."""
+    def add(self, job: JobEntry, files: Files | None = None) -> None:
+        """The files come first, so that the record never keeps what is not there.
+
+        A trial that was run again for its scores keeps its entry, since its study and its final runs rest on that.
+        """
         folder = self._write(job.key, files) if files else None
+        is_new = not (job.kind == "trial" and self.record.entry_of(job.key))
         with self._transaction() as database:
-            if not only_files:
+            if is_new:
                 record_file.add_job(database, job)
             if folder:
                 self._unlist(job.key)
                 record_file.list_artefact(database, job.key, folder, is_kept=True)
                 self.record.artefacts[job.key] = folder
-        if not only_files:
+        if is_new:
             self.record.add(job)
         self._delete_discarded()
 
-    def has(self, key: Key) -> bool:
-        """Whether the run has this artefact, and it was whole when it was last read."""
-        return key in self.record.artefacts and key not in self._lost
-
     def read(self, key: Key) -> Files | None:
-        """None if it is missing or damaged."""
+        """One that is missing or damaged leaves `record`, so that a search which needs it does its job again.
+
+        The file lists it until then, since it may be whole in the backup, or unreadable only for a moment.
+        """
         artefact = self.record.artefacts[key]
         files = read_artefact(artefact, self.folder / artefact)
         if files is None:
-            self._lost.add(key)
+            self._lost[key] = self.record.artefacts.pop(key)
         return files
 
     def discard(self, keys: Collection[Key]) -> None:
@@ -92,33 +89,47 @@ class RecordWriter:
                     self._unlist(key)
             self._delete_discarded()
 
-    def is_published(self, key: Key) -> bool:
-        return is_copy(shipping.copy_folder(self.folder, key), self.record.artefacts[key])
+    def is_served(self, key: Key) -> bool:
+        """Whether this is the predictor of its model, with a copy under models/."""
+        found = served.predictor_of(self.record, key.dataset, key.model)
+        return bool(found and found.key == key) and is_copy(self._copy_of(key), self.record.artefacts[key])
+
+    def stop(self, settings: list[SettingRecord], cause: StopCause) -> None:
+        """These get no further trial in this search."""
+        for setting in settings:
+            setting.entry.stopped_by = cause
+        self.declare(settings=[setting.entry for setting in settings])
 
     def publish(self, dataset: str, model: str) -> None:
         """Copy the predictor that the record serves for this model into models/. Nothing else writes there."""
-        served = shipping.predictor_of(self.record, dataset, model)
-        copy = shipping.copy_folder(self.folder, Key(dataset, model))
-        ensemble = self.record.ensembles.get(dataset) if model == ENSEMBLE else None
+        setting = self.record.settings.get((dataset, model))
+        copy = self._copy_of(Key(dataset, model))
+        found = served.predictor_of(self.record, dataset, model)
         with writing(self.folder):
-            if served and self.has(served.key):
-                if not read_artefact(self.record.artefacts[served.key], copy) and (files := self.read(served.key)):
-                    write_artefact(copy, files)
-            elif (ensemble and not ensemble.members) or self._is_of_another_version(copy, Key(dataset, model)):
+            if not (setting or found) and dataset in self.record.ensembles:  # one model alone is now best
                 delete_artefact(copy)
+            if not (found and (artefact := self.record.artefacts.get(found.key))):
+                return
+            if not read_artefact(artefact, copy) and (files := self.read(found.key)):
+                write_artefact(copy, files)
+            for name in (
+                {setting.entry.plain_name, setting.entry.versioned_name} - {setting.entry.name} if setting else ()
+            ):
+                if is_copy(outdated := served.copy_folder(self.folder, dataset, name), artefact):
+                    delete_artefact(outdated)
 
     def publish_code(self) -> None:
         """That of the superseded versions, which their predictors need. No file is overwritten."""
         for entry in (setting.entry for setting in self.record.settings.values() if setting.entry.is_superseded):
             for name, text in self.record.run.code.get(entry.class_version, {}).items():
-                path = shipping.code_folder(self.folder, entry) / name
+                path = served.code_folder(self.folder, entry) / name
                 if not path.exists() and path.resolve().is_relative_to(self.folder.resolve()):
                     with writing(self.folder):
                         write_file(path, text.encode())
 
-    def _is_of_another_version(self, copy: Path, key: Key) -> bool:
-        others = (other for other in self.record.artefacts_of(key.dataset) if other.model != key.model)
-        return copy.is_dir() and any(self.has(each) and is_copy(copy, self.record.artefacts[each]) for each in others)
+    def _copy_of(self, key: Key) -> Path:
+        setting = self.record.settings.get(key[:2])
+        return served.copy_folder(self.folder, key.dataset, setting.entry.name if setting else key.model)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -136,8 +147,7 @@ class RecordWriter:
         return folder
 
     def _unlist(self, key: Key) -> None:
-        self._lost.discard(key)
-        if folder := self.record.artefacts.pop(key, None):
+        if folder := self.record.artefacts.pop(key, None) or self._lost.pop(key, None):
             record_file.list_artefact(self._connection, key, folder, is_kept=False)
             self._to_delete.add(folder)
 
@@ -159,9 +169,9 @@ class RecordWriter:
             old_folders, _ = record_file.listed_artefacts(database)
             database.execute("DELETE FROM artefacts")
             for key, old_folder in old_folders.items():
-                if old_files := old_formats.artefact_files(self.folder / old_folder):
+                if old_files := migrations.artefact_files(self.folder / old_folder):
                     folder, files = as_artefact(key, old_files)
                     write_artefact(self.folder / folder, files)
-                    if self.folder / old_folder != shipping.copy_folder(self.folder, key):
+                    if self.folder / old_folder != served.copy_folder(self.folder, key.dataset, key.model):
                         record_file.list_artefact(database, key, old_folder, is_kept=False)
                     record_file.list_artefact(database, key, folder, is_kept=True)

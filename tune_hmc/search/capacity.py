@@ -3,16 +3,20 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import read_yaml
 from tune_hmc.learners.device import GIB
 from tune_hmc.search.request import Request
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import read_yaml
 
 # Few, because Tune reuses a worker process only for an identical request.
 SHARES = (0.125, 0.25, 0.5, 1.0)
 ASSUMED_GPU_MEMORY = 16.0
 LAUNCHER_CONFIG = Path("~/ray_bootstrap_config.yaml")  # the copy of cluster.yaml that `ray up` leaves on the head
 GPU_MEMORY_LABEL = "tune-hmc/gpu-memory-gib"
+NO_WORKER = (
+    "No worker is up; `ray status` shows launches that fail. On AWS, a new account's quota of "
+    '"All G and VT Spot Instance Requests" is 0: ask for more under Service Quotas.'
+)
 
 
 @dataclass(frozen=True)

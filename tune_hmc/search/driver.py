@@ -1,5 +1,6 @@
 """A search from its request to its full record."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -7,10 +8,6 @@ from pathlib import Path
 from typing import Protocol
 
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.errors import RunError
-from tune_hmc.formatting import counted, duration
-from tune_hmc.memory import release_memory
-from tune_hmc.runs import shipping
 from tune_hmc.runs.backup.copying import read_run
 from tune_hmc.runs.entries import ENSEMBLE
 from tune_hmc.runs.folder import exclusive
@@ -19,17 +16,21 @@ from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.capacity import Capacity, declared_capacity, describe, is_billed_by_aws
 from tune_hmc.search.checks import machine
 from tune_hmc.search.planning.dry_run import describe_plan
-from tune_hmc.search.planning.entering import check_folder, enter
 from tune_hmc.search.planning.plan import Plan, make_plan
+from tune_hmc.search.planning.recording import check_folder, enter
 from tune_hmc.search.planning.resuming import NO_BACKUP, backup_of
 from tune_hmc.search.ray.cluster import RayCluster
 from tune_hmc.search.request import Request
-from tune_hmc.search.scheduling.campaign import Campaign
+from tune_hmc.search.scheduling.deadline import Deadline
+from tune_hmc.search.scheduling.scheduler import Scheduler
 from tune_hmc.search.watchers.activity import ActivityFile
 from tune_hmc.search.watchers.backup import Backup
 from tune_hmc.search.watchers.meter import GpuMeter
 from tune_hmc.search.watchers.progress import Progress
 from tune_hmc.search.watchers.tracker import Tracker
+from tune_hmc.support.errors import RunError
+from tune_hmc.support.formatting import counted, duration
+from tune_hmc.support.memory import release_memory
 
 
 class Cluster(Protocol):
@@ -37,11 +38,11 @@ class Cluster(Protocol):
 
     capacity: Capacity
 
-    def connect(self) -> None:
+    def connect(self, deadline: Deadline) -> None:
         """Start or join it, unless that has been done, and find its `capacity`."""
 
-    def run(self, campaign: Campaign, datasets: dict[str, Dataset], tick: Callable[[int], None]) -> None:
-        """Do the campaign's jobs. `tick` is called often, with the number of jobs that wait for a worker."""
+    def run(self, scheduler: Scheduler, datasets: dict[str, Dataset], tick: Callable[[int], None]) -> None:
+        """Do the scheduler's jobs. `tick` is called often, with the number of jobs that wait for a worker."""
 
     def close(self) -> None: ...
 
@@ -50,23 +51,22 @@ def search(
     request: Request, *, quiet: bool = False, make_cluster: Callable[[Request, Progress], Cluster] = RayCluster
 ) -> Path:
     """Run or resume a search, and give its folder."""
-    start = time.monotonic()
+    deadline = Deadline(time.monotonic(), request.time_budget or math.inf)
     with ExitStack() as stack:
         progress = stack.enter_context(Progress(quiet=quiet))
-        progress.deadline = start + request.time_budget if request.time_budget else None
         _check_this_machine(request, progress)
         tracker = Tracker(request.mlflow, progress.say) if request.mlflow else None
         cluster = stack.enter_context(closing(make_cluster(request, progress)))
 
         space_name = request.space_name
         if not (space_name or request.out):  # the folder is named after it
-            space_name = _default_preset(request, cluster, progress)
+            space_name = _default_preset(request, cluster, deadline, progress)
         folder = request.folder(space_name or "")
         stack.enter_context(exclusive(folder))
         place = backup_of(request, record_so_far(folder))
         backup = stack.enter_context(Backup(place, folder, progress.say)) if place else None
         record = record_so_far(folder)
-        space_name = space_name or record.run.asked.space_name or _default_preset(request, cluster, progress)
+        space_name = space_name or record.run.asked.space_name or _default_preset(request, cluster, deadline, progress)
 
         plan = make_plan(request.model_copy(update={"backup": place or NO_BACKUP}), space_name, record)
         check_folder(plan, record, folder)
@@ -78,10 +78,8 @@ def search(
         for follower in filter(None, [backup, tracker]):
             stack.enter_context(follower.following(writer))
 
-        request = request.model_copy(update={"time_budget": request.time_budget or plan.space.time_budget})
-        progress.deadline = start + request.time_budget if request.time_budget else None
-        _do_jobs(plan, writer, request, cluster, progress)
-        _say_what_ships(plan, writer, progress)
+        deadline = Deadline(deadline.start, request.time_budget or plan.space.time_budget or math.inf)
+        _do_jobs(plan, writer, request, cluster, deadline, progress)
         if is_billed_by_aws(request):
             progress.say("The cluster is still running, and costs money. Fetch the run, and end it with `ray down`.")
         return folder
@@ -100,34 +98,37 @@ def dry_run(request: Request) -> str:
     return "\n".join(lines + describe_plan(make_plan(request, space_name, record, dry=True), record))
 
 
-def _do_jobs(plan: Plan, writer: RecordWriter, request: Request, cluster: Cluster, progress: Progress) -> None:
-    campaign = Campaign(plan, writer, request, cluster.capacity, progress.say)
-    campaign.discard_spare_artefacts()
-    if campaign.is_done:
+def _do_jobs(
+    plan: Plan, writer: RecordWriter, request: Request, cluster: Cluster, deadline: Deadline, progress: Progress
+) -> None:
+    scheduler = Scheduler(plan, writer, deadline, progress.say)
+    if scheduler.is_done:
         return  # without starting Ray
-    cluster.connect()
+    cluster.connect(deadline)
     if not request.cpus_per_trial and plan.has_much_text and cluster.capacity.slots(2, 0):
         request = request.model_copy(update={"cpus_per_trial": 2})  # each trial takes gigabytes, so fewer run at once
-    campaign = Campaign(plan, writer, request, cluster.capacity, progress.say, progress.deadline)
-    for share in sorted({setting.gpu_share for setting in campaign.settings}):
+    scheduler.run_on(cluster.capacity, request)
+    for share in sorted({setting.gpu_share for setting in scheduler.settings}):
         cluster.capacity.check(request.trial_cpus, share)
-        progress.say(f"{counted(campaign.slots(share), 'slot')} of {describe(request.trial_cpus, share)}")
-    if (budget := campaign.budget) and (needed := budget.least_seconds(campaign.slots(0))) > budget.seconds_left:
+        progress.say(f"{counted(scheduler.slots(share), 'slot')} of {describe(request.trial_cpus, share)}")
+    if (needed := deadline.least_seconds(scheduler.datasets.values(), scheduler.slots(0))) > deadline.seconds_left:
         progress.say(
-            f"Warning: the time budget is too short. {duration(budget.seconds_left)} of it are left, and the cheapest "
-            f"model needs about {duration(needed)}. Only that one will run, so that there is a predictor."
+            f"Warning: the time budget is too short. {duration(deadline.seconds_left)} of it are left, and the "
+            f"cheapest model needs about {duration(needed)}. Only that one will run, so that there is a predictor."
         )
-    progress.update(campaign, 0, now=True)
-    with closing(ActivityFile(campaign, writer.folder)) as activity, closing(GpuMeter(campaign, writer)) as meter:
+    progress.update(scheduler, 0, now=True)
+    with closing(ActivityFile(scheduler, writer.folder)) as activity, closing(GpuMeter(scheduler, writer)) as meter:
 
         def tick(n_waiting: int) -> None:
-            progress.update(campaign, n_waiting)
+            if n_waiting and not cluster.capacity.alive:
+                deadline.check_wait("a worker")
+            progress.update(scheduler, n_waiting)
             activity.update()
             meter.update()
 
-        cluster.run(campaign, plan.datasets, tick)
-    progress.update(campaign, 0, now=True)
-    if failures := campaign.not_made_again:
+        cluster.run(scheduler, plan.datasets, tick)
+    progress.update(scheduler, 0, now=True)
+    if failures := scheduler.not_made_again:
         raise RunError(
             f"{failures[0].dataset} / {failures[0].model} was lost, and could not be made again: {failures[0].error}\n"
             "Nothing has taken its place, and its results stand. The same command tries again."
@@ -149,19 +150,9 @@ def _publish_predictors(writer: RecordWriter) -> None:
             writer.publish(dataset, model)
 
 
-def _say_what_ships(plan: Plan, writer: RecordWriter, progress: Progress) -> None:
-    for dataset in plan.datasets:
-        found = shipping.shipped(writer.record, dataset)
-        if found and found.is_saved and len(writer.record.settings_of(dataset)) > 1:
-            line = f"{dataset}: `predict` will use {'the ensemble' if found.is_ensemble else found.key.model}."
-            if not shipping.predictor_of(writer.record, dataset, ENSEMBLE):
-                line += f" There is no ensemble, because {shipping.why_no_ensemble(writer.record, dataset)}."
-            progress.say(line)
-
-
-def _default_preset(request: Request, cluster: Cluster, progress: Progress) -> str:
+def _default_preset(request: Request, cluster: Cluster, deadline: Deadline, progress: Progress) -> str:
     if request.cluster_address:
-        cluster.connect()
+        cluster.connect(deadline)
     name, reason = _preset_for(request, cluster.capacity)
     progress.say(reason)
     return name

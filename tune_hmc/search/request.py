@@ -1,6 +1,5 @@
 """What a user asks of a search. Each field is a flag of the command, and an option of `run_search`."""
 
-import math
 import os
 import re
 from pathlib import Path
@@ -8,10 +7,10 @@ from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from tune_hmc.errors import InputError
-from tune_hmc.formatting import split_names
 from tune_hmc.readers.table_options import TableOptions
 from tune_hmc.spaces.space import Objective
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.formatting import split_names
 
 BUDGET = "Budget"
 CLUSTER = "Cluster"
@@ -128,11 +127,6 @@ class Request(BaseModel):
     @property
     def trial_cpus(self) -> int:
         return self.cpus_per_trial or 1
-
-    @property
-    def stall_seconds(self) -> float:
-        """Unless it is given: ten minutes, or a tenth of a short time budget. Compiling the kernels takes a minute."""
-        return self.stall_timeout or min(600, max(60, (self.time_budget or math.inf) / 10))
 
     @property
     def cluster_address(self) -> str | None:

@@ -7,15 +7,15 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ValidationError
 
-from tune_hmc.errors import explain, needing_extra
 from tune_hmc.features.blocks import Features
-from tune_hmc.files import read_bytes
 from tune_hmc.learners.classic import matching, nearest, scoring
 from tune_hmc.models.links import Link
 from tune_hmc.prediction.manifest import MANIFEST, Manifest
 from tune_hmc.prediction.predictor import Predictor, Scorer
 from tune_hmc.prediction.probabilities import Array
-from tune_hmc.storing import Files, check_files, parse_index
+from tune_hmc.support.errors import explain, needing_extra
+from tune_hmc.support.files import read_bytes
+from tune_hmc.support.storing import Files, check_files, parse_index
 
 FORMAT_VERSION = 2
 EXPORT = "export.json"

@@ -12,7 +12,6 @@ import safetensors.numpy
 import torch
 from torch import nn
 
-from tune_hmc.errors import InputError, RunError, first_line, needing_extra
 from tune_hmc.learners.base import Fitted
 from tune_hmc.learners.classic.base import Solved
 from tune_hmc.learners.neural.fine_tuned import ROWS_AT_ONCE
@@ -25,7 +24,8 @@ from tune_hmc.readers.spec import FILE_KEYS
 from tune_hmc.serving import exported
 from tune_hmc.serving.exported import EXPORT, Contents, ExportedMember
 from tune_hmc.serving.made_up_rows import made_up_features
-from tune_hmc.storing import Files, check_is_new, with_index, write_new_folder
+from tune_hmc.support.errors import InputError, RunError, first_line, needing_extra
+from tune_hmc.support.storing import Files, check_is_new, with_index, write_new_folder
 
 TOLERANCE = 1e-4
 VALUES_AT_ONCE = 2**22  # in the largest tensor of a graph, such as a box model's rows × labels × width

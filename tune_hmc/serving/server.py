@@ -16,11 +16,11 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, ValidationError
 
 from tune_hmc.data.dataset import Schema
-from tune_hmc.errors import InputError, explain
 from tune_hmc.features.blocks import chunk_rows
-from tune_hmc.files import reading
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.rules import Wanted
+from tune_hmc.support.errors import InputError, explain
+from tune_hmc.support.files import reading
 from tune_hmc.tables.records import frame_of, named_cells
 from tune_hmc.tables.table import Table
 

@@ -2,9 +2,9 @@
 
 from graphlib import CycleError, TopologicalSorter
 
-from tune_hmc.errors import InputError
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Parameters, start_configuration
+from tune_hmc.support.errors import InputError
 
 
 def in_order(parameters: Parameters) -> list[str]:

@@ -3,11 +3,11 @@
 from functools import cache
 from pathlib import Path
 
-from tune_hmc.files import read_yaml
-from tune_hmc.formatting import split_names
 from tune_hmc.spaces.conditions import applying
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Parameters, n_starts, start_configuration
+from tune_hmc.support.files import read_yaml
+from tune_hmc.support.formatting import split_names
 
 FILE = Path(__file__).with_name("portfolio.yaml")
 

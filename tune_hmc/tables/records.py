@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import reading
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import reading
 from tune_hmc.tables.table import MAX_COLUMNS, N_LISTED, Table, column_key
 
 Record = Mapping[str, Any]

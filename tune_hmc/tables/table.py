@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tune_hmc.data.taxonomy import Indices
-from tune_hmc.errors import InputError
+from tune_hmc.support.errors import InputError
 
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 100_000

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tune_hmc.data.dataset import VALUE_BREAK, Column, Schema
 from tune_hmc.data.sparse_rows import SparseRow, as_matrix
-from tune_hmc.errors import InputError, together
+from tune_hmc.support.errors import InputError, together
 from tune_hmc.tables import printed_lists
 from tune_hmc.tables.dates import date_features, read_dates
 from tune_hmc.tables.numbers import LARGEST, NumberReader

@@ -13,15 +13,14 @@ from numpy.linalg import norm
 from scipy import sparse
 
 from tune_hmc.data.dataset import Dataset
+from tune_hmc.data.decisions import Decisions
 from tune_hmc.learners.randomness import RandomStream
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
-from tune_hmc.memory import release_memory
-from tune_hmc.metrics.by_label import label_errors, level_errors
+from tune_hmc.metrics.by_label import label_errors, level_errors, rare_label_metrics
 from tune_hmc.metrics.cafa import information_accretion
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import Chunks
-from tune_hmc.metrics.rare_labels import rare_label_metrics
 from tune_hmc.prediction.decisions import even_odds
 from tune_hmc.prediction.evaluation import acceptance
 from tune_hmc.prediction.judging import Answers, by_row, judge
@@ -29,10 +28,11 @@ from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.probabilities import Array
 from tune_hmc.prediction.saving import files_of, from_files
-from tune_hmc.runs.entries import Decisions
+from tune_hmc.runs.entries import Usage
 from tune_hmc.runs.packing import packed
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
-from tune_hmc.storing import Files
+from tune_hmc.support.memory import release_memory
+from tune_hmc.support.storing import Files
 from tune_hmc.training.fitting import Configured, train
 
 CHECKED_ROWS = 64
@@ -48,8 +48,9 @@ class UnfaithfulError(Exception):
 @dataclass(frozen=True)
 class FinalRun:
     metrics: dict[str, float]
-    curves: Callable[[], dict[str, Any]]
-    """What the report shows of it beyond the metrics. That is worked out only when asked for."""
+    embeddings: dict[str, Any]
+    usage: Callable[[], Usage]
+    """This and `by_row` are worked out only when asked for."""
     by_row: Callable[[], dict[str, str]]
     scored: Scored
     predictor: Predictor
@@ -97,9 +98,8 @@ def final_run(
     with RandomStream(seed, device).in_use():
         start = time.perf_counter()
         scored = Scored.of(model, held_out)
-        speed = {"rows_per_second": len(held_out) / (time.perf_counter() - start)}
-        figures, curves = model.analyse(dataset.taxonomy, held_out.chunks[0])
-    release_memory()
+        speed = len(held_out) / (time.perf_counter() - start)
+        figures, embeddings = model.analyse(dataset.taxonomy, held_out.chunks[0])
     hierarchy = Hierarchy(dataset.taxonomy).to(device)
     metrics = judge(scored, predictor.rules, hierarchy, information_of(dataset))
     metrics |= rare_label_metrics(scored, trained.label_shares)
@@ -107,7 +107,8 @@ def final_run(
     answers = cache(partial(Answers.of, predictor.rules, scored))
     return FinalRun(
         metrics,
-        curves=lambda: curves | in_use(predictor, scored, answers()) | speed,
+        embeddings,
+        usage=lambda: in_use(predictor, scored, answers(), speed),
         by_row=lambda: recorded_rows(metrics, scored, answers(), hierarchy),
         scored=scored,
         predictor=predictor,
@@ -127,10 +128,10 @@ def recorded_rows(metrics: dict[str, float], tested: Chunks, answers: Answers, h
     return {name: packed(values) for name, values in by_row(tested, answers, hierarchy).items() if name in metrics}
 
 
-def in_use(predictor: Predictor, tested: Chunks, answers: Answers) -> dict[str, Any]:
+def in_use(predictor: Predictor, tested: Chunks, answers: Answers, rows_per_second: float) -> Usage:
     """For the report: the worst labels on the test split, the errors by level, and how many rows can be accepted."""
     if predictor.manifest.threshold is None:
-        return {}
+        return Usage(rows_per_second=rows_per_second)
     labels = label_errors(tested, answers.predicted, answers.truth, predictor.taxonomy)
     worst = labels.assign(errors=labels["support"] + labels["predicted"] - 2 * labels["hits"]).query("errors > 0")
     worst = worst[worst["support"] >= min(MIN_SUPPORT, worst["support"].max())].sort_values(
@@ -141,4 +142,5 @@ def in_use(predictor: Predictor, tested: Chunks, answers: Answers) -> dict[str, 
         "levels": level_errors(labels),
         "acceptance": acceptance(predictor.rules, answers),
     }
-    return {name: json.loads(frame.to_json(orient="records")) for name, frame in frames.items()}
+    tables = {name: json.loads(frame.to_json(orient="records")) for name, frame in frames.items()}
+    return Usage(rows_per_second=rows_per_second, **tables)

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from tune_hmc.data.decisions import Decisions
 from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.runs.entries import KINDS, Decisions, FinalEntry, JobEntry, Key, Part, SelectionEntry
+from tune_hmc.runs.entries import KINDS, FinalEntry, JobEntry, Key, Part, SelectionEntry
 from tune_hmc.spaces.hyperparameters import Configuration
 from tune_hmc.spaces.space import Protocol
-from tune_hmc.storing import Files
-from tune_hmc.training.ensemble import Candidate, SavedRun, weights_of
+from tune_hmc.support.storing import Files
+from tune_hmc.training.ensemble.building import SavedRun, weights_of
+from tune_hmc.training.ensemble.votes import Candidate
 from tune_hmc.training.own_metrics import OwnMetric
 
 State = Literal["at rung", "ended", "out of memory", "out of time", "lost"]
@@ -27,21 +29,27 @@ class Work(NamedTuple):
 class Job:
     kind: ClassVar[str]
     sees_test_split: ClassVar[bool] = False
-    dataset: str
+    key: Key
     model: ModelSpec
-    trial: int
     cpus: int = 1
     threads: int = 1
     gpu_share: float = 0.0
-    times_lost: int = 0
 
     @property
-    def key(self) -> Key:
-        return Key(self.dataset, self.model.name, self.trial)
+    def dataset(self) -> str:
+        return self.key.dataset
+
+    @property
+    def trial(self) -> int:
+        return self.key.trial
 
     @property
     def work(self) -> Work:
         return Work(self.kind, self.key)
+
+    @property
+    def name(self) -> str:
+        return f"{self.dataset} / {self.model.name}"
 
     @property
     def title(self) -> str:
@@ -59,7 +67,7 @@ class Job:
         return returned
 
     def _recorded(self) -> dict[str, Any]:
-        return {"dataset": self.dataset, "model": self.model.name, "trial": self.trial, "threads": self.threads}
+        return self.key._asdict() | {"threads": self.threads}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,32 +98,51 @@ class FinalJob(Job):
     kind = "final"
     sees_test_split = True
     configuration: Configuration
-    seed: int = 0
     threshold: float | None = None
     decisions: Decisions | None = field(default=None, repr=False)
     returns_model: bool = False
-    returns_curves: bool = True
+    is_described: bool = True
     """The report describes only the seed whose predictor is served."""
     metrics: Sequence[OwnMetric] = ()
-    saved: tuple[FinalEntry, Files] | None = field(default=None, repr=False)
-    """Where it has been done, and only those metrics are wanted."""
 
     @property
-    def key(self) -> Key:
-        return super().key._replace(seed=self.seed)
+    def seed(self) -> int:
+        return self.key.seed or 0
 
     @property
     def title(self) -> str:
         return f"final run, seed {self.seed}"
 
+
+@dataclass(frozen=True, kw_only=True)
+class MetricsJob(Job):
+    """Adds a user's metrics to a final run whose weights were kept."""
+
+    kind = "metrics"
+    sees_test_split = True
+    final: FinalEntry = field(repr=False)
+    files: Files = field(repr=False)
+    metrics: Sequence[OwnMetric]
+
+    def entry(self, **results: Any) -> JobEntry:
+        return self.final.model_copy(update=results)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeedMeanJob(Job):
+    kind = "seed mean"
+    sees_test_split = True
+    members: list[Part]
+    runs: list[SavedRun] = field(repr=False)
+
     def _recorded(self) -> dict[str, Any]:
-        return super()._recorded() | {"seed": self.seed}
+        return super()._recorded() | {"members": self.members}
 
 
 @dataclass(frozen=True, kw_only=True)
 class SelectionJob(Job):
     kind = "selection"
-    protocol: Protocol
+    round: int
     offered: list[tuple[str, int]]
     candidates: list[Candidate] = field(repr=False)
     max_members: int
@@ -123,8 +150,8 @@ class SelectionJob(Job):
     to_beat: SelectionEntry | None = None
 
     def _recorded(self) -> dict[str, Any]:
-        asked = {"offered": self.offered, "max_members": self.max_members, "searched_seconds": self.searched_seconds}
-        return super()._recorded() | asked
+        asked = "round", "offered", "max_members", "searched_seconds"
+        return super()._recorded() | {name: getattr(self, name) for name in asked}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,26 +160,17 @@ class EnsembleJob(Job):
     sees_test_split = True
     members: list[Part]
     runs: list[SavedRun] = field(repr=False)
-    """Of each member."""
-    protocol: Protocol
-    selection: SelectionEntry | None = field(default=None, repr=False)
-    """A seed mean has none, and no candidates."""
-    best_candidate_score: float | None = None
-    candidates: list[Candidate] = field(default_factory=list, repr=False)
-
-    @property
-    def title(self) -> str:
-        return "ensemble" if self.selection else "seed mean"
+    selection: SelectionEntry = field(repr=False)
+    best_candidate_score: float | None
+    candidates: list[Candidate] = field(repr=False)
 
     def artefact(self, returned: Files) -> Files:
         """The weights can be gigabytes, and each journey makes several copies. So they do not travel back."""
         return weights_of(self.runs) | returned
 
     def _recorded(self) -> dict[str, Any]:
-        chosen = {"selection": self.selection.trial, "score": self.selection.score} if self.selection else {}
-        return (
-            super()._recorded() | {"members": self.members, "best_candidate_score": self.best_candidate_score} | chosen
-        )
+        chosen = {"round": self.selection.round, "score": self.selection.score, "members": self.members}
+        return super()._recorded() | chosen | {"best_candidate_score": self.best_candidate_score}
 
 
 @dataclass(frozen=True)

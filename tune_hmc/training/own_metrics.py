@@ -10,7 +10,6 @@ import numpy as np
 
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.errors import InputError, first_line
 from tune_hmc.learners.own_code import read_code
 from tune_hmc.learners.own_code.digests import digest_behind
 from tune_hmc.learners.own_code.running import module_of, place_of
@@ -21,6 +20,7 @@ from tune_hmc.prediction.rules import Rules
 from tune_hmc.runs.columns import KEYS, METRICS
 from tune_hmc.runs.entries import FinalEntry, MetricEntry
 from tune_hmc.runs.packing import FIGURES, packed
+from tune_hmc.support.errors import InputError, first_line
 
 TRIED_ROWS = 200
 MAX_CELLS = 500_000_000

@@ -19,11 +19,11 @@ from tune_hmc.features.text import Counted
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Examples
 from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.memory import release_memory
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.prediction.manifest import Member
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Recipe
 from tune_hmc.spaces.space import Protocol
+from tune_hmc.support.memory import release_memory
 
 MIN_SAMPLED_ROWS = 2000
 

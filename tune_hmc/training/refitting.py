@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 
 from tune_hmc.data.dataset import Dataset
+from tune_hmc.data.decisions import Calibration
 from tune_hmc.data.walks import Walks
-from tune_hmc.errors import InputError
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Truth
 from tune_hmc.learners.scored import Scored
@@ -18,9 +18,9 @@ from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.prediction.evaluation import named
 from tune_hmc.prediction.judging import Answers
 from tune_hmc.prediction.predictor import Predictor
-from tune_hmc.runs.entries import Calibration
 from tune_hmc.spaces.space import Protocol
-from tune_hmc.training.averaging import Vote, assemble, mean_of, rules_for
+from tune_hmc.support.errors import InputError
+from tune_hmc.training.ensemble.votes import Vote, assemble, mean_of, rules_for
 from tune_hmc.training.fitting import Configured, train
 from tune_hmc.training.phases import Fold, Phase, held_out_rows
 

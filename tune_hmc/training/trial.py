@@ -9,19 +9,18 @@ from statistics import fmean
 import torch
 
 from tune_hmc.data.dataset import Dataset
+from tune_hmc.data.decisions import Decisions
 from tune_hmc.learners.base import Fitted, Learner
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.randomness import RandomStream
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
-from tune_hmc.metrics.objectives import objective_score, threshold_for
+from tune_hmc.metrics.objectives import objective_score, threshold_for, violation_metrics
 from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.metrics.summary import violation_metrics
 from tune_hmc.prediction.decisions import decide
 from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.saving import task_of
-from tune_hmc.runs.entries import Decisions
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.training.fitting import fit

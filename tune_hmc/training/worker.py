@@ -10,32 +10,41 @@ import time
 import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from itertools import compress
 from pathlib import Path
 
 import torch
 
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.errors import first_line
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import CPU, CUDA_CONTEXT_BYTES, processor_name
 from tune_hmc.learners.own_code.running import place_of
-from tune_hmc.memory import release_memory
 from tune_hmc.prediction.evaluation import scored
 from tune_hmc.prediction.manifest import MANIFEST
 from tune_hmc.prediction.saving import files_of, from_files, saved_tensors
 from tune_hmc.runs.artefacts import VALIDATION
-from tune_hmc.runs.entries import FinalEntry, JobEntry
+from tune_hmc.runs.entries import FinalEntry, JobEntry, Usage
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
-from tune_hmc.storing import Files
-from tune_hmc.training.ensemble import build_ensemble, score_seed_mean, votes_of, weights_of
+from tune_hmc.support.errors import first_line
+from tune_hmc.support.memory import release_memory
+from tune_hmc.support.storing import Files
+from tune_hmc.training.ensemble.building import build_ensemble, score_seed_mean, weights_of
+from tune_hmc.training.ensemble.selection import choose_members
 from tune_hmc.training.final import UnfaithfulError, final_run
-from tune_hmc.training.jobs import EnsembleJob, FinalJob, Job, Outcome, SelectionJob, State, TrialJob
+from tune_hmc.training.jobs import (
+    EnsembleJob,
+    FinalJob,
+    Job,
+    MetricsJob,
+    Outcome,
+    SeedMeanJob,
+    SelectionJob,
+    State,
+    TrialJob,
+)
 from tune_hmc.training.own_metrics import with_own_metrics
-from tune_hmc.training.phases import make_room_for
-from tune_hmc.training.selection import select
 from tune_hmc.training.trial import SearchTrial
 
+LEFT_OVER_SHARE = 0.05  # of a job's memory. Earlier jobs may hold this much, as collecting garbage takes 0.2 s
 # As torch, its libraries, Triton and the driver word their errors.
 _CARD_ERROR = re.compile(r"CUDA (\w+ )?(error|driver)|cuDNN error|Error \[CUDA]|NVIDIA driver|No CUDA GPUs")
 
@@ -51,7 +60,8 @@ def work(job: Job, dataset: Dataset) -> Iterator[Outcome]:
                 outcome = next(outcomes)
             except Exception as error:
                 outcome = Outcome(job.failure(_cause(error, job)), _state_after(error))
-        release_memory()
+        if outcome.state != "at rung":
+            release_memory()
         device = torch.cuda.get_device_name() if job.gpu_share and torch.cuda.is_initialized() else "CPU"
         spent = {
             "seconds": time.perf_counter() - start,
@@ -59,7 +69,11 @@ def work(job: Job, dataset: Dataset) -> Iterator[Outcome]:
             "processor": processor_name(),
         }
         notices = tuple(str(warning.message) for warning in caught if warning.category is UserWarning)
-        yield replace(outcome, entry=outcome.entry.model_copy(update=spent), warnings=notices)
+        yield replace(
+            outcome,
+            entry=outcome.entry.model_copy(update={} if isinstance(job, MetricsJob) else spent),
+            warnings=notices,
+        )
         if outcome.state != "at rung":
             return
 
@@ -71,10 +85,15 @@ def _outcomes(job: Job, dataset: Dataset) -> Iterator[Outcome]:
             yield from _trial(job, dataset, device)
         case FinalJob():
             yield _final(job, dataset, device)
+        case MetricsJob():
+            predictor = from_files(job.files, [job.model], device)
+            yield Outcome(with_own_metrics(job.final, job.metrics, scored(predictor, dataset.test), predictor.rules))
+        case SeedMeanJob():
+            yield Outcome(job.entry(metrics=score_seed_mean(dataset, job.runs, device)))
         case SelectionJob():
-            yield _selection(job, dataset)
+            yield Outcome(job.entry(**choose_members(dataset, job.candidates, job.max_members, job.to_beat)))
         case EnsembleJob():
-            yield _ensemble(job, dataset, device)
+            yield _ensemble(job, dataset)
 
 
 def _hyperparameters(job: TrialJob | FinalJob) -> CommonHyperparameters:
@@ -106,7 +125,6 @@ def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Ou
     if trial.best().score < job.to_beat:
         yield Outcome(entry(state))
         return
-    release_memory()
     decisions = trial.decisions()
     files = {VALIDATION: saved_tensors(trial.at_best.kept.for_storing())} if job.returns_scores else {}
     if job.returns_model:
@@ -116,65 +134,33 @@ def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Ou
 
 
 def _final(job: FinalJob, dataset: Dataset, device: torch.device) -> Outcome:
-    if job.saved:
-        recorded, saved = job.saved
-        predictor = from_files(saved, [job.model], device)
-        return Outcome(with_own_metrics(recorded, job.metrics, scored(predictor, dataset.test), predictor.rules))
     hyper = _hyperparameters(job)
     run = final_run(
         dataset, job.model, hyper, seed=job.seed, device=device, threshold=job.threshold, decisions=job.decisions
     )
-    release_memory()
     try:
         files = run.files() if job.returns_model else None
     except UnfaithfulError as error:  # its test scores still hold
         warnings.warn(str(error), stacklevel=1)
         files = None
-    curves = run.curves() | _size(files) if job.returns_curves else {}
+    described = {"embeddings": run.embeddings, "usage": _with_size(run.usage(), files)} if job.is_described else {}
     can_be_saved = bool(files) or not job.returns_model
-    entry = job.entry(metrics=run.metrics, curves=curves, by_row=run.by_row(), can_be_saved=can_be_saved)
+    entry = job.entry(metrics=run.metrics, by_row=run.by_row(), can_be_saved=can_be_saved, **described)
     assert isinstance(entry, FinalEntry)
     return Outcome(with_own_metrics(entry, job.metrics, run.scored, run.predictor.rules), files=files)
 
 
-def _selection(job: SelectionJob, dataset: Dataset) -> Outcome:
-    votes = votes_of(dataset, job.protocol, job.candidates)
-    if not (usable := [number for number, vote in enumerate(votes) if vote.gives_probabilities]):
-        return Outcome(job.entry())
-    found = select([votes[number] for number in usable], dataset.taxonomy, job.protocol.objective, job.max_members)
-    trials = [job.offered[number] for number in usable]
-    shares = dict.fromkeys(dict(job.offered), 0.0)
-    for (model, _), share in zip(trials, found.shares, strict=True):
-        shares[model] += share
-    weights = [(*trial, weight) for trial, weight in zip(trials, found.weights, strict=True) if weight]
-    score = found.score
-    if job.to_beat and job.to_beat.score is not None and job.to_beat.score > score:
-        weights = job.to_beat.weights
-        score = job.to_beat.score
-    useful = sorted({*compress(trials, found.is_useful), *((model, trial) for model, trial, _ in weights)})
-    return Outcome(
-        job.entry(weights=weights, useful=useful, shares=shares, score=score, unseen_score=found.unseen_score)
-    )
-
-
-def _ensemble(job: EnsembleJob, dataset: Dataset, device: torch.device) -> Outcome:
-    if not job.selection:
-        return Outcome(job.entry(metrics=score_seed_mean(dataset, job.runs, device)))
+def _ensemble(job: EnsembleJob, dataset: Dataset) -> Outcome:
     if not job.members:
         return Outcome(job.entry())
-    trials = [candidate.trial.key for candidate in job.candidates]
-    by_trial = dict(zip(trials, votes_of(dataset, job.protocol, job.candidates), strict=True))
-    votes = [by_trial[part.key(job.dataset)._replace(seed=None)] for part in job.members]
-    weights = weights_of(job.runs)
-    make_room_for(sum(map(len, weights.values())))
-    built = build_ensemble(dataset, job.protocol, job.runs, votes, [part.weight for part in job.members])
-    files = built.predictor.manifest.with_files(weights)
-    entry = job.entry(metrics=built.metrics, curves=built.curves | _size(files), by_row=built.by_row)
+    built = build_ensemble(dataset, job.members, job.runs, job.candidates)
+    files = built.predictor.manifest.with_files(weights_of(job.runs))
+    entry = job.entry(metrics=built.metrics, usage=_with_size(built.usage, files), by_row=built.by_row)
     return Outcome(entry, files={MANIFEST: files[MANIFEST]})
 
 
-def _size(files: Files | None) -> dict[str, int]:
-    return {"bytes": sum(map(len, files.values()))} if files else {}
+def _with_size(usage: Usage, files: Files | None) -> Usage:
+    return usage.model_copy(update={"n_bytes": sum(map(len, files.values()))}) if files else usage
 
 
 def _claim_device(job: Job) -> torch.device:
@@ -184,10 +170,11 @@ def _claim_device(job: Job) -> torch.device:
     if not torch.cuda.device_count():
         warnings.warn("A worker has a share of a GPU that its torch cannot use, and trains on the CPU.", stacklevel=1)
         return CPU
-    gc.collect()  # the last job's model may hang in a reference cycle
+    card_bytes = torch.cuda.get_device_properties(0).total_memory
+    if torch.cuda.memory_allocated() > LEFT_OVER_SHARE * job.gpu_share * card_bytes:
+        gc.collect()  # the last job's model hangs in a reference cycle
     torch.cuda.empty_cache()
     # Ray's shares are only bookkeeping. This limit is what keeps a trial from starving its neighbours.
-    card_bytes = torch.cuda.get_device_properties(0).total_memory
     torch.cuda.set_per_process_memory_fraction(max(0.0, job.gpu_share - CUDA_CONTEXT_BYTES / card_bytes))
     return torch.device("cuda")
 

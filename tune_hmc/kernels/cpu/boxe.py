@@ -1,7 +1,7 @@
 """BoxE's squared point-to-box distances. The temperature is taken only to share MBM's signature."""
 
-from tune_hmc.jit import inline, kernel
 from tune_hmc.kernels.cpu.maths import HALF, ONE, TWO, ZERO, Floats, Real
+from tune_hmc.support.jit import inline, kernel
 
 
 @inline

@@ -3,7 +3,6 @@
 from numpy import float32, int64
 from numpy.typing import NDArray
 
-from tune_hmc.jit import inline, kernel
 from tune_hmc.kernels.cpu.maths import (
     GUMBEL_SHRINKAGE,
     ONE,
@@ -16,6 +15,7 @@ from tune_hmc.kernels.cpu.maths import (
     soft_ramp,
     soft_step,
 )
+from tune_hmc.support.jit import inline, kernel
 
 
 @inline

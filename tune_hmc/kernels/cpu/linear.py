@@ -1,7 +1,7 @@
 """A linear layer for a few rows, in one pass over its weights. BLAS strides through them, and waits for memory."""
 
-from tune_hmc.jit import kernel
 from tune_hmc.kernels.cpu.maths import ZERO, Floats
+from tune_hmc.support.jit import kernel
 
 
 @kernel

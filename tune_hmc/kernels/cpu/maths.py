@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tune_hmc.jit import inline
 from tune_hmc.kernels import constants
+from tune_hmc.support.jit import inline
 
 Floats = NDArray[np.float32]
 Real = Any  # a float32 under Numba, where one Python float would widen the whole loop to float64

@@ -10,7 +10,6 @@ take the hard ramp, at a third of the cost, and mend the result where an input c
 
 from numpy import float32
 
-from tune_hmc.jit import inline, kernel
 from tune_hmc.kernels import constants
 from tune_hmc.kernels.cpu.maths import (
     DELTA,
@@ -25,6 +24,7 @@ from tune_hmc.kernels.cpu.maths import (
     volume_loss,
     volume_loss_slope,
 )
+from tune_hmc.support.jit import inline, kernel
 
 Vectors = tuple[Floats, ...]
 _BLOCK = 256  # dimensions that are searched for a near one

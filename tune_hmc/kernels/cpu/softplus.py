@@ -1,7 +1,7 @@
 """Softplus over the boxes' raw widths. At small batches, torch's own takes as long as the scoring."""
 
-from tune_hmc.jit import kernel
 from tune_hmc.kernels.cpu.maths import ONE, ZERO, Floats, decay, log1p, positive_part
+from tune_hmc.support.jit import kernel
 
 
 @kernel

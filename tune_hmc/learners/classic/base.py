@@ -17,8 +17,8 @@ from tune_hmc.learners.base import Fitted, Learner
 from tune_hmc.learners.classic.nearest import MAX_STORED_ROWS
 from tune_hmc.learners.classic.scoring import Arrays, Stored, for_scikit_learn
 from tune_hmc.learners.examples import Examples, Inputs
-from tune_hmc.memory import release_memory
 from tune_hmc.models.base import Task
+from tune_hmc.support.memory import release_memory
 
 SCALINGS = {"values": ["standard", "robust", "quantile"], "start": "robust"}
 FAIR_LABEL_ROWS = 20  # a label with more rows than this needs no help to stay among the stored ones

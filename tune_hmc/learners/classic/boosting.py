@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.jit import kernel
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
 from tune_hmc.learners.classic.base import ClassicLearner, GrownTrees, commonest_labels, for_trees
 from tune_hmc.learners.classic.scoring import Arrays, Steps
 from tune_hmc.learners.examples import Examples
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
+from tune_hmc.support import pulse
+from tune_hmc.support.jit import kernel
 
 N_DIRECTIONS = 6
 MAX_LABELS = 1000  # the rarer ones keep their frequency, since every leaf holds a number for each of these

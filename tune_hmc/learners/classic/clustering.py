@@ -6,10 +6,10 @@ from collections import deque
 import numpy as np
 from scipy import sparse
 
-from tune_hmc import pulse
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.features.blocks import MAX_DENSE_WIDTH
 from tune_hmc.learners.classic.scoring import ROOT
+from tune_hmc.support import pulse
 
 CLUSTERED_FEATURES = 40_000
 LABELS_AT_ONCE = 2000

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
@@ -17,6 +16,7 @@ from tune_hmc.learners.classic.base import ClassicLearner, GrownTrees, for_trees
 from tune_hmc.learners.classic.scoring import Arrays, Trees, stored
 from tune_hmc.learners.examples import Examples
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
+from tune_hmc.support import pulse
 
 N_COMPONENTS = 48
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from tune_hmc import pulse
 from tune_hmc.features.blocks import Block, Features
 from tune_hmc.learners.classic.scoring import PRIOR_SHARE, Arrays, Stored, in_parts, leaves_of
+from tune_hmc.support import pulse
 
 LEAST_COVERAGE = 0.25  # of a name, below which it counts as not found
 MAX_FINDS_IN_A_ROW = 40

@@ -13,13 +13,13 @@ from scipy import sparse
 
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.errors import InputError
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
 from tune_hmc.learners.classic.base import ClassicLearner, GrownTrees
 from tune_hmc.learners.classic.matching import Matches, evidence, find
 from tune_hmc.learners.classic.scoring import Arrays, stored
 from tune_hmc.learners.examples import Examples
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
+from tune_hmc.support.errors import InputError
 
 N_TREES = 10
 MAX_FINDS = 200_000  # that one tree learns from

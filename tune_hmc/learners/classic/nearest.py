@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tune_hmc import pulse
 from tune_hmc.data.dataset import Size
 from tune_hmc.features.blocks import Features
 from tune_hmc.learners.classic.scoring import CELLS_AT_ONCE, PRIOR_SHARE, ROWS_AT_ONCE, Arrays, Stored, squares
+from tune_hmc.support import pulse
 
 MAX_STORED_ROWS = 20_000
 LEAST_EXPONENT = -60.0  # smaller votes would be denormal numbers, which slow some CPUs severalfold

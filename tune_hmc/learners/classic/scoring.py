@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from tune_hmc import pulse
 from tune_hmc.features.blocks import Block, Features, compact
 from tune_hmc.models.links import Link
+from tune_hmc.support import pulse
 
 Arrays = dict[str, NDArray[Any]]
 COMMON_SHARE = 0.08  # of the rows

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from tune_hmc import pulse
 from tune_hmc.data.taxonomy import Indices
-from tune_hmc.jit import inline, kernel
-from tune_hmc.memory import release_memory
+from tune_hmc.support import pulse
+from tune_hmc.support.jit import inline, kernel
+from tune_hmc.support.memory import release_memory
 
 Floats = NDArray[np.float32]
 LABELS_AT_ONCE = 64  # a feature's weights for these lie side by side, and are worked on as vectors

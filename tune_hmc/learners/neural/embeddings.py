@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tune_hmc import kernels
 from tune_hmc.data.taxonomy import Indices, Taxonomy
-from tune_hmc.metrics.rare_labels import spearman
+from tune_hmc.metrics.by_label import spearman
 from tune_hmc.models.base import EmbeddingModel
 from tune_hmc.models.mbm import MBM
 

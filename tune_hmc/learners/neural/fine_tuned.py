@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.compiler import is_exporting
 from torch.nn import functional
 
-from tune_hmc import pulse
 from tune_hmc.features import hub
 from tune_hmc.models.base import Model, Task
 from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.support import pulse
 
 ROWS_AT_ONCE = 64
 WEIGHT_DECAY = 0.01  # BERT's. The decay that suits a small network would wash out what was pretrained

@@ -7,17 +7,18 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from tune_hmc import pulse
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.examples import Examples
-from tune_hmc.learners.neural.adamw import AdamW
 from tune_hmc.learners.neural.fine_tuned import build
 from tune_hmc.learners.neural.graphs import StepGraphs
-from tune_hmc.learners.neural.optimisers import optimiser_for
+from tune_hmc.learners.neural.optimisers import AdamW, optimiser_for
 from tune_hmc.learners.randomness import RandomStream
 from tune_hmc.models.base import Model
 from tune_hmc.spaces.hyperparameters import Hyperparameters
+from tune_hmc.support import pulse
+
+ALIGNMENT = 64  # in values. Matrix products are slower on weights that start elsewhere
 
 
 class Trainer:
@@ -33,9 +34,13 @@ class Trainer:
         self._examples = examples
         self._batch_size = hyper.batch_size
         self._loss_sum = torch.zeros((), device=device)
-        self._steps = torch.zeros((), device=device)
+        self._window = torch.ones((), device=device)
         self._averaged_steps = hyper.averaging_epochs * len(examples) / hyper.batch_size
         self._averaged = copy.deepcopy(self._live) if self._averaged_steps > 1 else None
+        if self._averaged is not None:
+            as_one = self._live.replayable and device.type != "cpu"
+            both = (_weights(model, as_one=as_one) for model in (self._averaged, self._live))
+            self._weight_pairs = list(zip(*both, strict=True))
         self._steps_per_epoch = math.ceil(len(examples) / hyper.batch_size)
         self._optimiser = optimiser_for(self._live, hyper, self._steps_per_epoch)
         has_fixed_shapes = not (self.is_sparse or examples.features.is_bulky)
@@ -91,10 +96,22 @@ class Trainer:
     @torch.no_grad()
     def _update(self, averaged: Model) -> None:
         # The window grows with the steps, so that the untrained weights are soon forgotten.
-        self._steps += 1
-        weight = 1 / (1 + self._steps / 4).clamp(max=self._averaged_steps)
-        for average, live in zip(averaged.parameters(), self._live.parameters(), strict=True):
+        self._window += 1 / 4
+        weight = self._window.clamp(max=self._averaged_steps).reciprocal()
+        for average, live in self._weight_pairs:
             average.lerp_(live, weight)
         for buffer, live_buffer in zip(averaged.buffers(), self._live.buffers(), strict=True):
             if buffer.is_floating_point():
                 buffer.copy_(live_buffer)
+
+
+def _weights(model: Model, *, as_one: bool) -> list[Tensor]:
+    """As one, they become views of one tensor, which a GPU averages by one kernel."""
+    weights = list[Tensor](model.parameters())
+    if not as_one or len({weight.dtype for weight in weights}) != 1:
+        return weights
+    sizes = [ALIGNMENT * math.ceil(weight.numel() / ALIGNMENT) for weight in weights]
+    whole = weights[0].new_zeros(sum(sizes))
+    for weight, part in zip(model.parameters(), whole.split(sizes), strict=True):
+        weight.data = part[: weight.numel()].view_as(weight).copy_(weight.data)
+    return [whole]

@@ -15,9 +15,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tune_hmc.errors import InputError
 from tune_hmc.learners.own_code.digests import digest
 from tune_hmc.learners.own_code.sources import OwnCode
+from tune_hmc.support.errors import InputError
 
 
 class _Importer(MetaPathFinder, Loader):

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import read_text
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import read_text
 
 EVERY_NAME = "*"
 

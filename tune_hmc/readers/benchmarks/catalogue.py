@@ -12,8 +12,8 @@ from pathlib import Path
 import pooch
 
 from tune_hmc.data.dataset import Size
-from tune_hmc.errors import InputError, without_passwords
-from tune_hmc.storing import replacing
+from tune_hmc.support.errors import InputError, without_passwords
+from tune_hmc.support.storing import replacing
 
 SOURCE = "https://raw.githubusercontent.com/EGiunchiglia/C-HMCNN/e887855ab4b3b8f22e4fafc80a0a33c1d1ac0041/HMC_data/"
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import format_of, lines_of, open_text, reading, with_progress
 from tune_hmc.readers.formats import annif, arff, arrays, delimited, excel, fasttext, json_lines, libsvm, parquet
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import format_of, lines_of, open_text, reading, with_progress
 from tune_hmc.tables.table import MAX_CELL_CHARACTERS, Table, check_rows
 
 ROWS_AT_ONCE = 50_000

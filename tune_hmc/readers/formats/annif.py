@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import read_text
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import read_text
 from tune_hmc.tables.table import LABELS, TEXT
 
 _LINE = re.compile(r"([^\t]*)(?:\t\s*((?:<[^\s<>]+>\s*)*))?")

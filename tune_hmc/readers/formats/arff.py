@@ -13,9 +13,9 @@ from scipy import sparse
 
 from tune_hmc.data.dataset import Column
 from tune_hmc.data.sparse_rows import as_column
-from tune_hmc.errors import InputError
-from tune_hmc.files import read_text, with_progress
 from tune_hmc.readers.formats.escapes import unescaped
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import read_text, with_progress
 from tune_hmc.tables.numbers import LARGEST
 from tune_hmc.tables.table import FEATURES, MAX_CELL_CHARACTERS, TOO_LONG, Table
 

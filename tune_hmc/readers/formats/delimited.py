@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import plain_text
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import plain_text
 from tune_hmc.tables.table import MAX_CELL_CHARACTERS, STRING, TOO_LONG, Table, column_key, column_names, listed
 
 DELIMITERS = ",;\t"

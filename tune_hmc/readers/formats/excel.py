@@ -5,10 +5,10 @@ import io
 from collections.abc import Iterator
 from pathlib import Path
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import format_of, open_bytes
 from tune_hmc.readers.formats import xlsx
 from tune_hmc.readers.formats.delimited import MAX_LINES_ABOVE_HEADER
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import format_of, open_bytes
 from tune_hmc.tables.table import as_text, column_key
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

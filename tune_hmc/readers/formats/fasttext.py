@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tune_hmc.files import read_text
+from tune_hmc.support.files import read_text
 from tune_hmc.tables.table import LABEL_BREAK, LABELS, TEXT, column_key
 
 # Some files put a comma between labels, or after the last, with or without a space.

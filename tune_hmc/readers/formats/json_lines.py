@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import read_text, with_progress
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import read_text, with_progress
 from tune_hmc.tables.records import flattened, frame_of
 
 Row = dict[str, Any]

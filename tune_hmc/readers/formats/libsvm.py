@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from tune_hmc.data.sparse_rows import MAX_WIDTH, as_column
-from tune_hmc.errors import InputError
-from tune_hmc.files import lines_of, open_text, with_progress
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import lines_of, open_text, with_progress
 from tune_hmc.tables.table import FEATURES, LABELS, as_text
 
 _ROW = re.compile(r"([\d, +-]*\s)?\d+:[\d.eE+-]+(\s+\d+:[\d.eE+-]+)*\s*(#.*)?")

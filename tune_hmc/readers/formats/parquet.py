@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tune_hmc.files import open_bytes
+from tune_hmc.support.files import open_bytes
 from tune_hmc.tables.table import check_rows, column_key
 
 ROWS_AT_ONCE = 50_000

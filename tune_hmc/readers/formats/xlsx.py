@@ -11,7 +11,7 @@ from typing import IO
 from xml.etree import ElementTree
 from zipfile import ZipFile, is_zipfile
 
-from tune_hmc.files import open_bytes
+from tune_hmc.support.files import open_bytes
 
 Place = tuple[int, int]
 MAX_CELLS = 50_000_000  # from A1 to the furthest one, all of which calamine holds

@@ -1,9 +1,9 @@
 """Datasets in Clus's ARFF, whose `hierarchical` attribute declares the taxonomy and holds the labels."""
 
 from tune_hmc.data.taxonomy import Taxonomy, path_edges
-from tune_hmc.errors import InputError
 from tune_hmc.readers.formats.arff import MISSING, Arff, Attribute, unquote
 from tune_hmc.readers.labels.label_cells import LabelSets
+from tune_hmc.support.errors import InputError
 
 # Nearly every row has these, so the benchmarks neither train on them nor score them.
 ROOTS = frozenset({"root", "GO0003674", "GO0005575", "GO0008150"})

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tune_hmc.errors import InputError
 from tune_hmc.readers.taxonomies.graph import ARROW
+from tune_hmc.support.errors import InputError
 from tune_hmc.tables import printed_lists
 from tune_hmc.tables.numbers import MISSING
 from tune_hmc.tables.table import LABEL_BREAK, STRING, Table, as_text, normalised

@@ -8,30 +8,29 @@ from itertools import chain
 
 from tune_hmc.data.dataset import Labelling
 from tune_hmc.data.taxonomy import MAX_DEPTH, Taxonomy, check_size, path_edges
-from tune_hmc.errors import InputError, naming
 from tune_hmc.readers.labels.label_cells import LabelSets
 from tune_hmc.readers.spec import DatasetSpec
 from tune_hmc.readers.taxonomies.graph import ARROW, Graph
+from tune_hmc.support.errors import InputError, naming
 from tune_hmc.tables.table import Table
 
 Rows = list[tuple[Table, LabelSets]]
 WITHIN_A_LEVEL = "\x1e"
-_MARKS = " > ", " -> ", " » ", "->", "::", ">"
-_RARER_MARKS = " >> ", " => ", " › ", " → ", " \\ ", ">>", "»", "›", "→"
+_MARKS = " >> ", " => ", " › ", " → ", " \\ ", ">>", "»", "›", "→", " > ", " -> ", " » ", "->", "::", ">"
 
 
 def used_names(rows: Rows) -> set[str]:
     return set().union(*(chain.from_iterable(label_sets) for _, label_sets in rows))
 
 
-def path_separator(names: set[str], spec: DatasetSpec, notes: list[str]) -> str:
+def path_separator(names: set[str], notes: list[str]) -> str:
     """Where none is given."""
     if any("://" in name for name in names):
         notes.append("The labels are URIs, so they are not split at '/'. Give their taxonomy with --taxonomy.")
         return ""
     slashed = sorted(name for name in names if "/" in name)
     paths = {}  # by mark: the names in which it stands between two levels, and not in one such as `age > 60`
-    for mark in (*_RARER_MARKS, *_MARKS) if spec.reading.knows_business_tables else _MARKS:
+    for mark in _MARKS:
         between = re.compile(rf"\S{mark}[^\s\d=]|[^\d\s]{mark}\d")
         paths[mark] = [name for name in names if mark in name and between.search(name)]
     mark = max(paths, key=lambda mark: len(paths[mark]))

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tune_hmc.data.dataset import Labelling
-from tune_hmc.errors import InputError
-from tune_hmc.formatting import split_names
 from tune_hmc.readers.formats.arrays import LABEL_PREFIX
 from tune_hmc.readers.labels import label_cells, label_taxonomy
 from tune_hmc.readers.labels.label_cells import NO_LABEL, LabelSets
 from tune_hmc.readers.spec import DatasetSpec
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.formatting import split_names
 from tune_hmc.tables.numbers import MISSING
 from tune_hmc.tables.table import LABELS, Table, as_text
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.errors import InputError
-from tune_hmc.files import format_of, unpacked
 from tune_hmc.readers.formats.arff import Arff, Attribute
 from tune_hmc.readers.labels.label_cells import LabelSets
 from tune_hmc.readers.spec import DatasetSpec
 from tune_hmc.readers.taxonomies.files import read_graph
 from tune_hmc.readers.taxonomies.graph import Graph
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import format_of, unpacked
 
 
 def read_labels(files: dict[str, Arff], spec: DatasetSpec) -> tuple[Taxonomy, dict[str, LabelSets], list[Attribute]]:

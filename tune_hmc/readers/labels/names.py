@@ -8,8 +8,8 @@ import pandas as pd
 from tune_hmc.data.dataset import Labelling, Schema, Split
 from tune_hmc.data.sparse_rows import SparseRow
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.errors import InputError
 from tune_hmc.readers.taxonomies.files import read_pairs
+from tune_hmc.support.errors import InputError
 
 
 def read_names(path: Path, taxonomy: Taxonomy, schema: Schema, like: pd.DataFrame) -> Split:

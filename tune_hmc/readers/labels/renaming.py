@@ -4,8 +4,8 @@ from pathlib import Path
 
 from tune_hmc.data.dataset import Labelling
 from tune_hmc.data.taxonomy import path_edges
-from tune_hmc.errors import InputError
 from tune_hmc.readers.taxonomies.files import read_pairs
+from tune_hmc.support.errors import InputError
 
 
 def read_renaming(path: Path, separator: str | None) -> dict[str, str]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import format_of, open_text, reading
 from tune_hmc.readers.formats.escapes import unescaped
 from tune_hmc.readers.taxonomies.files import read_graph, read_pairs
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import format_of, open_text, reading
 
 Pairs = Iterator[tuple[str, str]]
 _TRIPLE = re.compile(

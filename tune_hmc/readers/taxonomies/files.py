@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 import pandas as pd
 
 from tune_hmc.data.taxonomy import check_size, path_edges
-from tune_hmc.errors import InputError, naming
-from tune_hmc.files import format_of, open_bytes, open_text, read_text, reading
 from tune_hmc.readers.formats import read_chunks, read_table
 from tune_hmc.readers.taxonomies import obo, rdf
 from tune_hmc.readers.taxonomies.graph import ARROW, Graph
+from tune_hmc.support.errors import InputError, naming
+from tune_hmc.support.files import format_of, open_bytes, open_text, read_text, reading
 from tune_hmc.tables.numbers import MISSING
 from tune_hmc.tables.table import normalised
 
@@ -23,14 +23,13 @@ _NO_PARENT = ("0", "-1")  # where no label has that id
 _LANGUAGE_TAG = r"@[a-z]{2,3}(?:-[A-Za-z0-9]+)*$"
 
 
-def read_graph(path: Path, *, knows_named_ids: bool = True) -> Graph:
-    """Earlier releases took an id such as `ap-1` before a path for a part of its first label."""
+def read_graph(path: Path) -> Graph:
     readers = {".obo": obo.read, ".xml": _read_xml, ".taxonomy": _read_children, **dict.fromkeys(rdf.FORMATS, rdf.read)}
     with reading(path):
         if read := readers.get(format_of(path)):
             graph = read(path)
         else:
-            graph = _read_paths(path, knows_named_ids) if _lists_paths(path) else _read_table(path)
+            graph = _read_paths(path) if _lists_paths(path) else _read_table(path)
     if not graph.labels:
         raise InputError(f"{path}: no labels in this file")
     with naming(path):
@@ -102,14 +101,14 @@ def _lists_paths(path: Path) -> bool:
     return not has_header and bool(re.search(">" if format_of(path) in (".csv", ".tsv") else "[>/]", top))
 
 
-def _read_paths(path: Path, knows_named_ids: bool) -> Graph:
+def _read_paths(path: Path) -> Graph:
     """A path on each line, after its id where the list has ids: `212 - Clothing > Shirts` or `ap-1 : Pets`."""
     lines = [
         line for line in map(str.strip, normalised(read_text(path)).split("\n")) if line and not line.startswith("#")
     ]
     mark = ">" if any(">" in line for line in lines) else "/"
     numbered = [re.fullmatch(r"(\d+)(?: [-–—] |[\t,;])(.+)", line) for line in lines]
-    if knows_named_ids and not all(numbered[1:]):
+    if not all(numbered[1:]):
         named = [re.fullmatch(r"([^\s,;>]+)(?: *: +|\t| [-–—] )(.+)", line) for line in lines]
         numbered = named if len({match and match[1] for match in named}) == len(named) else numbered
     has_ids = all(numbered[1:])  # the first may be a header

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tune_hmc.data.taxonomy import MAX_DEPTH, CycleError, Taxonomy
-from tune_hmc.errors import InputError
+from tune_hmc.support.errors import InputError
 
 Edge = tuple[str, str]
 ARROW = " > "  # between the levels of a path that no user has spelt

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import open_text
 from tune_hmc.readers.taxonomies.graph import Graph
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import open_text
 
 RELATIONS = {"is_a", "part_of", "part of", "BFO:0000050"}  # along which the Gene Ontology's annotations propagate
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from tune_hmc.errors import InputError
-from tune_hmc.files import format_of, read_text
 from tune_hmc.readers.taxonomies.graph import Graph
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import format_of, read_text
 
 FORMATS = {".ttl": "ttl", ".nt": "nt", ".rdf": "rdf", ".owl": "rdf", ".jsonld": "jsonld"}
 UPWARDS = ("broader", "broaderTransitive", "subClassOf")

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from tune_hmc.data.audit import FEW_ROWS, Audit
-from tune_hmc.files import short_name
 from tune_hmc.report.figures.drawing import BLUE, ORANGE, Picture, house_style, shortened
+from tune_hmc.support.files import short_name
 
 
 def draw_audits(audits: Sequence[Audit], folder: Path) -> None:

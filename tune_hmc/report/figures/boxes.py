@@ -10,8 +10,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import FixedLocator
 
 from tune_hmc.report.figures.drawing import Picture, shortened
+from tune_hmc.report.glossary import title
 from tune_hmc.report.results import Results
-from tune_hmc.report.titles import title
 
 MAX_DATASETS = 4
 _ROWS = {"first row": "o", "second row": "^"}
@@ -19,12 +19,12 @@ _ROWS = {"first row": "o", "second row": "^"}
 
 def boxes(results: Results) -> Picture | None:
     finals = (final for setting in reversed(results.settings) for final in setting.results[:1])
-    by_dataset = {final.dataset: final for final in finals if "boxes" in final.curves}
+    by_dataset = {final.dataset: final for final in finals if "boxes" in final.embeddings}
     if not (shown := [by_dataset[name] for name in results.datasets if name in by_dataset][:MAX_DATASETS]):
         return None
     figure = Figure(figsize=(10, 3.1 * len(shown)), layout="constrained")
     for final, (tree, plane, scores) in zip(shown, figure.subplots(len(shown), 3, squeeze=False), strict=True):
-        drawn = final.curves["boxes"]
+        drawn = final.embeddings["boxes"]
         colours = matplotlib.color_sequences["tab10"][: len(drawn["labels"])]
         order = _draw_taxonomy(tree, drawn, colours)
         _draw_plane(plane, drawn, colours)

@@ -4,11 +4,11 @@ import math
 
 from matplotlib.figure import Figure
 
-from tune_hmc.formatting import counted
 from tune_hmc.report.figures.drawing import BLUE, Picture, shortened
+from tune_hmc.report.glossary import title
 from tune_hmc.report.statistics.significance import ALPHA, Comparison
 from tune_hmc.report.tables.table import p_value
-from tune_hmc.report.titles import title
+from tune_hmc.support.formatting import counted
 
 # In inches, which are also the units of the axes.
 AXIS = 4.2

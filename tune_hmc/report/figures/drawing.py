@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from tune_hmc.report.titles import title
+from tune_hmc.report.glossary import title
 from tune_hmc.spaces.sweeps import unswept
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. A -T model has its plain twin's, dashed.

@@ -8,15 +8,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from tune_hmc.report.figures.drawing import BLUE, ORANGE, Picture, add_legend, look, panels, shortened
+from tune_hmc.report.glossary import title
 from tune_hmc.report.results import Results
-from tune_hmc.report.titles import title
-from tune_hmc.runs import shipping
+from tune_hmc.runs import served
 from tune_hmc.spaces.sweeps import point_of, unswept
 
 
 def _curves(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
     finals = (final for setting in results.settings for final in setting.results)
-    return {(final.dataset, final.model): final.curves for final in finals if "roc" in final.curves}
+    return {(final.dataset, final.model): final.embeddings for final in finals if "roc" in final.embeddings}
 
 
 def roc(results: Results) -> Picture | None:
@@ -130,9 +130,9 @@ def ensemble_gain(results: Results) -> Picture | None:
 
 
 def acceptance(results: Results) -> Picture | None:
-    shipped = {dataset: shipping.shipped(results.record, dataset) for dataset in results.datasets}
-    curves = {name: found.job.curves.get("acceptance", []) for name, found in shipped.items() if found}
-    if not (curves := {name: pd.DataFrame(lines).astype(float) for name, lines in curves.items() if len(lines) > 1}):
+    shipped = {dataset: served.shipped(results.record, dataset) for dataset in results.datasets}
+    tables = {name: found.job.usage.acceptance for name, found in shipped.items() if found}
+    if not (curves := {name: pd.DataFrame(lines).astype(float) for name, lines in tables.items() if len(lines) > 1}):
         return None
     figure, grid = panels(list(curves), "Rows accepted, %", "Exactly right, %")
     for axes, curve in zip(grid, curves.values(), strict=True):

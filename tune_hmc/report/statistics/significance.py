@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from tune_hmc.formatting import counted
-from tune_hmc.report.titles import title, titles
+from tune_hmc.report.glossary import title, titles
 from tune_hmc.runs.columns import Metric
+from tune_hmc.support.formatting import counted
 
 ALPHA = 0.05
 MAX_EXACT_DATASETS = 200

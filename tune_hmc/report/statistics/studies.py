@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import optuna
 
-from tune_hmc.formatting import counted
-from tune_hmc.report.titles import title
+from tune_hmc.report.glossary import title
 from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.runs.optuna_view import as_optuna_trial, distributions
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.space import OBJECTIVE_TITLES
+from tune_hmc.support.formatting import counted
 
 EDGE_SHARE = 0.05
 MIN_TRIALS = 8  # to estimate importances at all

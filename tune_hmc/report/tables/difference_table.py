@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from tune_hmc.report.glossary import title
 from tune_hmc.report.results import Results
 from tune_hmc.report.tables.table import Cell, ReportTable
-from tune_hmc.report.titles import title
 
 INTERVALS = (
     "with a 95% interval that covers both the choice of test rows and the seeds. It is bold where the interval "

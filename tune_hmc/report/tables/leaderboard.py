@@ -4,13 +4,11 @@ from itertools import compress
 
 import pandas as pd
 
-from tune_hmc.formatting import counted, duration
-from tune_hmc.report.glossary import METRIC_WORDS
-from tune_hmc.report.models import about
+from tune_hmc.report.glossary import METRIC_WORDS, about, title
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.tables.table import NO_VALUE, Cell, ReportTable
-from tune_hmc.report.titles import title
+from tune_hmc.support.formatting import counted, duration
 
 
 def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable | None:

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from tune_hmc.formatting import counted
+from tune_hmc.report.glossary import title
 from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.tables.table import Column, ReportTable, p_value, with_digits
-from tune_hmc.report.titles import title
+from tune_hmc.support.formatting import counted
 
 BOXES_AND_VECTORS = [("mbm", "mvm"), ("mbm-t", "mvm-t")]
 

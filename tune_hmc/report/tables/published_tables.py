@@ -4,9 +4,9 @@ from importlib import resources
 
 import pandas as pd
 
+from tune_hmc.report.glossary import HEADLINE, title
 from tune_hmc.report.results import Results
 from tune_hmc.report.tables.table import Cell, Column, ReportTable, with_digits
-from tune_hmc.report.titles import HEADLINE, title
 from tune_hmc.runs.columns import METRICS
 
 STANDS_BESIDE = {"expr_go_rebuilt": "expr_go"}

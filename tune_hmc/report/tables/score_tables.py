@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from tune_hmc.report.glossary import title
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.significance import ALPHA, Comparison
 from tune_hmc.report.tables.table import Cell, Column, ReportTable, p_value, with_digits
-from tune_hmc.report.titles import title
 from tune_hmc.runs.columns import METRICS, Metric
 
 

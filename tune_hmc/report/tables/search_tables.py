@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from tune_hmc.report.glossary import title
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.studies import ENOUGH_TRIALS, MIN_TRIALS, edges
 from tune_hmc.report.tables.table import NO_VALUE, Cell, ReportTable
-from tune_hmc.report.titles import title
 from tune_hmc.runs.record import SettingRecord
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from tune_hmc.files import write_rows
+from tune_hmc.support.files import write_rows
 
 NO_VALUE = "–"
 

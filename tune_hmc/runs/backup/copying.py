@@ -11,14 +11,14 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from tune_hmc.errors import InputError, first_line
 from tune_hmc.runs import record_file
 from tune_hmc.runs.artefacts import ARTEFACTS, checked_files, is_own_name, read_artefact, write_artefact
 from tune_hmc.runs.backup.store import Store, is_uri
 from tune_hmc.runs.folder import writing
 from tune_hmc.runs.record import Record
 from tune_hmc.runs.record_file import FILE_NAME
-from tune_hmc.storing import write_file
+from tune_hmc.support.errors import InputError, first_line
+from tune_hmc.support.storing import write_file
 
 RECORDS = "records"
 SUFFIX = ".record"

@@ -10,8 +10,8 @@ import socket
 import time
 from collections.abc import Callable
 
-from tune_hmc.errors import InputError
 from tune_hmc.runs.backup.store import Store
+from tune_hmc.support.errors import InputError
 
 FILE_NAME = "driver.json"
 RENEWAL_SECONDS = 5.0

@@ -9,9 +9,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
-from tune_hmc.errors import InputError, without_passwords
-from tune_hmc.formatting import duration
-from tune_hmc.storing import write_file
+from tune_hmc.support.errors import InputError, without_passwords
+from tune_hmc.support.formatting import duration
+from tune_hmc.support.storing import write_file
 
 SCHEMES = ("s3://", "gs://", "file://")
 ANSWER_SECONDS = 60.0

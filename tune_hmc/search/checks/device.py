@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import torch
 
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.errors import first_line
 from tune_hmc.features.preparation import measure
 from tune_hmc.kernels.dispatch import checked_backend
 from tune_hmc.learners.device import CUDA_CONTEXT_BYTES, GIB
@@ -15,6 +14,7 @@ from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.search.checks.findings import DeviceReport, Problem
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.spaces.space import Protocol
+from tune_hmc.support.errors import first_line
 from tune_hmc.training.final import final_run
 from tune_hmc.training.trial import SearchTrial
 

@@ -17,9 +17,9 @@ from pathlib import Path
 
 import torch
 
-from tune_hmc.formatting import counted, duration
 from tune_hmc.learners.device import GIB
 from tune_hmc.search.checks.findings import DeviceReport, NodeReport, Problem
+from tune_hmc.support.formatting import counted, duration
 
 LIBRARIES = ("tune-hmc", "torch", "ray", "optuna", "numba", "numpy", "scikit-learn")
 MIN_SQLITE = (3, 35)  # for the record's ON CONFLICT without a target

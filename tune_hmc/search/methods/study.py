@@ -1,5 +1,6 @@
 """Which configuration a setting tries next, and which trials it stops early. Rebuilt from the record."""
 
+import math
 import random
 import zlib
 from collections import defaultdict
@@ -11,14 +12,16 @@ import optuna
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState
 
-from tune_hmc.runs.entries import SettingEntry, TrialEntry
+from tune_hmc.runs.entries import DatasetEntry, SettingEntry, TrialEntry
 from tune_hmc.runs.optuna_view import as_optuna_trial, distributions
-from tune_hmc.search.methods import thrift
+from tune_hmc.runs.record import Record
+from tune_hmc.search.methods import trial_costs
 from tune_hmc.search.methods.grid import grid_point, n_points
 from tune_hmc.spaces import portfolio
 from tune_hmc.spaces.conditions import applying
 from tune_hmc.spaces.hyperparameters import Configuration
 
+N_SIBLINGS = 4  # more would crowd out a study's own trials
 RANDOM_TRIALS = 5  # before TPE has anything to learn from
 TRUSTED_STARTS = 3  # a space that does without the portfolio trusts its starts, so TPE begins after this many
 MIN_RIVALS = 2
@@ -32,7 +35,7 @@ class Study:
         setting: SettingEntry,
         finished: Iterable[TrialEntry],
         siblings_winners: Callable[[], list[Configuration]] = list,
-        cost: thrift.Cost = lambda _: 1.0,
+        cost: trial_costs.Cost = lambda _: 1.0,
     ) -> None:
         self._setting = setting
         self._siblings_winners = siblings_winners
@@ -44,7 +47,6 @@ class Study:
         self._placeholders: dict[int, optuna.Trial] = {}
         self._tried: dict[int, Configuration] = {}
         self._rungs: defaultdict[int, dict[int, float]] = defaultdict(dict)
-        self._cut_short: set[int] = set()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._study = optuna.create_study(direction="maximize")
         for trial in finished:
@@ -52,15 +54,13 @@ class Study:
 
     def ask(self, proposal: int) -> Configuration:
         """The same finished trials give the same answer, whether or not the run was interrupted."""
-        if proposal not in self._cut_short:
+        if proposal not in self._tried:  # else its trial was lost, or cut short
             self._tried[proposal] = self._propose(proposal)
         return self._tried[proposal]
 
     def tell(self, trial: TrialEntry) -> None:
         self._finished.append(trial)
         self._tried[trial.proposal] = trial.configuration
-        if trial.state == "cut short":
-            self._cut_short.add(trial.proposal)
         for epoch, score in trial.rungs.items():
             self._rungs[epoch][trial.proposal] = score
         if trial.state == "failed":  # it cannot win, so it must not stop those that can
@@ -110,10 +110,10 @@ class Study:
                 if not any(applying(tried | part, parameters) == tried for tried in self._tried.values()):
                     yield next(samples) | part  # TPE chooses what it says nothing of, such as a model's own
         if self._setting.protocol.weigh_cost:
-            yield from thrift.one_step_dearer(self._finished, parameters, self._cost)
-            earned = thrift.earned_cost(self._finished, self._cost) or self._cost(self._starts[0])
-            allowed = thrift.allowance(earned, random.Random(seed))
-            samples = (thrift.economised(sample, parameters, self._cost, allowed) for sample in samples)
+            yield from trial_costs.one_step_dearer(self._finished, parameters, self._cost)
+            earned = trial_costs.earned_cost(self._finished, self._cost) or self._cost(self._starts[0])
+            allowed = trial_costs.allowance(earned, random.Random(seed))
+            samples = (trial_costs.economised(sample, parameters, self._cost, allowed) for sample in samples)
         yield from islice(samples, REDRAWS)
         yield from (grid_point(parameters, number) for number in range(n_points(parameters)))
         yield from self._samples(proposal, RandomSampler(seed))
@@ -135,3 +135,21 @@ class Study:
         """While a trial runs, an open Optuna trial keeps others away from it. TPE ignores a failed one."""
         if proposal in self._placeholders:
             self._study.tell(self._placeholders.pop(proposal), state=TrialState.FAIL)
+
+
+def siblings_winners(setting: SettingEntry, history: Record) -> list[Configuration]:
+    """The best configuration so far on each of the other datasets that are nearest in size, the nearest first."""
+    if not setting.protocol.sharing:
+        return []
+    winners = {
+        dataset: other.best.configuration
+        for (dataset, _), other in history.settings.items()
+        if other.entry.name == setting.name and dataset != setting.dataset and other.best
+    }
+    own = _size(history.datasets[setting.dataset])
+    nearest = sorted(winners, key=lambda name: math.dist(own, _size(history.datasets[name])))
+    return [winners[name] for name in nearest[:N_SIBLINGS]]
+
+
+def _size(dataset: DatasetEntry) -> list[float]:
+    return [math.log1p(count) for count in (dataset.rows["train"], dataset.features, dataset.labels)]

@@ -1,7 +1,6 @@
 """What a space asks of one setting: its domains, its protocol and its number of trials."""
 
 from tune_hmc.data.dataset import Schema, Size
-from tune_hmc.errors import InputError
 from tune_hmc.learners.parameters import setting_parameters
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.runs.entries import SettingEntry
@@ -10,6 +9,7 @@ from tune_hmc.search.methods.grid import n_points
 from tune_hmc.search.planning.resuming import with_recorded_method
 from tune_hmc.spaces.domain import Domain
 from tune_hmc.spaces.space import Parameters, Space, n_starts
+from tune_hmc.support.errors import InputError
 
 MIN_AUTO_TRIALS = 3
 
@@ -37,6 +37,8 @@ def define_setting(
     return SettingEntry(
         dataset=dataset,
         model=model.name,
+        plain_name=model.name,
+        point=model.point,
         model_source=model.source,
         model_code=model.code_digest,
         parent=parent,

@@ -1,19 +1,18 @@
 """`--dry-run`: the plan, and the rough cost of what is left of it."""
 
-from tune_hmc.formatting import counted, duration
 from tune_hmc.learners.device import GIB
 from tune_hmc.runs.record import Record
 from tune_hmc.search.planning.plan import Plan
+from tune_hmc.support.formatting import counted, duration
 
 
 def describe_plan(plan: Plan, record: Record) -> list[str]:
     space = plan.space
-    record = record.renamed(plan.renaming)
-    pairs = [(setting, record.settings.get((setting.entry.dataset, setting.entry.model))) for setting in plan.settings]
+    pairs = [(setting, record.settings.get(setting.key)) for setting in plan.settings]
     lines = [
         plan.summary(),
         f"Datasets: {', '.join(dict.fromkeys(setting.entry.dataset for setting in plan.settings))}",
-        f"Models: {', '.join(dict.fromkeys(setting.entry.model for setting in plan.settings))}",
+        f"Models: {', '.join(dict.fromkeys(setting.entry.name for setting in plan.settings))}",
         f"Method: {space.method}" + ("" if space.method == "fixed" else f", at most {space.max_epochs} epochs"),
     ]
     if record.n_jobs:

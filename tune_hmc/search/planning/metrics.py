@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from tune_hmc.errors import InputError
 from tune_hmc.runs.columns import METRICS
 from tune_hmc.runs.entries import MetricEntry
 from tune_hmc.runs.record import Record
 from tune_hmc.search.request import Request
 from tune_hmc.spaces.space import Space
+from tune_hmc.support.errors import InputError
 from tune_hmc.training.own_metrics import OwnMetric
 
 

@@ -11,11 +11,9 @@ from tune_hmc.data import leaks
 from tune_hmc.data.audit import sizes
 from tune_hmc.data.dataset import Dataset, Size
 from tune_hmc.data.splitting import folds_of
-from tune_hmc.errors import InputError, naming
 from tune_hmc.features import hub
 from tune_hmc.features.datasets import load_with_features
 from tune_hmc.features.preparation import measure
-from tune_hmc.formatting import counted
 from tune_hmc.learners.parameters import check_space, swept
 from tune_hmc.learners.registry import ModelSpec, resolve_models
 from tune_hmc.readers.benchmarks import catalogue
@@ -23,7 +21,7 @@ from tune_hmc.readers.benchmarks.catalogue import MissingDataError
 from tune_hmc.readers.spec import DatasetSpec, resolve
 from tune_hmc.runs.entries import Asked, DatasetEntry, MetricEntry, SettingEntry
 from tune_hmc.runs.packing import WHOLE_NUMBERS, packed
-from tune_hmc.runs.record import Record, Renaming
+from tune_hmc.runs.record import Record, SettingRecord
 from tune_hmc.search.planning import resuming, versions
 from tune_hmc.search.planning.definition import define_setting
 from tune_hmc.search.planning.metrics import asked_metrics
@@ -31,7 +29,8 @@ from tune_hmc.search.planning.planned_setting import PlannedSetting
 from tune_hmc.search.request import Request
 from tune_hmc.spaces.hyperparameters import MUCH_TEXT
 from tune_hmc.spaces.space import Space, Suits, parse_space
-from tune_hmc.spaces.sweeps import point_of, unswept
+from tune_hmc.support.errors import InputError, naming
+from tune_hmc.support.formatting import counted
 from tune_hmc.training.own_metrics import OwnMetric
 
 
@@ -46,8 +45,8 @@ class Plan:
     sizes: dict[str, Size] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    renaming: Renaming = field(default_factory=dict)
-    """Of the versions of a user's models. The rest of the plan is of the record as it will be after that."""
+    changed_versions: list[SettingEntry] = field(default_factory=list)
+    """Those that an edit has superseded, or that its undoing has brought back."""
     metrics: dict[str, MetricEntry] = field(default_factory=dict)
     own_metrics: list[OwnMetric] = field(default_factory=list)
 
@@ -63,6 +62,10 @@ class Plan:
     @property
     def space_name(self) -> str:
         return self.asked.space_name
+
+    @property
+    def all_settings(self) -> list[PlannedSetting]:
+        return self.settings + self.earlier_settings
 
     @property
     def n_trials(self) -> int:
@@ -83,8 +86,6 @@ class Plan:
 
     def notes(self) -> list[str]:
         notes = [f"{name}: {note}" for name, dataset in self.datasets.items() for note in dataset.notes]
-        superseded = {unswept(old): unswept(new) for (_, old), new in self.renaming.items() if len(new) > len(old)}
-        notes += [f"{old} has been edited. Its results so far are kept as {new}." for old, new in superseded.items()]
         return notes + self.warnings + [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
 
 
@@ -97,7 +98,7 @@ def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = 
     given = resolve(request.datasets or space.datasets or ["paper"], **request.table_options)
     if not request.datasets and not request.space_name:
         _check_recorded_files(given, request)
-    specs = [resuming.read_as_recorded(spec, record) for spec in given]
+    specs = [resuming.split_as_recorded(spec, record) for spec in given]
     recorded_bases = {setting.entry.plain_name: setting.entry.base for setting in record.settings.values()}
     bases = {name: base for name, base in recorded_bases.items() if base} | space.bases
     models = resolve_models(request.models or space.models or [*space.bases.values(), *space.bases] or ["paper"], bases)
@@ -108,23 +109,27 @@ def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = 
     _check_setting_names(space, specs, space_name)
     sources = {"datasets": [spec.source for spec in specs]}
     plan = Plan(asked.model_copy(update={"choices": asked.choices.model_copy(update=sources)}))
-    plan.renaming = versions.renaming_for(models, record)
-    record = record.renamed(plan.renaming)
+    plan.changed_versions = versions.mark_superseded(models, record)
+    edited = (each for each in plan.changed_versions if record.settings[each.dataset, each.model].has_success)
+    for name, kept_as in {each.class_name: each.class_version for each in edited if each.is_superseded}.items():
+        plan.warnings.append(f"{name} has been edited. Its results so far are kept as {kept_as}.")
     plan.metrics, plan.own_metrics = asked_metrics(request, space, record, plan.warnings)
     unread = [spec for spec in specs if dry and not spec.train and spec.name in catalogue.files()]
     plan.sizes = {spec.name: catalogue.approximate_size(spec.name) for spec in unread}
     _load_datasets(plan, [spec for spec in specs if spec not in unread], request, record)
     for metric, loaded in product(plan.own_metrics, plan.datasets.values()):
         metric.try_on(loaded)
-    version_numbers = {model.name: versions.version_of(model, record) for model in models}
     for dataset in (spec.name for spec in specs if spec.name not in plan.left_out):
         for model in models:
-            if entry := _entry(plan, dataset, model, request, record):
-                entry.version = version_numbers[model.name]
+            recorded = versions.recorded_setting(model, dataset, record)
+            if entry := _entry(plan, dataset, model, request, record, recorded):
+                entry.version = versions.version_of(model, record)
+                if recorded or (dataset, entry.model) in record.settings:
+                    entry.model = recorded.entry.model if recorded else entry.versioned_name
                 _settle_folds(plan, entry)
                 plan.settings.append(PlannedSetting(entry, model, plan.sizes[dataset]))
-    planned = {setting.entry.model for setting in plan.settings}  # only the record can resolve a sweep's names
-    plan.asked.choices.models = [model.source for model in models if model.name in planned or not point_of(model.name)]
+    planned = {setting.model.name for setting in plan.settings}  # only the record can resolve a sweep's names
+    plan.asked.choices.models = [model.source for model in models if model.name in planned or not model.point]
     plan.earlier_settings = list(_earlier_settings(plan, record))
     for encoder in () if dry else _encoders(plan, record):
         hub.fetch(encoder)
@@ -133,16 +138,17 @@ def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = 
     return plan
 
 
-def _entry(plan: Plan, dataset: str, model: ModelSpec, request: Request, record: Record) -> SettingEntry | None:
+def _entry(
+    plan: Plan, dataset: str, model: ModelSpec, request: Request, record: Record, recorded: SettingRecord | None
+) -> SettingEntry | None:
     """None if this dataset and this model make no setting of the search."""
-    recorded = record.settings.get((dataset, model.name))
     if resuming.is_bare_resume(request, record):
         asked_for = (setting.entry.plain_name for setting in record.settings_of(dataset))
         if dataset in record.datasets and model.name not in asked_for:
             return None  # one command asked for the dataset and another for the model, but none for the pair
         if recorded and (entry := resuming.unchanged_entry(request, recorded, model)):
             return entry
-    if not recorded and {model.name, unswept(model.name)}.isdisjoint([model.class_name, *plan.space.variants]):
+    if not recorded and {model.name, model.unswept_name}.isdisjoint([model.class_name, *plan.space.variants]):
         plan.left_out[f"{dataset} / {model.name}"] = "it is a variant of another space file; give that with --space"
         return None
     suits = plan.space.suits.get(model.name) or plan.space.suits.get(model.parent or "")
@@ -165,7 +171,7 @@ def _encoders(plan: Plan, record: Record) -> set[str]:
     domains = [
         setting.entry.parameters.get("pretrained")
         for setting in plan.settings
-        if any(setting.work_left(record.settings.get((setting.entry.dataset, setting.entry.model))))
+        if any(setting.work_left(record.settings.get(setting.key)))
     ]
     return {str(choice) for domain in domains if domain for choice in domain.choices if choice}
 
@@ -184,7 +190,7 @@ def _check_recorded_files(specs: list[DatasetSpec], request: Request) -> None:
 
 
 def _earlier_settings(plan: Plan, record: Record) -> Iterator[PlannedSetting]:
-    planned = {(setting.entry.dataset, setting.entry.model) for setting in plan.settings}
+    planned = {setting.key for setting in plan.settings}
     for (dataset, name), setting in record.settings.items():
         if dataset not in plan.datasets or (dataset, name) in planned or not setting.results:
             continue
@@ -192,7 +198,7 @@ def _earlier_settings(plan: Plan, record: Record) -> Iterator[PlannedSetting]:
             continue
         model = None
         with suppress(InputError):  # the file of a user's model may be gone
-            (model,) = resolve_models([entry.model_source], {name: entry.base} if entry.base else {})
+            (model,) = resolve_models([entry.model_source], {entry.plain_name: entry.base} if entry.base else {})
         if model and model.has_code(entry.model_code):
             yield PlannedSetting(entry, model, plan.sizes[dataset], is_asked_for=False)
         elif (selection := record.last_selection(dataset)) and name in dict(selection.offered):
@@ -217,7 +223,7 @@ def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request, recor
             missing.append(error)
             plan.left_out[spec.name] = "its files are missing and could not be downloaded"
             continue
-        if dataset.telltales and spec.reading.knows_business_tables:
+        if dataset.telltales and not record.has_results(spec.name):
             raise InputError(f"{spec.name}: {leaks.telltale_note(dataset.telltales)}")
         dataset.folds.update(resuming.recorded_folds(spec.name, record))
         plan.datasets[spec.name] = dataset

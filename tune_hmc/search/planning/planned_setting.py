@@ -9,7 +9,7 @@ from tune_hmc.data.dataset import Size
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.runs.entries import SettingEntry
 from tune_hmc.runs.record import SettingRecord
-from tune_hmc.search.methods.thrift import chance_of_a_trial
+from tune_hmc.search.methods.trial_costs import chance_of_a_trial
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Configuration
 from tune_hmc.spaces.portfolio import starts
 
@@ -27,6 +27,10 @@ class PlannedSetting:
     is_asked_for: bool = True
     """Otherwise it is an earlier search's, and is only kept whole for the ensemble."""
     _typical_epochs: dict[bool, float] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.entry.dataset, self.entry.model
 
     def epoch_seconds(self, configuration: Configuration, *, on_gpu: bool) -> float:
         return self.model.learner().epoch_seconds(self._hyperparameters(configuration), self.size, on_gpu=on_gpu)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.readers import old_splits
 from tune_hmc.readers.spec import FILE_KEYS, DatasetSpec
 from tune_hmc.runs.backup.store import is_uri
 from tune_hmc.runs.entries import Asked, Choices, SettingEntry
@@ -64,17 +65,17 @@ def with_recorded_method(space: Space, recorded: SettingRecord | None) -> Space:
     return space.model_copy(update={key: getattr(recorded.entry.protocol, key) for key in unset})
 
 
-def read_as_recorded(spec: DatasetSpec, record: Record) -> DatasetSpec:
+def split_as_recorded(spec: DatasetSpec, record: Record) -> DatasetSpec:
     source = record.datasets[spec.name].source if spec.name in record.datasets else None
-    if isinstance(source, dict) and "as_format" in source:
-        return spec.model_copy(update={"as_format": source["as_format"]})
+    if isinstance(source, dict) and (version := old_splits.with_one_key(source).get("as_format")):
+        return spec.model_copy(update={"as_format": version})
     return spec
 
 
 def recorded_splits(spec: DatasetSpec, record: Record) -> Indices | None:
     """None unless results rest on them, and the dataset is read as it was. Its files may have moved."""
     entry = record.datasets.get(spec.name)
-    if not (entry and entry.splits and _has_results(spec.name, record)):
+    if not (entry and entry.splits and record.has_results(spec.name)):
         return None
     then, now = (
         {key: key in FILE_KEYS or value for key, value in source.items()} if isinstance(source, dict) else source
@@ -84,12 +85,8 @@ def recorded_splits(spec: DatasetSpec, record: Record) -> Indices | None:
 
 
 def recorded_folds(dataset: str, record: Record) -> dict[int, Indices]:
-    stored = record.datasets[dataset].folds if _has_results(dataset, record) else {}
+    stored = record.datasets[dataset].folds if record.has_results(dataset) else {}
     return {n_folds: unpacked(text, WHOLE_NUMBERS) for n_folds, text in stored.items()}
-
-
-def _has_results(dataset: str, record: Record) -> bool:
-    return any(setting.has_success for setting in record.settings_of(dataset))
 
 
 def _inherits(request: Request, record: Record) -> bool:

@@ -1,32 +1,41 @@
-"""When a user's model has been edited, its results so far become those of `NAME@1`, and the name starts afresh."""
+"""When a user's model has been edited, its results so far are shown as `NAME@1`, and the name starts afresh."""
 
 from collections.abc import Iterable
 
-from tune_hmc.errors import InputError
 from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.runs.record import Record, Renaming, SettingRecord
+from tune_hmc.runs.entries import SettingEntry
+from tune_hmc.runs.record import Record, SettingRecord
 
 
-def renaming_for(models: Iterable[ModelSpec], record: Record) -> Renaming:
-    """It covers every dataset and every variant of their classes. An edit that is undone brings its version back."""
-    renaming = Renaming()
+def mark_superseded(models: Iterable[ModelSpec], record: Record) -> list[SettingEntry]:
+    """On every dataset, and for every variant of their classes. An edit that is undone brings its version back.
+
+    Gives the entries that it has changed.
+    """
+    changed = []
     for model in models:
-        settings = _of_class(model, record)
-        with_results = {setting.entry.version for setting in settings if setting.has_success}
-        for entry in (setting.entry for setting in settings if setting.entry.version in with_results):
-            is_latest = model.has_code(entry.model_code)
-            if is_latest == entry.is_superseded:
-                renaming[entry.dataset, entry.model] = entry.plain_name if is_latest else entry.versioned_name
-    for key in {(dataset, name) for (dataset, _), name in renaming.items()} - renaming.keys():
-        if (taken := record.settings.get(key)) and taken.has_success:
-            raise InputError(f"the run has a model named {key[1]!r} already; start a new run with --out")
-    return renaming
+        for entry in (setting.entry for setting in _of_class(model, record)):
+            if entry.is_superseded == model.has_code(entry.model_code):
+                entry.is_superseded = not entry.is_superseded
+                changed.append(entry)
+    return changed
 
 
 def version_of(model: ModelSpec, record: Record) -> int:
-    settings = [setting for setting in _of_class(model, record) if setting.has_success]
-    same = (setting.entry.version for setting in settings if model.has_code(setting.entry.model_code))
-    return next(same, 1 + max((setting.entry.version for setting in settings), default=0))
+    """A version with which nothing has succeeded leaves its number to the next."""
+    entries = [setting.entry for setting in _of_class(model, record) if setting.has_success]
+    same = (entry.version for entry in entries if not entry.is_superseded)
+    return next(same, 1 + max((entry.version for entry in entries), default=0))
+
+
+def recorded_setting(model: ModelSpec, dataset: str, record: Record) -> SettingRecord | None:
+    """The one that this model goes on with."""
+    of_class = _of_class(model, record)
+    version = version_of(model, record)
+    for setting in (each for each in record.settings_of(dataset) if each.entry.plain_name == model.name):
+        if setting.entry.version == version if setting in of_class else not setting.entry.is_superseded:
+            return setting
+    return None
 
 
 def _of_class(model: ModelSpec, record: Record) -> list[SettingRecord]:

@@ -15,9 +15,9 @@ from typing import Any
 import joblib
 import psutil
 
-from tune_hmc.errors import InputError, RunError, first_line, without_passwords
 from tune_hmc.search.ray import slurm
 from tune_hmc.search.ray.guard import guard_ray, set_environment
+from tune_hmc.support.errors import InputError, RunError, first_line, without_passwords
 
 _QUIET_TUNE = {
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -25,7 +25,7 @@ _QUIET_TUNE = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the record is ours
-    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the campaign keeps to the slots by itself
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the scheduler keeps to the slots by itself
     "TUNE_FORCE_TRIAL_CLEANUP_S": "1",
 }
 

@@ -10,15 +10,15 @@ from typing import Any
 import ray
 from ray import tune
 
-from tune_hmc import pulse
 from tune_hmc.data.dataset import Dataset, Split
+from tune_hmc.support import pulse
 from tune_hmc.training.jobs import Outcome
 from tune_hmc.training.worker import work
 
 _job_thread = ThreadPoolExecutor(1)
 
 
-class Parcel:
+class ByReference:
     """Carries a value through a Tune config or result, both of which Tune copies, prints and keeps for ever."""
 
     def __init__(self, content: Any) -> None:
@@ -29,11 +29,11 @@ class Parcel:
         self.content = None
         return content
 
-    def __deepcopy__(self, memo: object) -> "Parcel":
+    def __deepcopy__(self, memo: object) -> "ByReference":
         return self
 
     def __repr__(self) -> str:
-        return "parcel"
+        return "by reference"
 
 
 @lru_cache(maxsize=64)
@@ -70,4 +70,4 @@ class JobRunner(tune.Trainable):
                 self._next = None
         self._has_reported = True
         progress = {"beats": pulse.beats, "cpu_seconds": time.process_time()}
-        return {"outcome": Parcel(outcome), "node": ray.get_runtime_context().get_node_id(), **progress}
+        return {"outcome": ByReference(outcome), "node": ray.get_runtime_context().get_node_id(), **progress}

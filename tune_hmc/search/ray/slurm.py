@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from tune_hmc.errors import InputError, RunError
 from tune_hmc.search.ray.guard import short_temp_root
+from tune_hmc.support.errors import InputError, RunError
 
 ADDRESS = "slurm"
 JOINING_SECONDS = 300

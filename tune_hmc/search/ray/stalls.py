@@ -7,7 +7,7 @@ import psutil
 import ray
 from ray.exceptions import RayError
 
-from tune_hmc.formatting import duration
+from tune_hmc.support.formatting import duration
 
 IDLE_SHARE = 0.03  # of a core. A worker that only waits takes less than a third of this
 LONGEST_STEP = 10  # times the limit: the processor time that a job may take between two of its steps

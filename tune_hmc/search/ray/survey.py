@@ -6,10 +6,10 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from tune_hmc.errors import first_line
 from tune_hmc.search.capacity import Node
 from tune_hmc.search.checks import machine
 from tune_hmc.search.checks.findings import NodeReport, Problem
+from tune_hmc.support.errors import first_line
 
 
 class Survey:

@@ -1,4 +1,4 @@
-"""A campaign on Ray Tune: one Tuner for all settings, in which every job is a Tune trial."""
+"""A search on Ray Tune: one Tuner for all settings, in which every job is a Tune trial."""
 
 import gc
 import tempfile
@@ -16,13 +16,13 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.errors import RunError
-from tune_hmc.memory import release_memory
-from tune_hmc.search.checks.roster import Roster
-from tune_hmc.search.ray.runner import JobRunner, Parcel
+from tune_hmc.search.checks.fit_nodes import FitNodes
+from tune_hmc.search.ray.runner import ByReference, JobRunner
 from tune_hmc.search.ray.stalls import StallWatch
 from tune_hmc.search.ray.survey import Survey
-from tune_hmc.search.scheduling.campaign import Campaign
+from tune_hmc.search.scheduling.scheduler import Scheduler
+from tune_hmc.support.errors import RunError
+from tune_hmc.support.memory import release_memory
 from tune_hmc.training.jobs import Job, Outcome
 
 # Tune keeps every trial in memory, and writes them all out at its end. So one Tuner follows another.
@@ -34,7 +34,7 @@ REPORTS_PER_STALL = 10
 @dataclass
 class _Underway:
     job: Job
-    parcel: Parcel
+    sent: ByReference
     trial: Trial | None = None
     """From when it has a worker."""
     started: float = 0.0
@@ -51,14 +51,15 @@ class _Underway:
 
 @dataclass
 class _Bridge:
-    """What the searcher, the scheduler and the callback share."""
+    """What the searcher, the trial scheduler and the callback share."""
 
-    campaign: Campaign
-    roster: Roster
+    scheduler: Scheduler
+    fit_nodes: FitNodes
     survey: Survey
     references: dict[str, tuple[Any, Any]]
     """By name: a dataset without its test split, and that split."""
     tick: Callable[[int], None]
+    stall_seconds: float
     jobs: dict[str, _Underway] = field(default_factory=dict)
     waiting: dict[str, Trial] = field(default_factory=dict)
     ended: list[tuple[str, Outcome]] = field(default_factory=list)
@@ -75,28 +76,28 @@ class _Searcher(Searcher):
 
     def suggest(self, trial_id: str) -> Any:
         bridge = self._bridge
-        if bridge.n_started >= JOBS_PER_TUNER or (job := bridge.campaign.next_job()) is None:
+        if bridge.n_started >= JOBS_PER_TUNER or (job := bridge.scheduler.next_job()) is None:
             return None if bridge.jobs else Searcher.FINISHED
         bridge.n_started += 1
         dataset, test = bridge.references[job.dataset]
-        parcel = Parcel((job, dataset, test if job.sees_test_split else None))
-        bridge.jobs[trial_id] = _Underway(job, parcel)
+        sent = ByReference((job, dataset, test if job.sees_test_split else None))
+        bridge.jobs[trial_id] = _Underway(job, sent)
         return {
-            "job": parcel,
+            "job": sent,
             "cpus": job.cpus,
             "gpu_share": job.gpu_share,
-            "left_out": ",".join(bridge.roster.left_out),
-            "report_seconds": bridge.campaign.stall_seconds / REPORTS_PER_STALL,
+            "left_out": ",".join(bridge.fit_nodes.left_out),
+            "report_seconds": bridge.stall_seconds / REPORTS_PER_STALL,
         }
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """The scheduler has seen every result, and the callback sees every error."""
+        """The trial scheduler has seen every result, and the callback sees every error."""
 
     def save(self, checkpoint_path: str) -> None:
         """The record holds the state."""
 
 
-class _Scheduler(FIFOScheduler):
+class _TrialScheduler(FIFOScheduler):
     def __init__(self, bridge: _Bridge) -> None:
         super().__init__()
         self._bridge = bridge
@@ -113,7 +114,7 @@ class _Scheduler(FIFOScheduler):
         underway = self._bridge.jobs[trial.trial_id]
         outcome = result["outcome"].take()
         if underway.node is None:
-            self._bridge.campaign.place(underway.job, result["hostname"])
+            self._bridge.scheduler.place(underway.job, result["hostname"])
         underway.node = result["node"]
         underway.watch.hear(result["node"], result["pid"], result["beats"], result["cpu_seconds"])
         if outcome is None or underway.verdict:
@@ -122,7 +123,7 @@ class _Scheduler(FIFOScheduler):
             underway.retire_worker(outcome)
             return self.CONTINUE  # into the error that ends it
         if outcome.state == "at rung":
-            if self._bridge.campaign.survives(underway.job, outcome):
+            if self._bridge.scheduler.survives(underway.job, outcome):
                 return self.CONTINUE
             outcome = replace(outcome, state="ended")
         self._bridge.ended.append((trial.trial_id, outcome))
@@ -156,7 +157,7 @@ class _Callback(tune.Callback):
             self._finish(bridge.jobs.pop(trial_id), outcome)
         if (elapsed := time.monotonic() - self._watched) > WATCH_SECONDS:
             self._watched += elapsed
-            bridge.roster.update(*bridge.survey.poll())
+            bridge.fit_nodes.update(*bridge.survey.poll())
             self._watch(min(elapsed, 2 * WATCH_SECONDS))  # a driver that was suspended could hear nothing
         bridge.tick(len(bridge.waiting))
 
@@ -164,26 +165,26 @@ class _Callback(tune.Callback):
         bridge = self._bridge
         job = underway.job
         node = underway.node
-        underway.parcel.take()
-        entry = bridge.campaign.finish(job, outcome)
-        if node and node not in bridge.roster.left_out:
+        underway.sent.take()
+        entry = bridge.scheduler.finish(job, outcome)
+        if node and node not in bridge.fit_nodes.left_out:
             if underway.verdict and job.gpu_share:
                 bridge.survey.check_again(node)
             if outcome.state == "lost":
-                bridge.roster.blame(node, job.work, outcome.entry.error or "", underway.started)
+                bridge.fit_nodes.blame(node, job.work, outcome.entry.error or "", underway.started)
         if entry and entry.error:
-            bridge.roster.acquit(job.work)
+            bridge.fit_nodes.acquit(job.work)
         if outcome.state == "lost":  # before the job runs again
-            bridge.roster.update(*bridge.survey.poll())
+            bridge.fit_nodes.update(*bridge.survey.poll())
 
     def _watch(self, seconds: float) -> None:
-        limit = self._bridge.campaign.stall_seconds
+        limit = self._bridge.stall_seconds
         for underway in self._bridge.jobs.values():
             if underway.trial is None or underway.verdict:
                 continue
-            if underway.node in self._bridge.roster.left_out:
+            if underway.node in self._bridge.fit_nodes.left_out:
                 underway.retire_worker(Outcome(underway.job.failure("its node was left out"), "lost"))
-            elif self._bridge.campaign.should_give_up(underway.job, time.monotonic() - underway.started):
+            elif self._bridge.scheduler.is_in_vain(underway.job, time.monotonic() - underway.started):
                 underway.retire_worker(Outcome(underway.job.failure("out of time"), "out of time"))
             elif stall := underway.watch.check(seconds, limit, underway.job.threads):
                 failure = underway.job.failure(stall).model_copy(
@@ -192,40 +193,42 @@ class _Callback(tune.Callback):
                 underway.retire_worker(Outcome(failure, "ended" if underway.node else "lost"))  # else it never began
 
 
-def run_campaign(
-    campaign: Campaign, roster: Roster, survey: Survey, datasets: dict[str, Dataset], tick: Callable[[int], None]
+def run_jobs(
+    scheduler: Scheduler,
+    fit_nodes: FitNodes,
+    survey: Survey,
+    datasets: dict[str, Dataset],
+    tick: Callable[[int], None],
+    stall_seconds: float,
 ) -> None:
     """`tick` is called many times a second, with the number of jobs that wait for a worker."""
     try:
-        _run(campaign, roster, survey, datasets, tick)
+        references = {name: (ray.put(each.without_test()), ray.put(each.test)) for name, each in datasets.items()}
+        release_memory()
+        while not scheduler.is_done:
+            _tune(_Bridge(scheduler, fit_nodes, survey, references, tick, stall_seconds))
+            gc.collect()
     except (OSError, RayError) as error:
         raise RunError(
             f"Ray failed: {error}\nWhat has finished is recorded; the same command goes on from there."
         ) from error
 
 
-def _run(
-    campaign: Campaign, roster: Roster, survey: Survey, datasets: dict[str, Dataset], tick: Callable[[int], None]
-) -> None:
-    references = {name: (ray.put(dataset.without_test()), ray.put(dataset.test)) for name, dataset in datasets.items()}
-    release_memory()
-    while not campaign.is_done:
-        bridge = _Bridge(campaign, roster, survey, references, tick)
-        with tempfile.TemporaryDirectory(prefix="tune_hmc-") as scratch, warnings.catch_warnings(action="ignore"):
-            tune.Tuner(
-                JobRunner,
-                tune_config=tune.TuneConfig(
-                    search_alg=_Searcher(bridge),
-                    scheduler=_Scheduler(bridge),
-                    num_samples=-1,
-                    reuse_actors=True,
-                    trial_dirname_creator=lambda trial: trial.trial_id,
-                ),
-                run_config=tune.RunConfig(
-                    storage_path=scratch,
-                    verbose=0,
-                    callbacks=[_Callback(bridge)],
-                    checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-                ),
-            ).fit()
-        gc.collect()
+def _tune(bridge: _Bridge) -> None:
+    with tempfile.TemporaryDirectory(prefix="tune_hmc-") as scratch, warnings.catch_warnings(action="ignore"):
+        tune.Tuner(
+            JobRunner,
+            tune_config=tune.TuneConfig(
+                search_alg=_Searcher(bridge),
+                scheduler=_TrialScheduler(bridge),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[_Callback(bridge)],
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()

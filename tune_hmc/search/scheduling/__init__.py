@@ -1,1 +1,1 @@
-"""Which job runs next. Nothing here knows of Ray."""
+"""Which job runs next. That follows from the record, the running jobs and the clock."""

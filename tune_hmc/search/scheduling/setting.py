@@ -1,70 +1,48 @@
-"""A setting while a search runs: its record, and the trials that it has still to start."""
+"""A setting at one moment of a search."""
 
-import math
-from collections import deque
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
-from tune_hmc.runs.entries import TrialEntry
-from tune_hmc.runs.record import Record
-from tune_hmc.search.methods.siblings import siblings_winners
-from tune_hmc.search.methods.study import Study
+from tune_hmc.runs.record import SettingRecord
 from tune_hmc.search.planning.planned_setting import PlannedSetting
+from tune_hmc.training.jobs import TrialJob
 
 
+@dataclass(frozen=True, eq=False)
 class Setting:
-    def __init__(self, planned: PlannedSetting, run: Record, gpu_share: float) -> None:
-        self.planned = planned
-        self.record = run.settings[planned.entry.dataset, planned.entry.model]
-        self.entry = self.record.entry
-        self.gpu_share = gpu_share
-        self.max_trial_seconds = math.inf
-        self.searched_seconds = sum(trial.seconds for trial in self.record.trials.values())
-        self._run = run
-        settled = self.record.settled_proposals
-        unsettled = (proposal for proposal in count() if proposal not in settled)
-        n_wanted = self.record.n_trials_left if planned.is_asked_for else 0
-        self.proposals = deque(next(unsettled) for _ in range(n_wanted))
-        self.running_trials: set[int] = set()
-        self._free_numbers = (number for number in count() if number not in self.record.trials)
-
-    @cached_property
-    def study(self) -> Study:
-        siblings = partial(siblings_winners, self.entry, self._run)
-        cost = partial(self.planned.epoch_seconds, on_gpu=self.gpu_share > 0)
-        return Study(self.entry, self.record.trials.values(), siblings, cost)
-
-    @property
-    def is_searching(self) -> bool:
-        return bool(self.proposals or self.running_trials)
+    planned: PlannedSetting
+    record: SettingRecord
+    running_trials: list[TrialJob]
+    gpu_share: float
 
     @property
     def n_started(self) -> int:
-        """Of its trials."""
         return len(self.record.trials) + len(self.running_trials)
+
+    @cached_property
+    def n_trials_to_start(self) -> int:
+        is_open = self.planned.is_asked_for and not self.record.entry.stopped_by
+        return max(0, self.record.n_trials_left - len(self.running_trials)) if is_open else 0
+
+    @property
+    def is_searching(self) -> bool:
+        return bool(self.n_trials_to_start or self.running_trials)
+
+    @property
+    def next_number(self) -> int:
+        taken = self.record.trials.keys() | {job.trial for job in self.running_trials}
+        return next(number for number in count() if number not in taken)
+
+    @property
+    def next_proposal(self) -> int:
+        taken = self.record.settled_proposals | {job.proposal for job in self.running_trials}
+        return next(proposal for proposal in count() if proposal not in taken)
 
     @property
     def seeds_left(self) -> list[int]:
-        """Of its best trial's final runs. While it is searched, that may still be any trial."""
-        if not self.planned.is_asked_for:
+        """The final runs that its best trial so far lacks."""
+        best = self.record.best_number
+        if best is None or not self.planned.is_asked_for:
             return []
-        if self.is_searching:
-            return list(range(self.entry.n_seeds))
-        if (best := self.record.best_number) is None:
-            return []
-        return [seed for seed in range(self.entry.n_seeds) if seed not in self.record.finals.get(best, {})]
-
-    def start_trial(self) -> tuple[int, int]:
-        """Gives its number, and that of its proposal."""
-        number = next(self._free_numbers)
-        self.running_trials.add(number)
-        return number, self.proposals.popleft()
-
-    def end_trial(self, number: int, entry: TrialEntry | None) -> None:
-        """`entry` is None if it was given up."""
-        self.running_trials.remove(number)
-        if entry:
-            self.study.tell(entry)
-            self.searched_seconds += entry.seconds
-        if not self.is_searching:
-            del self.study  # which holds every trial
+        return [seed for seed in range(self.record.entry.n_seeds) if seed not in self.record.finals.get(best, {})]

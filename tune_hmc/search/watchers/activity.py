@@ -6,14 +6,15 @@ from pathlib import Path
 
 from tune_hmc.runs import activity
 from tune_hmc.runs.activity import Activity, RunningJob
-from tune_hmc.search.scheduling.campaign import Campaign
+from tune_hmc.search.scheduling.scheduler import Scheduler
+from tune_hmc.search.watchers.time_left import seconds_left
 
 REFRESH_SECONDS = 2
 
 
 class ActivityFile:
-    def __init__(self, campaign: Campaign, folder: Path) -> None:
-        self._campaign = campaign
+    def __init__(self, scheduler: Scheduler, folder: Path) -> None:
+        self._scheduler = scheduler
         self._folder = folder
         self._written = -math.inf
 
@@ -21,10 +22,10 @@ class ActivityFile:
         if (now := time.monotonic()) > self._written + REFRESH_SECONDS:
             self._written = now
             running = [
-                RunningJob(setting=f"{job.dataset} / {job.model.name}", job=job.title, node=node, seconds=now - since)
-                for job, node, since in self._campaign.underway.values()
+                RunningJob(setting=job.name, job=job.title, node=node, seconds=now - since)
+                for job, node, since in self._scheduler.running.values()
             ]
-            left = self._campaign.seconds_left()
+            left = seconds_left(self._scheduler)
             Activity(written_at=time.time(), running=running, seconds_left=left).write(self._folder)
 
     def close(self) -> None:

@@ -6,8 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from tune_hmc.errors import InputError, RunError, first_line
-from tune_hmc.formatting import counted
 from tune_hmc.runs.artefacts import delete_artefact
 from tune_hmc.runs.backup import copying, lease
 from tune_hmc.runs.backup.copying import BackedUp
@@ -17,6 +15,8 @@ from tune_hmc.runs.record import Record
 from tune_hmc.runs.record_file import FILE_NAME, record_so_far
 from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.watchers.follower import Follower
+from tune_hmc.support.errors import InputError, RunError, first_line
+from tune_hmc.support.formatting import counted
 
 
 class Backup(Follower):

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tune_hmc.errors import InputError, first_line, without_passwords
-from tune_hmc.formatting import duration
 from tune_hmc.runs.writer import RecordWriter
+from tune_hmc.support.errors import InputError, first_line, without_passwords
+from tune_hmc.support.formatting import duration
 
 PAUSE_SECONDS = 15.0
 REMINDER_SECONDS = 600.0

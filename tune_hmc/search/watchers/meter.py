@@ -3,14 +3,14 @@
 import time
 
 from tune_hmc.runs.writer import RecordWriter
-from tune_hmc.search.scheduling.campaign import Campaign
+from tune_hmc.search.scheduling.scheduler import Scheduler
 
 WRITE_SECONDS = 60  # a kill loses no more than this
 
 
 class GpuMeter:
-    def __init__(self, campaign: Campaign, writer: RecordWriter) -> None:
-        self._campaign = campaign
+    def __init__(self, scheduler: Scheduler, writer: RecordWriter) -> None:
+        self._scheduler = scheduler
         self._writer = writer
         self._measured = self._written = time.monotonic()
 
@@ -19,8 +19,8 @@ class GpuMeter:
         seconds = now - self._measured
         self._measured = now
         usage = self._writer.record.run.gpu_time
-        usage.held += seconds * self._campaign.capacity.n_gpus_held
-        usage.used += seconds * sum(job.gpu_share for job, node, _ in self._campaign.underway.values() if node)
+        usage.held += seconds * self._scheduler.capacity.n_gpus_held
+        usage.used += seconds * sum(job.gpu_share for job, node, _ in self._scheduler.running.values() if node)
         if now > self._written + WRITE_SECONDS:
             self.close()
 

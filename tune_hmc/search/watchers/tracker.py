@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tune_hmc.errors import needing_extra
 from tune_hmc.runs.entries import FinalEntry, TrialEntry
 from tune_hmc.runs.record import Record, SettingRecord
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.watchers.follower import Follower
+from tune_hmc.support.errors import needing_extra
 
 RUN_TAG = "tune_hmc.run"
 JOB_TAG = "tune_hmc.job"
@@ -100,7 +100,9 @@ def _send(
         parameters = setting.final_configuration(setting.trials.get(job.trial)) | {"seed": job.seed}
         figures = {f"test_{key}": value for key, value in job.metrics.items()}
     tags = (
-        tags | {"dataset": job.dataset, "model": job.model, "kind": kind} | ({"error": job.error} if job.error else {})
+        tags
+        | {"dataset": job.dataset, "model": setting.entry.plain_name, "kind": kind}
+        | ({"error": job.error} if job.error else {})
     )
     tags = {key: _as_value(value) for key, value in tags.items()}
     title = f"{setting.name[: MAX_NAME - len(name) - 2]}, {name}"

@@ -1,0 +1,1 @@
+"""What every package needs: errors, files, wording, and the care of a process."""

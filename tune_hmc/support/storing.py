@@ -1,0 +1,110 @@
+"""How this program stores things: whole or not at all, and with checksums.
+
+A stored folder has an index, a JSON file whose `sha256` gives the checksum of each of its other files.
+"""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import reading, short_name
+
+Files = dict[str, bytes]
+Json = dict[str, Any]
+PARTIAL = ".partial-"
+OWN_CHECKSUM = "own_sha256"
+REMEDY = "Copy it again. In a run, `tune-hmc search --out RUN` makes it again."
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a file to write, which takes the place of `path` once it is whole."""
+    partial = path.with_name(short_name(f"{PARTIAL}{os.getpid()}-{path.name}"))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """It also outlasts a power cut."""
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def check_is_new(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise InputError(f"--out {folder} already exists, and is never overwritten; choose a new folder")
+
+
+def write_new_folder(folder: Path, files: Files) -> None:
+    check_is_new(folder)
+    with reading(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder.parent) as scratch:
+            draft = Path(scratch, "folder")
+            for name, content in files.items():
+                write_file(draft / name, content)
+            draft.replace(folder)  # which fails if something has been put there meanwhile
+
+
+def setting_path(dataset: str, model: str) -> Path:
+    """Any two names, as folder names that a file system takes."""
+    return Path(*(short_name(quote(name, safe=" ").replace("..", "%2E%2E")) for name in (dataset, model)))
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def checksums(files: Files) -> dict[str, str]:
+    return {name: checksum(content) for name, content in sorted(files.items())}
+
+
+def with_index(name: str, fields: Json, files: Files) -> Files:
+    """These files, and an index of this name. It holds the `fields`, and a checksum of itself too."""
+    fields = fields | {"sha256": checksums(files)}
+    sealed = fields | {OWN_CHECKSUM: _checksum_of_values(fields)}
+    return files | {name: json.dumps(sealed, ensure_ascii=False, separators=(",", ":")).encode()}
+
+
+def parse_index(content: bytes, path: Path, newest: int, checked_since: int) -> Json:
+    """`newest` is today's format. Formats before `checked_since` had no checksum of their own."""
+    try:
+        fields: Json = json.loads(content)
+        version = fields["format_version"]
+        if version > newest:
+            raise InputError(f"{path}: saved by a later tune_hmc, in format {version}; upgrade")
+        saved = fields.pop(OWN_CHECKSUM, None)
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. {REMEDY}") from error
+    if (saved or version >= checked_since) and saved != _checksum_of_values(fields):
+        raise damaged(path)
+    return fields
+
+
+def check_files(files: Files, sha256: dict[str, str], folder: Path) -> None:
+    for name, content in files.items():
+        if name in sha256 and checksum(content) != sha256[name]:
+            raise damaged(folder / name)
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged or was edited: its checksum is not the one that was saved. {REMEDY}")
+
+
+def _checksum_of_values(fields: Json) -> str:
+    """An editor may change the spaces and the line ends, but nothing else."""
+    return checksum(json.dumps(fields).encode())
