@@ -1,10 +1,11 @@
 description: For your own data. The best ensemble of the models that suit it, in ten minutes at most.
 aim: ensemble
-models: [linear, label-tree, names, kernel, forest, boosting, neighbours, whitened, mlp, chmcnn, hmcn-f, mbm]
+models: [paths, linear, label-tree, names, kernel, forest, boosting, neighbours, whitened, mlp, chmcnn, hmcn-f, mbm]
 suits:
+  paths: {text: true, max_rows: 12000, max_work: 2e8}
   linear: {max_work: 1e8}
   label-tree: {min_work: 3e7}
-  names: {label_names: true}
+  names: {label_names: true, min_work: 1e7}
   kernel: {max_rows: 12000}
   forest: {text: false, max_rows: 50000}
   boosting: {text: false, max_work: 1e8}
@@ -15,7 +16,8 @@ suits:
   chmcnn: {text: false}
   mbm: {text: false, max_work: 2e7}
 folds: 5
-folds_suit: {text: false, max_rows: 3000, max_work: 2e6}
+folds_suit: {max_rows: 3000, max_work: 2e6}
+objective_for_one_path: exact_match
 time_budget: 600
 max_validation_cells: 3e7
 favour_rare_labels: true
@@ -43,6 +45,7 @@ for_text:
   word_ngrams: {values: [1, 2], start: 2}
   char_ngrams: {values: [0, 4, 5], start: 5}
   max_terms: {values: [5000, 20000], start: 20000}
+  label_names: {values: [true, false], start: true}
   neighbour_share: {values: [0.1, 0.25], start: 0.25}
   layers: {values: [1, 2], start: 1}
   activation: relu

@@ -14,17 +14,21 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from tune_hmc.api.single_run import one_model
 from tune_hmc.api.targets import Targets, named_edges
-from tune_hmc.data.dataset import Column, Dataset, Schema, Split
+from tune_hmc.data.dataset import Column, Dataset, Labelling, Schema, Split
 from tune_hmc.data.sparse_rows import as_column
 from tune_hmc.data.splitting import held_out_rows
 from tune_hmc.learners.device import default_device
 from tune_hmc.learners.parameters import hyperparameters, setting_parameters
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.prediction.saving import files_of, from_files
+from tune_hmc.readers.columns import infer_schema
+from tune_hmc.readers.spec import DatasetSpec
 from tune_hmc.spaces.portfolio import starts
 from tune_hmc.spaces.space import Protocol, load_preset
 from tune_hmc.support.errors import InputError
+from tune_hmc.tables.records import table_of
 from tune_hmc.tables.table import FEATURES
+from tune_hmc.tables.typed import typed_features
 from tune_hmc.training.trial import SearchTrial
 
 
@@ -34,7 +38,7 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
     `taxonomy` has (parent, child) pairs, or is a dict of each parent's children, or a `DiGraph`. It names the columns
     of `y`, which are those of a DataFrame, else `labels`, else their numbers. A share of the rows is held out to choose
     the epoch, the threshold and the calibration. Hyperparameters left at None, and absent from `params`, are those that
-    the `laptop` preset starts from.
+    the `laptop` preset starts from. A DataFrame may have texts, categories and dates, as a file may.
     """
 
     def __init__(
@@ -73,14 +77,12 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        checked = self._checked(X, reset=True)
-        self._is_sparse, self._targets = (
-            sparse.issparse(checked),
-            Targets.of(y, named_edges(self.taxonomy), self.labels),
-        )
+        self._is_sparse = sparse.issparse(X)
+        self._table_schema = _schema_of(X)
+        features = self._features(X, reset=True)
+        self._targets = Targets.of(y, named_edges(self.taxonomy), self.labels)
         self.classes_ = self._targets.classes
         taxonomy = self._targets.taxonomy
-        features = self._features(checked)
         truth = self._targets.encode(y)
         check_consistent_length(features, truth)
         if len(features) < 2:
@@ -88,9 +90,10 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         seed = self.random_state if isinstance(self.random_state, int | np.integer) else None
         seed = int(check_random_state(self.random_state).randint(2**31) if seed is None else seed)
         rows = Split(features, truth)
-        held = held_out_rows(rows, max(1, round(self.validation_fraction * len(rows))), "valid", seed=seed)
+        n_held = max(1, round(self.validation_fraction * len(rows)))
+        held = held_out_rows(rows, n_held, seed=seed, spare_labels=True)  # it never trains on these
         train, valid = rows.take(np.delete(np.arange(len(rows)), held)), rows.take(held)
-        schema = Schema(
+        schema = self._table_schema or Schema(
             columns=tuple(Column(name=name, kind="sparse" if self._is_sparse else "number") for name in features)
         )
         self._train(Dataset("data", taxonomy, schema, train, valid, valid).without_test(), seed, default_device())
@@ -101,7 +104,13 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
         if spec.learner().needs_taxonomy and not dataset.taxonomy.edges.size:
             raise InputError(f"{spec.name} needs a taxonomy")
         parameters = setting_parameters(
-            load_preset("laptop"), "", spec, len(dataset.train) * len(dataset.taxonomy), "laptop", parent=spec.parent
+            load_preset("laptop"),
+            "",
+            spec,
+            len(dataset.train) * len(dataset.taxonomy),
+            "laptop",
+            dataset.schema if dataset.schema.has_text else None,
+            spec.parent,
         )
         given = {
             name: value
@@ -157,19 +166,27 @@ class HierarchicalClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mi
 
     def _raw(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
-        return self._predictor.raw_scores(self._features(self._checked(X, reset=False)))
+        return self._predictor.raw_scores(self._features(X, reset=False))
 
     def _decided(self, X: Any) -> NDArray[Any]:
         scores = self._raw(X)
         return self._predictor.rules.decided(scores)
 
-    def _checked(self, X: Any, *, reset: bool) -> Any:
+    def _features(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        if self._table_schema:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return typed_features(table_of(X, self._table_schema.names), self._table_schema).reset_index(drop=True)
         kinds = [np.float64, np.float32]
-        return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=kinds, ensure_all_finite="allow-nan")
-
-    def _features(self, checked: Any) -> pd.DataFrame:
+        checked = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=kinds, ensure_all_finite="allow-nan")
         if self._is_sparse:
             matrix = sparse.csr_array(checked, copy=True)
             matrix.data = np.nan_to_num(matrix.data)
             return pd.DataFrame({FEATURES: as_column(matrix)})
         return pd.DataFrame(checked.toarray() if sparse.issparse(checked) else checked).add_prefix("x")
+
+
+def _schema_of(X: Any) -> Schema | None:
+    """Of a DataFrame that has more than numbers."""
+    if not isinstance(X, pd.DataFrame) or X.select_dtypes(exclude=["number", "bool"]).columns.empty:
+        return None
+    return infer_schema(table_of(X, ()), DatasetSpec(name="data"), Labelling(), [])

@@ -98,18 +98,17 @@ def load_predictor(
     return load(Path(path), dataset, model, code, seed)
 
 
-def refit_predictor(run: PathLike, *, out: PathLike, data: PathLike | None = None, **options: Any) -> "FilePredictor":
-    """Train a predictor on all its rows, or on those of `data`, and save it. `options` are `refit`'s flags."""
-    from tune_hmc.api.predicting import FilePredictor
-    from tune_hmc.api.retraining import retraining
-    from tune_hmc.prediction.saving import files_of
-    from tune_hmc.support.storing import check_is_new, write_new_folder
+def refit_predictor(
+    run: PathLike, *, out: PathLike, data: Any = None, add: Any = (), **options: Any
+) -> "FilePredictor":
+    """Train a predictor on all its rows, or on those of `data`, and save it. `options` are `refit`'s flags.
 
-    check_is_new(Path(out))
-    with retraining(Path(run), data=Path(data) if data else None, **options) as work:
-        predictor = work.refit()
-    write_new_folder(Path(out), files_of(predictor))
-    return FilePredictor(predictor.manifest, predictor.members)
+    `data` and `add` take files or DataFrames. A DataFrame is kept in `out`, for the next refit.
+    """
+    from tune_hmc.api.retraining import refit
+
+    refit(Path(run), Path(out), data, add if isinstance(add, list | tuple) else [add], options)
+    return load_predictor(out, model=options.get("model"), code=options.get("code", ()))
 
 
 def review_labels(run: PathLike, *, out: PathLike | None = None, **options: Any) -> "pd.DataFrame":
@@ -139,11 +138,13 @@ def export_predictor(path: PathLike, *, out: PathLike, **options: Any) -> float:
     return export(load_predictor(path, **options), Path(out))
 
 
-def serve_predictor(path: PathLike, *, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
+def serve_predictor(
+    path: PathLike, *, host: str = "127.0.0.1", port: int = 8000, min_confidence: float | None = None, **options: Any
+) -> None:
     """Answer over HTTP until the process is stopped. `options` are those of `load_predictor`."""
     with needing_extra("serve", "serving"):
         from tune_hmc.serving.server import serve
-    serve(load_predictor(path, **options), host, port)
+    serve(load_predictor(path, **options), host, port, min_confidence)
 
 
 def search_request(options: dict[str, Any]) -> "Request":

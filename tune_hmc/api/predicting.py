@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tune_hmc.data.dataset import Split
+from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.features.blocks import chunk_rows
 from tune_hmc.prediction.manifest import MANIFEST
 from tune_hmc.prediction.predictor import Predictor
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 Labelled: TypeAlias = str | Path | Rows
-_DTYPES = {"labels": object, "confidence": float}
+_DTYPES = {"labels": object, "probabilities": object, "confidence": float, "needs_review": bool}
 
 
 class FilePredictor(Predictor):
@@ -40,8 +41,8 @@ class FilePredictor(Predictor):
         """
         from tune_hmc.prediction.evaluation import evaluate
 
-        (split,), unknown, n_seen = _unseen([self], path, include_seen, **options)
-        return evaluate(self, split, unknown, n_seen)
+        (split,), taxonomy, n_seen = _unseen([self], path, include_seen, **options)
+        return evaluate(self, split, taxonomy, n_seen)
 
     def compare(
         self, other: "FilePredictor", path: Labelled, *, include_seen: bool = False, **options: Any
@@ -50,8 +51,8 @@ class FilePredictor(Predictor):
         from tune_hmc.prediction.comparison import compare, newer_of
 
         order = 1 if newer_of(self, other) is self else -1
-        splits, unknown, _ = _unseen([self, other][::order], path, include_seen, **options)
-        return compare(self, other, [split.features for split in splits[::order]], splits[0], unknown)
+        splits, taxonomy, _ = _unseen([self, other][::order], path, include_seen, **options)
+        return compare(self, other, splits[::order], taxonomy)
 
 
 def _unseen(
@@ -60,20 +61,20 @@ def _unseen(
     include_seen: bool,
     label_column: str | None = None,
     encoding: str | None = None,
-) -> tuple[list[Split], dict[str, int], int]:
-    """The rows as each predictor reads them, the labels that the first lacks, and the number of rows left out."""
+) -> tuple[list[Split], Taxonomy, int]:
+    """The rows as each predictor reads them, their taxonomy, and the number of rows left out."""
     from tune_hmc.readers.labelled_rows import read_labelled_rows
 
     source = Path(rows) if isinstance(rows, str | Path) else rows
-    unknown: dict[str, int] = {}
+    taxonomy = predictors[0].taxonomy
     if isinstance(source, Path) and (splits := list(filter(None, (_named_split(source, p) for p in predictors)))):
         include_seen |= source.name.endswith(":test")  # as published, even where a row has a twin in training
     else:
         readers = [(each.manifest.columns, partial(each.features, checks=each.new_checks())) for each in predictors]
         with encoded_as(encoding):
-            splits, unknown = read_labelled_rows(source, readers, predictors[0].taxonomy, label_column)
+            splits, taxonomy = read_labelled_rows(source, readers, taxonomy, label_column)
     if include_seen:
-        return splits, unknown, 0
+        return splits, taxonomy, 0
     is_seen = np.any([each.manifest.has_seen(split) for each, split in zip(predictors, splits, strict=True)], axis=0)
     for each in (each for each in predictors if not each.manifest.seen_rows):
         warnings.warn(
@@ -85,7 +86,7 @@ def _unseen(
             f"{'a' if len(predictors) > 1 else 'the'} predictor was trained on all of these labelled rows, so they "
             "cannot tell how good it is. Give newer rows, or --include-seen to score these anyway"
         )
-    return unseen, unknown, int(is_seen.sum())
+    return unseen, taxonomy, int(is_seen.sum())
 
 
 def load(path: Path, dataset: str | None, model: str | None, code: Sequence[str], seed: int | None) -> FilePredictor:

@@ -1,11 +1,14 @@
 """From a saved predictor to the rows and the models that `refit` and `review` train."""
 
+import filecmp
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tune_hmc.api.predicting import own_models
 from tune_hmc.data.dataset import Dataset, Labelling
@@ -14,13 +17,16 @@ from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import default_device, use_allowed_cores
 from tune_hmc.learners.parameters import hyperparameters
 from tune_hmc.prediction.manifest import MANIFEST, Manifest
-from tune_hmc.prediction.saving import spec_of
-from tune_hmc.readers.spec import DatasetSpec, Known, resolve
-from tune_hmc.runs.record_file import read_record
+from tune_hmc.prediction.saving import files_of, spec_of
+from tune_hmc.readers.labels.renaming import likely_renamed
+from tune_hmc.readers.spec import DatasetSpec, Known, as_file, resolve
+from tune_hmc.runs.artefacts import INDEX
+from tune_hmc.runs.record_file import read_record, record_so_far
 from tune_hmc.runs.served import find_predictor
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.support.errors import InputError, RunError
 from tune_hmc.support.formatting import counted
+from tune_hmc.support.storing import new_folder, with_home, write_files
 from tune_hmc.tables.table import listed
 from tune_hmc.training.fitting import Configured
 from tune_hmc.training.refitting import Retraining
@@ -31,12 +37,22 @@ _SETTLED = ("as_format", "rename_labels", "number_columns", "category_columns", 
 _TEXT_FEATURES = {"sentence": "sentence", "text and sentence": "both"}
 
 
+def refit(source: Path, out: Path, data: Any, add: Sequence[Any], options: dict[str, Any]) -> None:
+    with new_folder(out) as draft:
+        rows = None if data is None else Path(as_file(data, draft))
+        with retraining(source, data=rows, add=[Path(as_file(each, draft)) for each in add], **options) as work:
+            predictor = work.refit()
+        if isinstance(keys := predictor.manifest.source, dict):
+            predictor.manifest.source = with_home(keys, draft)
+        write_files(draft, files_of(predictor))
+
+
 @contextmanager
 def retraining(
     source: Path,
     *,
     data: Path | None = None,
-    add: Path | str | Sequence[Path | str] = (),
+    add: Sequence[Path] = (),
     allow_lost_labels: bool = False,
     only_training_rows: bool = False,
     spared: Path | None = None,
@@ -54,12 +70,15 @@ def retraining(
     for member in manifest.members:
         spec = spec_of(member, own, folder)
         members.append(Configured(spec, hyperparameters(spec.learner(), member.hyperparameters, folder), member.seed))
-    added = [Path(file).expanduser().resolve() for file in ([add] if isinstance(add, str | Path) else add)]
+    added = [file.expanduser().resolve() for file in add]
     spec_of_data = _data(manifest, data, added, {k: value for k, value in table_options.items() if value is not None})
     inputs = [*spec_of_data.paths.values(), spec_of_data.taxonomy, *(file for file, _ in spec_of_data.added)]
     if spared and spared.resolve() in inputs:
         raise InputError(f"{spared}: this would overwrite the data; choose another --out")
     rows = _rows(spec_of_data, manifest, data_dir, only_training_rows)
+    if spec_of_data.train and not (data or only_training_rows):
+        earlier = spec_of_data.model_copy(update={"added": spec_of_data.added[: len(spec_of_data.added) - len(added)]})
+        _check_files(earlier, _rows(earlier, manifest, data_dir, False) if added else rows, added, manifest)
 
     def say(line: str) -> None:
         if not quiet:
@@ -67,6 +86,8 @@ def retraining(
 
     for note in rows.notes:
         say(f"{rows.name}: {note}")
+    for line in () if only_training_rows else _news(manifest, rows):
+        say(line)
     if not only_training_rows and (lost := _lost_labels(manifest, rows)):
         problem = f"{rows.name} has no row for {counted(len(lost), 'label')} of {manifest.name}: {listed(lost)}"
         if not allow_lost_labels:
@@ -89,6 +110,11 @@ def _predictor(source: Path, dataset: str | None, model: str | None) -> tuple[Pa
     """Its folder, its manifest, and what its thresholds are chosen for. A run knows these also of an older one."""
     if (source / MANIFEST).is_file():
         manifest = Manifest.read(source)
+        if (source / INDEX).exists():  # one of a run's models
+            entry = record_so_far(source.resolve().parents[2]).datasets.get(
+                manifest.dataset
+            )  # which has followed its files
+            manifest.source = entry.source if entry else manifest.source
         decisions = manifest.decisions
         return (
             source,
@@ -125,9 +151,42 @@ def _data(manifest: Manifest, data: Path | None, added: list[Path], options: dic
     files = [*spec.paths.values(), *(file for file, _ in spec.added)]
     if gone := next((path for path in files if not path.exists() and "*" not in path.name), None):
         raise InputError(f"{gone}: {spec.name} was read from this file, which is gone; give the rows with --data")
-    if again := next((file for number, file in enumerate(added) if file in [*files, *added[:number]]), None):
-        raise InputError(f"{again}: its rows are among those of {manifest.name} already; leave out this --add")
     return spec.model_copy(update={"added": [*spec.added, *((file, encoding) for file in added)]})
+
+
+def _check_files(spec: DatasetSpec, rows: Dataset, added: list[Path], manifest: Manifest) -> None:
+    """The earlier files, which `spec` names, must still hold the earlier rows. An added one must be new."""
+    files = [*spec.paths.values(), *(file for file, _ in spec.added)]
+    if n_missing := manifest.n_missing_from(rows.train):
+        raise InputError(
+            f"{', '.join(map(str, files))}: {counted(n_missing, 'row')} that {manifest.name} was trained on are no "
+            "longer there. Restore the file, and --add new rows under another name; or give --data to train on a file "
+            "as it is now"
+        )
+    for file in added:
+        if any(earlier.exists() and filecmp.cmp(file, earlier, shallow=False) for earlier in files):
+            raise InputError(f"{file}: its rows are among those of {manifest.name} already; leave out this --add")
+        files.append(file)
+
+
+def _news(manifest: Manifest, rows: Dataset) -> Iterator[str]:
+    """What the new predictor is trained on, and the old one was not."""
+    is_new = ~manifest.has_seen(rows.train)
+    news = f", {is_new.sum():,} of them new to the predictor" if manifest.seen_rows else ""
+    yield f"Training on {counted(len(rows.train), 'row')}{news}."
+    known = set(_new_names(manifest, rows))
+    if not (new := [name for name in rows.taxonomy.labels if name not in known]):
+        return
+    yield f"{counted(len(new), 'new label')}: {listed(new)}."
+    in_use = {rows.taxonomy.labels[label] for label in np.unique(rows.train.labels[is_new].indices)}
+    if likely := likely_renamed(sorted(known - in_use), new, (rows.schema.labelling or Labelling()).path_separator):
+        pairs = ", ".join(f"{old!r} as {name!r}" for old, name in list(likely.items())[:5])
+        yield f"Some labels seem to have been renamed: {pairs}. If so, give --rename-labels a table of old,new names."
+
+
+def _new_names(manifest: Manifest, rows: Dataset) -> list[str]:
+    since = len((manifest.columns.labelling or Labelling()).renamings)
+    return [(rows.schema.labelling or Labelling()).renamed(name, since) for name in manifest.taxonomy.labels]
 
 
 def _reading_keys(manifest: Manifest) -> dict[str, Any]:
@@ -155,9 +214,7 @@ def _rows(spec: DatasetSpec, manifest: Manifest, data_dir: Path | None, only_tra
 
 def _lost_labels(manifest: Manifest, rows: Dataset) -> list[str]:
     """A parent is not missed if labels below it were moved away."""
-    labelling = rows.schema.labelling or Labelling()
-    since = len((manifest.columns.labelling or Labelling()).renamings)
     old = manifest.taxonomy.labels
-    new = [labelling.renamed(name, since) for name in old]
+    new = _new_names(manifest, rows)
     emptied = {above for above, below in manifest.taxonomy.pairs.T.tolist() if new[below] != old[below]}
     return [name for label, name in enumerate(old) if new[label] not in rows.taxonomy.index and label not in emptied]

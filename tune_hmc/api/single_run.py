@@ -10,7 +10,7 @@ from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import default_device, use_allowed_cores
 from tune_hmc.learners.registry import ModelSpec, resolve_models
 from tune_hmc.metrics.cafa import information_accretion
-from tune_hmc.prediction.judging import judge
+from tune_hmc.prediction.judging import Judged
 from tune_hmc.prediction.rules import Rules
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters, Configuration, Hyperparameters, Value
 from tune_hmc.spaces.portfolio import starts
@@ -75,7 +75,7 @@ def _validated(
     scored = trial.at_best
     rules = Rules(dataset.taxonomy, scored.meaning, trial.best().threshold, trial.decisions())
     information = information_accretion(dataset.train.labels, dataset.taxonomy)
-    metrics = judge(scored, rules, trial.folds[0].hierarchy, information)
+    metrics = Judged(rules, scored).metrics(information)
     named = {f"valid_{name}": value for name, value in metrics.items()}
     return named | {"best_epoch": trial.best_epoch, "epochs": trial.epochs}
 

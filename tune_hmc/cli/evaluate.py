@@ -8,9 +8,9 @@ import typer
 
 from tune_hmc.api import functions
 from tune_hmc.cli.options import AsJson, DatasetName, Encoding, ModelName, OwnCode, Source, option
-from tune_hmc.cli.output import print_frame, print_table, tell
+from tune_hmc.cli.output import print_frame, tell
 from tune_hmc.support.files import reading
-from tune_hmc.support.formatting import counted
+from tune_hmc.support.formatting import counted, failed_promises, how_often_right, wrapped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,25 +44,23 @@ def evaluate(
     options: dict[str, Any] = {"label_column": label_column, "encoding": encoding, "include_seen": include_seen}
     found = predictor.evaluate(rows, **options)
     comparison = predictor.compare(other, rows, **options) if other else None
-    has_own_thresholds = predictor.manifest.decisions.label_thresholds or "threshold" not in found.metrics
-    at = "each label's own threshold" if has_own_thresholds else f"a threshold of {found.metrics['threshold']:.3g}"
-    tell(f"{counted(found.rows, 'row')}, with {predictor.manifest.name}.")
+    tell(wrapped(f"With {predictor.manifest.name}."))
     if found.seen_rows:
-        tell(f"Left out {counted(found.seen_rows, 'further row')} that it was trained on.")
-    if predictor.manifest.decisions.ends_at_leaves:
-        tell("Precision, recall and F1 are of each row's likeliest path.")
-    elif "h_f1" in found.metrics:
-        tell(f"Precision, recall and F1 are at {at}.")
+        tell(f"Left out {counted(found.seen_rows, 'row')} that it was trained on.")
     if unknown := found.unknown_labels:
-        tell(f"Left out {counted(len(unknown), 'label')} that it does not know: {_listed(unknown)}")
+        tell(wrapped(f"It does not know {counted(len(unknown), 'label')}, and so misses: {_listed(unknown)}"))
     if out:
         _write(found, comparison, out, predictor.manifest.columns.label_separator)
     if as_json:
         print(json.dumps(_summary(found, comparison), indent=2))
-    elif comparison:
+        return
+    if "exact_match" in found.metrics:
+        lead = how_often_right(found.right.to_dict("records"), counted(found.rows, "row"))
+        print(*map(wrapped, lead + failed_promises(found.acceptance.to_dict("records"), "fails here")), sep="\n")
+    if comparison:
         _print_comparison(comparison, against)
     else:
-        _print_evaluation(found)
+        _print_evaluation(found, predictor.rules.gives_whole_paths)
 
 
 def _write(found: "Evaluation", comparison: "Comparison | None", out: Path, label_separator: str) -> None:
@@ -85,21 +83,25 @@ def _summary(found: "Evaluation", comparison: "Comparison | None") -> dict[str, 
 
     summary: dict[str, Any] = found.metrics | {"rows": found.rows, "seen_rows": found.seen_rows}
     summary |= {"unknown_labels": found.unknown_labels, "acceptance": records(found.acceptance)}
+    summary["right"] = records(found.right)
     if comparison:
         summary["against"] = {"metrics": records(comparison.metrics), "labels": records(comparison.labels)}
         summary["against"] |= {"only_this": comparison.only_this, "only_other": comparison.only_other}
     return summary
 
 
-def _print_evaluation(found: "Evaluation") -> None:
-    print_table([(name, f"{value:.2f}") for name, value in found.metrics.items()])
+def _print_evaluation(found: "Evaluation", gives_whole_paths: bool) -> None:
+    promised = found.acceptance.drop(columns="fails").round({"accepted": 1, "accuracy": 1})
+    print_frame("If only the rows from some confidence on are accepted (in percent):", promised)
+    if promised.empty:
+        print("It promises no accuracy: too few of its held-out rows were right to be sure.")
+    at = "of each row's likeliest path" if gives_whole_paths else "at the thresholds that were chosen on validation"
+    print(f"\nPrecision, recall and F1 are {at}.")
+    figures = [f"{name:<18}{value:7.2f}" for name, value in found.metrics.items()]
+    print(*("  ".join(figures[start : start + 3]) for start in range(0, len(figures), 3)), sep="\n")
     worst = found.labels[found.labels["support"] > 0].sort_values(["f1", "support"], ascending=[True, False])
-    print_frame("By level:", found.levels.round(1))
-    print_frame("The worst labels:", worst.iloc[:N_SHOWN, :8].round(1))
-    print_frame(
-        "If only the rows from some confidence on are accepted (in percent):",
-        found.acceptance.round({"promised": 0, "accepted": 1, "accuracy": 1, "min_confidence": 4}),
-    )
+    print_frame("By level:", found.levels.drop(columns="confusion").round(1))
+    print_frame("The worst labels:", worst[["label", "support", "f1", "confused_with"]][:N_SHOWN].round(1))
 
 
 def _print_comparison(comparison: "Comparison", other: Path | None) -> None:
@@ -108,15 +110,15 @@ def _print_comparison(comparison: "Comparison", other: Path | None) -> None:
     verdicts = {"better": metrics["low"] > 0, "worse": metrics["high"] < 0}
     for verdict, holds in verdicts.items():
         if holds.any():
-            print(f"It is {verdict} than {other} in {', '.join(metrics['metric'][holds])}.")
+            print(wrapped(f"It is {verdict} than {other} in {', '.join(metrics['metric'][holds])}."))
     if not any(holds.any() for holds in verdicts.values()):
-        print(f"It is neither clearly better nor clearly worse than {other}: every interval includes 0.")
-    print_frame("Over the labels that both know, with a 95% interval of each difference:", metrics.round(2))
+        print(wrapped(f"It is neither clearly better nor clearly worse than {other}: every interval includes 0."))
+    print_frame("Both, with a 95% interval of each difference:", metrics.round(2))
     print_frame("The labels whose F1 gained most:", labels.query("difference > 0")[:N_SHOWN].round(1))
     print_frame("The labels whose F1 lost most:", labels.query("difference < 0")[::-1][:N_SHOWN].round(1))
     for whose, only in {"this predictor": comparison.only_this, "the other": comparison.only_other}.items():
         if only:
-            print(f"\nOnly {whose} knows {counted(len(only), 'label')}: {_listed(only)}")
+            print("\n" + wrapped(f"Only {whose} knows {counted(len(only), 'label')}: {_listed(only)}"))
 
 
 def _listed(n_rows: dict[str, int]) -> str:

@@ -28,6 +28,10 @@ ModelName = Annotated[
 OwnCode = Annotated[
     list[str] | None, option("A model of your own that is part of the predictor.", metavar="FILE.py:Class")
 ]
+MinConfidence = Annotated[
+    float | None,
+    option("Mark the rows below this confidence as needs_review. The report says which to take.", min=0, max=1),
+]
 Source = Annotated[
     Path, typer.Argument(metavar="RUN_OR_MODEL", help="A run folder, or the folder of a model, a refit or an export.")
 ]

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
+from tune_hmc.support.formatting import wrapped
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -29,17 +31,26 @@ def print_table(rows: Sequence[Sequence[object]], n_label_columns: int = 1) -> N
 
 
 def print_frame(heading: str, frame: "pd.DataFrame") -> None:
+    """Long names keep their ends, so that it fits in 80 columns."""
     if len(frame):
+        room = (78 - 11 * frame.select_dtypes("number").shape[1]) // max(
+            1, frame.select_dtypes(exclude="number").shape[1]
+        )
+        cells = (
+            frame.astype(object)
+            .fillna("–")
+            .map(lambda cell: f"…{cell[1 - room :]}" if len(str(cell)) > max(room, 20) else cell)
+        )
         print(f"\n{heading}")
-        print_table([list(frame), *frame.astype(object).fillna("–").to_numpy().tolist()])
+        print_table([list(frame), *cells.to_numpy().tolist()])
 
 
 def print_report(report: "Report") -> None:
+    print(*map(wrapped, report.answer.paragraphs), sep="\n")
     if table := report.main_table:
-        print(table.title)
+        print(f"\n{table.title}")
         print_table([table.header, *([cell.text for cell in row] for row in table.rows)], table.n_label_columns)
         print()
-    print(report.answer)
     for shipment in report.shipments:
-        print(shipment.summary)
+        print(wrapped(shipment.summary))
     print(f"Report: {report.page}")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from tune_hmc.api import functions
-from tune_hmc.cli.options import DatasetName, Encoding, ModelName, OwnCode, Source, option
+from tune_hmc.cli.options import DatasetName, Encoding, MinConfidence, ModelName, OwnCode, Source, option
 from tune_hmc.cli.output import tell
 from tune_hmc.support.errors import InputError
 from tune_hmc.support.files import encoded_as, write_rows
@@ -31,11 +31,16 @@ def predict(
         float | None, option("Give the labels whose score reaches this. Default: the one chosen on validation.")
     ] = None,
     precision: Annotated[float | None, option("Take a threshold that reached this precision on validation.")] = None,
-    top_k: Annotated[int | None, option("Give this many labels for each row, the likeliest first.", min=1)] = None,
-    paths: Annotated[int | None, option("Give this many leaves for each row, each with its ancestors.", min=1)] = None,
+    top_k: Annotated[
+        int | None, option("Suggest this many labels for each row, with their probabilities.", min=1)
+    ] = None,
+    paths: Annotated[
+        int | None, option("Suggest this many paths for each row, with their probabilities.", min=1)
+    ] = None,
     confidence: Annotated[
         bool, typer.Option("--confidence", help="Add the chance that a row's labels are exactly right.")
     ] = False,
+    min_confidence: MinConfidence = None,
     leaves: Annotated[bool, typer.Option("--leaves", help="Give only a row's deepest labels.")] = False,
     stop_at_parent: Annotated[
         bool, typer.Option("--stop-at-parent", help="End a row's path above a leaf that is too unsure.")
@@ -46,7 +51,7 @@ def predict(
     """Label new rows."""
     from tune_hmc.api.predicting import predict_file
 
-    if scores and (precision or top_k or leaves or paths or confidence or stop_at_parent):
+    if scores and (precision or top_k or leaves or paths or confidence or min_confidence or stop_at_parent):
         raise InputError(
             "--scores writes every label; --precision, --top-k and --leaves are for label sets, as are --paths, "
             "--stop-at-parent and --confidence"
@@ -59,7 +64,7 @@ def predict(
         "paths": paths,
         "leaves": leaves,
     }
-    rules |= {"coherent": coherent, "stop_at_parent": stop_at_parent}
+    rules |= {"coherent": coherent, "stop_at_parent": stop_at_parent, "min_confidence": min_confidence}
     with encoded_as(encoding):
         n_rows = predict_file(predictor, rows, out, scores=scores, confidence=confidence, **rules)
     tell(f"Wrote {counted(n_rows, 'row')} to {out}, with {predictor.manifest.name}.")

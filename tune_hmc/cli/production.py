@@ -6,7 +6,16 @@ from typing import Annotated, Any
 import typer
 
 from tune_hmc.api import functions
-from tune_hmc.cli.options import DataDir, DatasetName, ModelName, OwnCode, Source, option, with_table_options
+from tune_hmc.cli.options import (
+    DataDir,
+    DatasetName,
+    MinConfidence,
+    ModelName,
+    OwnCode,
+    Source,
+    option,
+    with_table_options,
+)
 from tune_hmc.cli.output import tell
 from tune_hmc.support.formatting import counted
 
@@ -71,9 +80,12 @@ def serve(
         str, option("The address to listen on. With 0.0.0.0, anyone who reaches it may ask.")
     ] = "127.0.0.1",
     port: Annotated[int, option("The port to listen on. With 0, a free one is taken.", min=0, max=65535)] = 8000,
+    min_confidence: MinConfidence = None,
     dataset: DatasetName = None,
     model: ModelName = None,
     code: OwnCode = None,
 ) -> None:
     """Answer requests for labels over HTTP."""
-    functions.serve_predictor(source, host=host, port=port, dataset=dataset, model=model, code=code or ())
+    functions.serve_predictor(
+        source, host=host, port=port, min_confidence=min_confidence, dataset=dataset, model=model, code=code or ()
+    )

@@ -125,6 +125,11 @@ class Schema(BaseModel, frozen=True):
         by_name = {column.name: column for column in self.columns}
         return {name: by_name.get(name) or by_name[name.rpartition("[")[0]] for name in features}
 
+    def last_level(self, label: str) -> str:
+        """`Tents`, of `Sport/Tents`."""
+        separator = self.labelling and self.labelling.path_separator
+        return label.rpartition(separator or " > ")[2].strip()
+
     @property
     def has_numbers(self) -> bool:
         return any(column.kind in ("number", "vector", "sentence", "date") for column in self.columns)
@@ -169,9 +174,13 @@ class Split:
         ids = np.arange(1, len(self) + 1) if self.ids is None else self.ids
         return schema.id_column if schema.id_column and ids.dtype == object else "row", ids
 
+    @property
+    def group_numbers(self) -> Indices:
+        return np.arange(len(self)) if self.groups is None else self.groups
+
     def by_group(self) -> tuple[Indices, Indices]:
         """The rows, group by group, and the place at which each group starts among them; then their number."""
-        groups = np.arange(len(self)) if self.groups is None else self.groups
+        groups = self.group_numbers
         rows = np.argsort(groups, kind="stable")
         return rows, np.r_[0, np.flatnonzero(np.diff(groups[rows])) + 1, len(rows)]
 
@@ -198,6 +207,8 @@ class Dataset:
     """What the reader decided on the user's behalf."""
     label_names: Split | None = None
     """A further row to train on for each label, whose texts are its name. These rows are never scored."""
+    lists_labels: bool = False
+    """Whether a file lists the labels. If not, a label that only held-out rows have is unknown, and so is its name."""
     derived_columns: tuple[str, ...] = ()
     """Features that follow from the others, such as embeddings. Their last bits vary, so they are never hashed."""
     drawn: Indices | None = None
@@ -222,14 +233,9 @@ class Dataset:
         return replace(self, train=self.train + self.valid + self.test, valid=no_rows, test=no_rows, folds={})
 
     @cached_property
-    def most_branches(self) -> int:
-        """Of any training or validation row."""
-        return max(int(self.taxonomy.n_branches(split.labels).max(initial=0)) for split in (self.train, self.valid))
-
-    @property
     def is_single_path(self) -> bool:
-        """Whether the labels of each such row lie on one path from the top."""
-        return self.most_branches <= 1
+        """Whether the labels of each training and validation row lie on one path from the top."""
+        return all(self.taxonomy.n_branches(split.labels).max(initial=0) <= 1 for split in (self.train, self.valid))
 
     @cached_property
     def ends_at_leaves(self) -> bool:
@@ -237,6 +243,14 @@ class Dataset:
         is_leaf = self.taxonomy.n_descendants == 0
         reaches = np.concatenate([split.labels @ is_leaf for split in (self.train, self.valid)])
         return self.is_single_path and bool(reaches.mean() >= NEARLY_ALL)
+
+    @cached_property
+    def stops(self) -> list[int]:
+        """Where each row has one path: the labels above the leaves at which some end."""
+        ends = self.taxonomy.deepest(sparse.vstack([self.train.labels, self.valid.labels], format="csr"))
+        if not self.is_single_path or ends.nnz < NEARLY_ALL * ends.shape[0]:
+            return []
+        return [label for label in np.unique(ends.indices).tolist() if self.taxonomy.n_descendants[label]]
 
     @cached_property
     def fingerprint(self) -> dict[str, str]:
@@ -257,7 +271,7 @@ class Dataset:
         if self.label_names:
             parts["label names"] = _digest(*(_content(column) for _, column in self.label_names.features.items()))
         # They decide the folds. Only which rows share a number counts, and not the numbers.
-        groups = [np.arange(len(s)) if s.groups is None else s.groups for s in (self.train, self.valid)]
+        groups = [split.group_numbers for split in (self.train, self.valid)]
         parts["groups"] = _digest(*(pd.factorize(numbers)[0].astype("<i8").tobytes() for numbers in groups))
         return parts
 

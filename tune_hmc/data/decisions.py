@@ -25,8 +25,8 @@ class Decisions(BaseModel):
     """Whether a row gets one path at most, as every training row had."""
     ends_at_leaves: bool = False
     """Whether that path goes down to a leaf, unless a caller asks otherwise."""
-    most_branches: int = 0
-    """That any training row had; 0 if that is not known."""
+    stops: list[int] = []
+    """The labels above the leaves at which a path may end too. With these, the likeliest whole path is given."""
     objective: Objective = "map"
     may_favour_rare_labels: bool = False
     """The thresholds were chosen for these two, as a refit's will be."""
@@ -35,4 +35,4 @@ class Decisions(BaseModel):
     confidence: Calibration | None = None
     """From the log-odds of a label set's support to those of its being right."""
     acceptance: list[tuple[float, float]] = []
-    """Accuracies, each with the lowest confidence from which on the accepted rows reach it."""
+    """Accuracies, each with the lowest confidence from which on it is promised."""

@@ -31,3 +31,10 @@ def as_matrix(rows: Collection[SparseRow]) -> sparse.csr_array:
     values = np.frombuffer(b"".join(row.values for row in rows), "<f4")
     ends = np.cumsum([0, *(len(row.indices) // 4 for row in rows)])
     return sparse.csr_array((values, indices, ends), shape=(len(rows), MAX_WIDTH))
+
+
+def unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
+    lengths = np.sqrt((matrix * matrix).sum(axis=1)).clip(min=1e-12)
+    return sparse.csr_array(
+        (matrix.data / np.repeat(lengths, np.diff(matrix.indptr)), matrix.indices, matrix.indptr), matrix.shape
+    )

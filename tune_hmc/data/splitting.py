@@ -15,10 +15,10 @@ HELD_OUT_SHARE = 0.2
 SPLITS = ("train", "valid", "test")
 
 
-def held_out_rows(split: Split, n_rows: int, name: str, *, seed: int) -> Indices:
-    """About `n_rows` rows for the split of this name, in whole groups: random ones, or the latest if they have times.
+def held_out_rows(split: Split, n_rows: int, *, seed: int, spare_labels: bool = False) -> Indices:
+    """About `n_rows` rows, in whole groups: random ones, or the latest if they have times.
 
-    Test rows are chosen without looking at their labels. Rare labels are then as common there as in new data.
+    They are chosen without looking at their labels, so rare and unknown labels are as common there as in new data.
     """
     if not 0 < n_rows < len(split):
         raise InputError("there are too few rows to train on some and score on the others")
@@ -26,11 +26,16 @@ def held_out_rows(split: Split, n_rows: int, name: str, *, seed: int) -> Indices
         raise InputError("its rows are all of one group, which cannot be split")
     if split.times is not None:
         return _latest_rows(split, n_rows)
-    held, too_large = fitting_groups(split, n_rows, seed, spare_labels=name == "valid")
+    held, too_large = fitting_groups(split, n_rows, seed, spare_labels=spare_labels)
     leaves_rows = len(too_large) > 1  # the last large group stays to be trained on
     if not held or (leaves_rows and len(held) < n_rows / 2):
         held += sorted(too_large, key=len)[0]
     return np.sort(held)
+
+
+def as_for_benchmarks(split: Split, n_rows: int, name: str, *, seed: int) -> Indices:
+    """Their published results rest on validation rows that leave each label a training row."""
+    return held_out_rows(split, n_rows, seed=seed, spare_labels=name == "valid")
 
 
 def fitting_groups(split: Split, n_rows: int, seed: int, *, spare_labels: bool) -> tuple[list[int], list[list[int]]]:
@@ -118,7 +123,8 @@ def divided(given: dict[str, Split], drawn: Indices) -> dict[str, Split]:
 
 
 def complete(given: dict[str, Split], seed: int = 0) -> dict[str, Split]:
-    return divided(given, draw_splits(given, partial(held_out_rows, seed=seed)))
+    """The splits of a built-in dataset."""
+    return divided(given, draw_splits(given, partial(as_for_benchmarks, seed=seed)))
 
 
 def folds_of(dataset: Dataset, n_folds: int) -> Indices:

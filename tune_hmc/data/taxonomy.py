@@ -60,7 +60,7 @@ class Taxonomy:
     def named_edges(self) -> list[tuple[str, str]]:
         return [(self.labels[parent], self.labels[child]) for parent, child in self.edges.T]
 
-    @property
+    @cached_property
     def n_descendants(self) -> Indices:
         return np.bincount(self.pairs[0], minlength=len(self))
 
@@ -88,10 +88,12 @@ class Taxonomy:
         closed.sort_indices()
         return closed
 
+    def deepest(self, labels: sparse.csr_array) -> sparse.csr_array:
+        """Of each row of such a matrix: the labels that have no child among them."""
+        return labels > labels @ _matrix(self.edges[1], self.edges[0], (len(self), len(self)))
+
     def n_branches(self, labels: sparse.csr_array) -> Indices:
-        """Of each row of such a matrix: how many of its labels have no child among them."""
-        with_a_child = labels @ _matrix(self.edges[1], self.edges[0], (len(self), len(self)))
-        return np.asarray(np.diff(labels.indptr) - np.diff(with_a_child.indptr), np.int64)
+        return np.asarray(np.diff(self.deepest(labels).indptr), np.int64)
 
 
 def check_size(n_labels: int) -> None:

@@ -1,16 +1,8 @@
-"""Counting the words, phrases and pieces of words in texts of any script.
+"""Counting the words, phrases and pieces of words in texts of any script."""
 
-Python looks at each distinct token once. All that is done for each use of a token is done by Arrow and NumPy.
-"""
-
-import re
-import unicodedata
-from array import array
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from itertools import count, pairwise
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -19,88 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from tune_hmc.data.scripts import UNSPACED
 from tune_hmc.data.taxonomy import Indices
+from tune_hmc.data.words import SIMPLE_WORD, Sequences, uses_of, words
 from tune_hmc.support import pulse
 
 SHORTEST_PIECE = 2
 PIECE = "#"  # before a piece, so that it is never taken for a word
-_SIMPLE_WORD = re.compile(r"\w\w+")
-
-
-@cache
-def _word() -> re.Pattern[str]:
-    """Python's \\w lacks the combining marks, which are the vowels of Hindi and its relatives."""
-    marks = "".join(chr(code) for code in range(0x300, 0xFE30) if unicodedata.category(chr(code)).startswith("M"))
-    return re.compile(rf"([{UNSPACED}]+)|((?:(?![{UNSPACED}])[\w{marks}]){{2,}})")
-
-
-def words(text: str) -> list[str]:
-    """Where a script has no spaces, each two neighbouring characters stand for a word."""
-    if text.isascii() or max(text) < "\u0300":  # below the first combining mark
-        return _SIMPLE_WORD.findall(text)
-    found = _word().findall(text)
-    return [word for run, spaced in found for word in ([a + b for a, b in pairwise(run)] or [run or spaced])]
-
-
-@dataclass(frozen=True)
-class Sequences:
-    """Lists of strings, as the strings' numbers."""
-
-    names: pa.Array
-    """In Arrow, where a million take a fraction of the memory."""
-    numbers: NDArray[np.int32]
-    starts: Indices
-    """Where each list begins among `numbers`, and then where the last ends."""
-
-    @classmethod
-    def of(cls, lists: Iterable[Iterable[str]]) -> "Sequences":
-        """Numbered in alphabetical order."""
-        seen: defaultdict[str, int] = defaultdict(count().__next__)
-        numbers = array("i")
-        starts = array("q", [0])
-        for strings in lists:
-            pulse.beat()
-            numbers.extend(map(seen.__getitem__, strings))
-            starts.append(len(numbers))
-        names = sorted(seen)
-        ranks = np.argsort(np.fromiter(map(seen.__getitem__, names), np.int32, len(names))).astype(np.int32)
-        return cls(pa.array(names, pa.large_string()), ranks[np.asarray(numbers, np.int32)], np.asarray(starts))
-
-    @classmethod
-    def of_tokens(cls, texts: pd.Series) -> "Sequences":
-        """What stands between spaces. These are as they are written, and in no order."""
-        column = pa.array(texts, pa.large_string())
-        lists = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
-        lists = pc.utf8_split_whitespace(lists)
-        tokens = pc.list_flatten(lists).dictionary_encode().combine_chunks()
-        starts = np.r_[0, pc.list_value_length(lists).to_numpy().cumsum()].astype(np.int64)
-        return cls(tokens.dictionary, tokens.indices.to_numpy(), starts)
-
-    @classmethod
-    def of_characters(cls, strings: list[str]) -> "Sequences":
-        """Numbered in alphabetical order."""
-        codes = np.frombuffer("".join(strings).encode("utf-32-le"), np.int32)
-        used = np.flatnonzero(np.bincount(codes))
-        names = pa.array(map(chr, used.tolist()), pa.large_string())
-        return cls(names, np.searchsorted(used, codes).astype(np.int32), np.cumsum([0, *map(len, strings)]))
-
-    def expanded(self, parts: "Sequences") -> "Sequences":
-        """With each string replaced by its own list in `parts`."""
-        chosen = parts.matrix()[self.numbers]  # which keeps each list's order
-        return Sequences(parts.names, chosen.indices.astype(np.int32, copy=False), chosen.indptr[self.starts])
-
-    def lowered_names(self) -> Iterator[str]:
-        return map(str.lower, self.names.to_pylist())
-
-    def matrix(self) -> sparse.csr_array:
-        """[lists, names], with an entry for each use."""
-        return _uses(self.numbers, self.starts, len(self.names))
-
-
-def _uses(columns: NDArray[np.int32], starts: Indices, width: int) -> sparse.csr_array:
-    starts = starts.astype(np.int32) if len(columns) < 2**31 else starts
-    return sparse.csr_array((np.ones(len(columns), np.float32), columns.copy(), starts), shape=(len(starts) - 1, width))
 
 
 @dataclass(eq=False)
@@ -125,7 +41,7 @@ class Terms:
     def __init__(self, texts: pd.Series, *, any_script: bool = True) -> None:
         self._tokens = Sequences.of_tokens(texts)
         pa.default_memory_pool().release_unused()
-        self._words_of = words if any_script else _SIMPLE_WORD.findall
+        self._words_of = words if any_script else SIMPLE_WORD.findall
         self._phrases: dict[int, Counts] = {}
         self._pieces: dict[int, Counts] = {}
 
@@ -171,7 +87,7 @@ def _count_runs(
         at_each_place = np.full(len(fits), -1, np.int32)
         at_each_place[places] = numbers[len(runs) :]
         runs = np.column_stack([runs[keys // base], (keys % base - 1).astype(np.int32)])
-        added = _uses(at_each_place[places], np.searchsorted(places, lists.starts), len(keys))
+        added = uses_of(at_each_place[places], np.searchsorted(places, lists.starts), len(keys))
         added.sum_duplicates()
         matrix = added + sparse.csr_array((matrix.data, shorter[matrix.indices], matrix.indptr), shape=added.shape)
 

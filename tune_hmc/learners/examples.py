@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
-from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.features.blocks import CHUNK_CELLS, Features, chunk_rows
 from tune_hmc.models.base import Task
 
@@ -53,6 +54,24 @@ class Truth:
 
     labels: sparse.csr_array
     device: torch.device
+    groups: Indices | None = None
+    """Rows with one number are copies or variants, and tell about as much as one row."""
+
+    @property
+    def group_numbers(self) -> Indices:
+        return np.arange(self.labels.shape[0]) if self.groups is None else self.groups
+
+    @property
+    def weights(self) -> NDArray[np.float64]:
+        """Each row's share of its group."""
+        return np.asarray(1 / np.bincount(self.group_numbers)[self.group_numbers])
+
+    def take(self, rows: Indices) -> "Truth":
+        return Truth(self.labels[rows], self.device, None if self.groups is None else self.groups[rows])
+
+    def __add__(self, other: "Truth") -> "Truth":
+        groups = None if self.groups is None or other.groups is None else np.r_[self.groups, other.groups]
+        return Truth(sparse.vstack([self.labels, other.labels], format="csr"), self.device, groups)
 
     def __call__(self, rows: Tensor | slice = slice(None)) -> Tensor:
         """[rows, labels], boolean."""
@@ -72,12 +91,23 @@ class Truth:
 @dataclass(frozen=True, eq=False)
 class Examples(Inputs):
     labels: sparse.csr_array
+    groups: Indices | None = None
     n_names: int = 0
     """So many of the last rows are the names of labels."""
+    names: "Examples | None" = None
+    """A row for each name of a label, also where there are too many to be among the rows."""
 
     @property
     def n_labels(self) -> int:
         return int(self.labels.shape[1])
+
+    @property
+    def without_names(self) -> "Examples":
+        return self.take(slice(len(self) - self.n_names))
+
+    def take(self, rows: Indices | slice) -> "Examples":
+        groups = None if self.groups is None else self.groups[rows]
+        return Examples(self.features[rows], self.device, self.labels[rows], groups)
 
     def label_counts(self) -> Tensor:
         return torch.from_numpy(np.bincount(self.labels.indices, minlength=self.n_labels))
@@ -90,7 +120,7 @@ class Examples(Inputs):
 
     @cached_property
     def truth(self) -> Truth:
-        return Truth(self.labels, self.device)
+        return Truth(self.labels, self.device, self.groups)
 
     def batch(self, rows: Tensor | slice, *, as_sparse: bool = False) -> tuple[Tensor, Tensor]:
         return self.sparse_rows(rows) if as_sparse else self.dense_rows(rows), self.truth(rows)
@@ -99,5 +129,4 @@ class Examples(Inputs):
     def chunks(self) -> list["Examples"]:
         """Parts that are small enough to score at once."""
         step = chunk_rows(self.n_labels)
-        slices = (slice(start, start + step) for start in range(0, len(self), step))
-        return [Examples(self.features[rows], self.device, self.labels[rows]) for rows in slices]
+        return [self.take(slice(start, start + step)) for start in range(0, len(self), step)]

@@ -13,6 +13,7 @@ from tune_hmc.learners.classic.label_tree import LabelTree
 from tune_hmc.learners.classic.linear import Linear
 from tune_hmc.learners.classic.names import Names
 from tune_hmc.learners.classic.neighbours import Neighbours
+from tune_hmc.learners.classic.paths import PathLearner
 from tune_hmc.learners.classic.whitened import Whitened
 from tune_hmc.learners.neural.learner import NeuralLearner
 from tune_hmc.learners.own_code import read_code
@@ -28,6 +29,7 @@ from tune_hmc.support.errors import InputError
 LEARNERS: dict[str, Learner] = {name: NeuralLearner(model) for name, model in MODELS.items()}
 LEARNERS |= {"linear": Linear(), "kernel": Kernel(), "forest": Forest(), "label-tree": LabelTree()}
 LEARNERS |= {"neighbours": Neighbours(), "whitened": Whitened(), "boosting": Boosting(), "names": Names()}
+LEARNERS["paths"] = PathLearner()
 SUITES = {"paper": list(PAPER_MODELS), "all": list(LEARNERS)}
 
 

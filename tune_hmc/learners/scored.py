@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import sparse
 from torch import Tensor
 
 from tune_hmc.features.blocks import chunk_rows
@@ -42,7 +41,7 @@ class Scored:
     def joined(cls, parts: Sequence["Scored"]) -> "Scored":
         if len(parts) == 1:
             return parts[0]
-        truth = Truth(sparse.vstack([part.truth.labels for part in parts], format="csr"), parts[0].truth.device)
+        truth = sum((part.truth for part in parts[1:]), parts[0].truth)
         return cls(KeptScores.joined([part.kept for part in parts]), truth, parts[0].meaning)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
@@ -57,7 +56,7 @@ class Scored:
         return int(self.truth.labels.shape[0])
 
     def take(self, is_taken: NDArray[np.bool_]) -> "Scored":
-        truth = Truth(self.truth.labels[np.flatnonzero(is_taken)], self.truth.device)
+        truth = self.truth.take(np.flatnonzero(is_taken))
         return Scored(self.kept.take(torch.from_numpy(is_taken)), truth, self.meaning)
 
     @property

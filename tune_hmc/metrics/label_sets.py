@@ -49,13 +49,13 @@ def thresholds_by_frequency(coherent: Chunks, hierarchy: Hierarchy, threshold: f
     """
     counts: Tensor = sum(truth.sum(0) for _, truth in coherent) + 1  # type: ignore[assignment]
     rarity = (counts.max() / counts).log()
-    plain = label_set_metrics(coherent, hierarchy, threshold)
+    plain = f1_scores(coherent, hierarchy, threshold)
     best = None
     best_f1 = plain["macro_f1"]
     for slope in RARITY_SLOPES:
         lifted = Mapped(hierarchy.max_of_descendants, Mapped((slope * rarity).add, coherent))
         shared = PrecisionRecall.of(lifted).best_threshold or 0.0
-        found = label_set_metrics(lifted, hierarchy, shared)
+        found = f1_scores(lifted, hierarchy, shared)
         if found["micro_f1"] < plain["micro_f1"]:
             break
         if found["macro_f1"] > best_f1:
@@ -69,22 +69,11 @@ def _candidates(coherent: Chunks) -> Tensor:
     return true_scores[:: max(1, math.ceil(len(true_scores) / MACRO_CANDIDATES))].contiguous()
 
 
-def label_set_metrics(chunks: Chunks, hierarchy: Hierarchy, threshold: float) -> dict[str, float]:
-    """Precision, recall and F1 of the coherent sets, and the violations per row in the raw ones."""
+def f1_scores(chunks: Chunks, hierarchy: Hierarchy, threshold: float) -> dict[str, float]:
+    """Of the coherent sets. They include their ancestors, so the hierarchical F1 is their micro-averaged one."""
     counts = _label_counts(Mapped(hierarchy.min_of_ancestors, chunks), torch.tensor([threshold]))
     hits, predicted, true = (int(count.sum()) for count in counts)
-    metrics = {
-        "h_precision": 100 * hits / max(1, predicted),
-        "h_recall": 100 * hits / max(1, true),
-        # The sets include their ancestors, so the hierarchical F1 is their micro-averaged one.
-        **dict.fromkeys(["h_f1", "micro_f1"], 200 * hits / max(1, predicted + true)),
-        "macro_f1": _macro_f1(*counts).item(),
-    }
-    if not hierarchy.pairs.numel():
-        return metrics
-    by_chunk = [(hierarchy.violations((scores >= threshold).float()), len(scores)) for scores, _ in chunks]
-    violations, n_rows = map(sum, zip(*by_chunk, strict=True))
-    return {"ghv_thresholded": violations / n_rows} | metrics
+    return {"micro_f1": 200 * hits / max(1, predicted + true), "macro_f1": _macro_f1(*counts).item()}
 
 
 def _label_counts(chunks: Chunks, thresholds: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from torch import Tensor
 
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.label_sets import decision_threshold, label_set_metrics, macro_threshold
+from tune_hmc.metrics.label_sets import decision_threshold, f1_scores, macro_threshold
 from tune_hmc.metrics.precision import Chunks, Mapped, PrecisionRecall, mean_average_precision
 from tune_hmc.metrics.ranking import ranking_metrics
 from tune_hmc.spaces.space import Objective
@@ -26,7 +26,7 @@ def objective_score(
     decided = Mapped(decision_scores, chunks)
     if (threshold := threshold_for(objective, decided, hierarchy)) is None:
         return 0.0
-    return label_set_metrics(decided, hierarchy, threshold)["h_f1" if objective == "hierarchical_f1" else objective]
+    return f1_scores(decided, hierarchy, threshold)["macro_f1" if objective == "macro_f1" else "micro_f1"]
 
 
 def threshold_for(objective: Objective, decided: Chunks, hierarchy: Hierarchy) -> float | None:

@@ -16,6 +16,7 @@ from torch import Tensor
 from tune_hmc.support.jit import kernel
 
 _CHUNK_ELEMENTS = 2**24
+NEVER = torch.finfo(torch.float32).min  # the score of a label that a predictor does not know. It is never found
 Chunks = Iterable[tuple[Tensor, Tensor]]
 """Scores and boolean truth, a few rows at a time. It must be possible to iterate more than once."""
 
@@ -48,7 +49,7 @@ def _by_counting(scores: Tensor, truth: Tensor) -> Tensor:
     rows, labels = truth.nonzero(as_tuple=True)
     true_scores = scores[rows, labels]
     precision = count_in_groups(true_scores, rows).double() / count_in_rows(scores, rows, true_scores)
-    return _group_means(precision, rows, len(scores))
+    return _group_means(precision * (true_scores > NEVER), rows, len(scores))
 
 
 def _by_sorting(scores: Tensor, truth: Tensor) -> Tensor:
@@ -71,7 +72,9 @@ def label_average_precision(chunks: Chunks) -> Tensor:
     labels, order = torch.cat([labels for _, labels, _ in found]).sort()
     true_scores = torch.cat([scores for scores, _, _ in found])[order]
     reached = sum(count_in_rows(scores.T, labels, true_scores) for scores, _ in chunks)
-    return _group_means(count_in_groups(true_scores, labels).double() / reached, labels, found[0][2])
+    return _group_means(
+        count_in_groups(true_scores, labels).double() / reached * (true_scores > NEVER), labels, found[0][2]
+    )
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ class PrecisionRecall:
     @property
     def area(self) -> float:
         """AU(PRC), in percent."""
-        return 100 * (self.hits / self.predicted).mean().nan_to_num().item()
+        return 100 * (self.hits / self.predicted * (self.thresholds > NEVER)).mean().nan_to_num().item()
 
     @property
     def best_threshold(self) -> float | None:

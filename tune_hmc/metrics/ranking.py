@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from tune_hmc.metrics.precision import Chunks
+from tune_hmc.metrics.precision import NEVER, Chunks
 
 DEPTH = 5
 RANKING_METRICS = ("p_at_1", "p_at_5", "ndcg_at_5")
@@ -38,4 +38,4 @@ def _hits(scores: Tensor, truth: Tensor) -> Tensor:
     for place in range(hits.shape[1]):
         is_equal = scores[tied] == top[tied, place, None]
         hits[tied, place] = (is_equal & truth[tied]).sum(1).double() / is_equal.sum(1)
-    return hits
+    return hits * (top[:, :DEPTH] > NEVER)

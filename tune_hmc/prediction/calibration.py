@@ -69,15 +69,15 @@ def _quantiles(false_odds: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
     return np.quantile(false_odds, shares, weights=weights, method="inverted_cdf")
 
 
-def fit_confidence(support: NDArray[Any], is_right: NDArray[Any]) -> Calibration | None:
+def fit_confidence(support: NDArray[Any], is_right: NDArray[Any], weights: NDArray[Any]) -> Calibration | None:
     """Logistic regression on a rising line, with as many bends as the rows can pay for. None where they are too few.
 
     `support` is in log-odds. The targets are Platt's, so that rows which are all right promise no certainty.
     """
     from scipy.optimize import minimize
 
-    n_right = int(is_right.sum())
-    n_wrong = int((~is_right).sum())
+    n_right = weights[is_right].sum()
+    n_wrong = weights[~is_right].sum()
     if len(support) < MIN_ROWS:
         return None
     n_pieces = int(np.clip(min(n_right, n_wrong) // ROWS_PER_PIECE, 1, MAX_PIECES))
@@ -89,7 +89,8 @@ def fit_confidence(support: NDArray[Any], is_right: NDArray[Any]) -> Calibration
 
     def loss(rises: NDArray[Any]) -> tuple[float, NDArray[Any]]:
         logits = inputs @ rises
-        return (np.logaddexp(0, logits) - targets * logits).sum(), inputs.T @ (special.expit(logits) - targets)
+        errors = weights * (special.expit(logits) - targets)
+        return weights @ (np.logaddexp(0, logits) - targets * logits), inputs.T @ errors
 
     bounds = [(None, None), *[(LEAST_RISE, None)] * ramps.shape[1]]
     rises = minimize(loss, np.ones(len(knots)), jac=True, bounds=bounds).x

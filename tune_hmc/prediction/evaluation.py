@@ -1,5 +1,6 @@
 """A predictor on labelled rows: its metrics, and how it fares on each row, label and level."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +10,11 @@ from scipy import sparse
 
 from tune_hmc.data.dataset import Split
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.learners.device import CPU
-from tune_hmc.learners.examples import Truth
-from tune_hmc.learners.scored import Scored
-from tune_hmc.metrics.by_label import label_errors, level_errors, rare_label_metrics
-from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.prediction.judging import Answers, judge
+from tune_hmc.metrics.by_label import level_errors, rare_label_metrics
+from tune_hmc.prediction.judging import Judged, JudgedElsewhere
 from tune_hmc.prediction.predictor import Predictor
-from tune_hmc.prediction.rules import Rules
+from tune_hmc.prediction.probabilities import Array
+from tune_hmc.prediction.promises import acceptance
 
 
 @dataclass(frozen=True)
@@ -25,48 +23,37 @@ class Evaluation:
     labels: pd.DataFrame
     levels: pd.DataFrame
     unknown_labels: dict[str, int]
-    """The rows' labels that the predictor lacks, with their numbers of rows. Their known ancestors still count."""
+    """The rows' labels that the predictor lacks, with their numbers of rows. Each is a miss."""
     rows: int
     answers: pd.DataFrame
     """Each row's truth, prediction and confidence, with the surest mistakes first."""
     acceptance: pd.DataFrame
     seen_rows: int
     """How many more were left out, since the predictor was trained on them."""
+    right: pd.DataFrame
+    """The share of rows that are right down to each level, with its 95% interval."""
 
 
-def scored(predictor: Predictor, split: Split) -> Scored:
-    """Its raw scores beside the truth, as the metrics take them."""
-    chunks = map(torch.from_numpy, predictor.raw_chunks(split.features))
-    return Scored.of_chunks(chunks, Truth(split.labels, CPU), predictor.rules.meaning)
-
-
-def evaluate(predictor: Predictor, split: Split, unknown_labels: dict[str, int], seen_rows: int = 0) -> Evaluation:
-    chunks = scored(predictor, split)
-    rules = predictor.rules
-    metrics = judge(chunks, rules, Hierarchy(predictor.taxonomy))
+def evaluate(predictor: Predictor, rows: Split, taxonomy: Taxonomy, seen_rows: int = 0) -> Evaluation:
+    """`taxonomy` is that of the rows: the predictor's, with any further labels that they have."""
+    judged = JudgedElsewhere.of(predictor, rows, taxonomy, list(predictor.taxonomy.labels))
+    metrics = judged.metrics()
     if frequencies := predictor.manifest.members[0].label_frequencies:
-        metrics |= rare_label_metrics(chunks, torch.tensor(frequencies))
-    answers = Answers.of(rules, chunks)
-    labels = label_errors(chunks, answers.predicted, answers.truth, predictor.taxonomy)
-    by_row = _by_row(predictor, split, answers)
-    accepted = acceptance(rules, answers)
-    return Evaluation(metrics, labels, level_errors(labels), unknown_labels, len(split), by_row, accepted, seen_rows)
-
-
-def acceptance(rules: Rules, answers: Answers) -> pd.DataFrame:
-    """For each accuracy that validation has promised: how many of these rows are accepted, and how many are right.
-
-    Its first line accepts every row. All but the confidence are in percent.
-    """
-    is_right = answers.is_right
-    lines = [(np.nan, 0.0, 100.0, 100 * is_right.mean())]
-    confidence = rules.confidence(answers.support) if rules.decisions.acceptance else np.zeros(0)
-    for promised, lowest in rules.decisions.acceptance:
-        lowest = np.floor(1e4 * lowest) / 1e4  # as it is shown, so that a user who applies it gets these rows
-        is_accepted = confidence >= lowest
-        accuracy = 100 * is_right[is_accepted].mean() if is_accepted.any() else np.nan
-        lines.append((100 * promised, lowest, 100 * is_accepted.mean(), accuracy))
-    return pd.DataFrame(lines, columns=["promised", "min_confidence", "accepted", "accuracy"])
+        shares = torch.zeros(len(taxonomy)).index_copy_(0, torch.from_numpy(judged.places), torch.tensor(frequencies))
+        metrics |= rare_label_metrics(judged.beside_truth(judged.scored), shares)
+    labels = judged.by_label()
+    ends = Counter(taxonomy.labels[label] for label in taxonomy.deepest(rows.labels).indices)
+    return Evaluation(
+        metrics,
+        labels,
+        level_errors(labels),
+        unknown_labels={name: count for name, count in ends.most_common() if name not in predictor.taxonomy.index},
+        rows=len(rows),
+        answers=_by_row(judged, rows.id_column(predictor.manifest.columns)),
+        acceptance=acceptance(predictor.rules, judged.answers),
+        seen_rows=seen_rows,
+        right=judged.answers.right_by_level(taxonomy),
+    )
 
 
 def named(sets: sparse.csr_array, taxonomy: Taxonomy) -> list[list[str]]:
@@ -74,16 +61,16 @@ def named(sets: sparse.csr_array, taxonomy: Taxonomy) -> list[list[str]]:
     return [list(row) for row in np.split(names, sets.indptr[1:-1])]
 
 
-def _by_row(predictor: Predictor, split: Split, answers: Answers) -> pd.DataFrame:
-    rules = predictor.rules
-    schema = predictor.manifest.columns
+def _by_row(judged: Judged, ids: tuple[str, Array]) -> pd.DataFrame:
+    rules = judged.rules
+    answers = judged.answers
     frame = pd.DataFrame(
         {
-            "truth": named(answers.truth, rules.taxonomy),
-            "prediction": named(answers.predicted, rules.taxonomy),
+            "truth": named(answers.truth, judged.taxonomy),
+            "prediction": named(answers.predicted, judged.taxonomy),
             "confidence": rules.confidence(answers.support) if rules.decisions.confidence else np.nan,
             "right": answers.is_right,
         }
     )
-    frame.insert(0, *split.id_column(schema), allow_duplicates=True)
+    frame.insert(0, *ids, allow_duplicates=True)
     return frame.iloc[np.lexsort([-answers.support, answers.is_right])].reset_index(drop=True)

@@ -12,18 +12,18 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_vali
 
 from tune_hmc.data.dataset import Dataset, Schema, Split
 from tune_hmc.data.decisions import Calibration, Decisions
-from tune_hmc.data.leaks import row_digests, telling_digests
+from tune_hmc.data.leaks import are_row_numbers, id_digests, row_digests, telling_digests
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.features.preparation import Preparation
 from tune_hmc.prediction import migrations
 from tune_hmc.runs.packing import DIGESTS, packed, unpacked
 from tune_hmc.support.errors import InputError, explain
 from tune_hmc.support.files import read_bytes
-from tune_hmc.support.storing import REMEDY, Files, parse_index, with_index
+from tune_hmc.support.storing import REMEDY, Files, checksum, followed, parse_index, with_index
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "predictor.json"
-_packed_rows: WeakKeyDictionary[Dataset, str] = WeakKeyDictionary()
+_packed_rows: WeakKeyDictionary[Dataset, dict[str, Any]] = WeakKeyDictionary()
 
 
 class Member(BaseModel):
@@ -59,8 +59,13 @@ class Manifest(BaseModel):
     """How its training rows were read, for a refit."""
     seen_rows: str = ""
     """A digest of each of those, packed. There are none where they would not tell rows apart."""
+    seen_ids: str = ""
+    """Likewise of their ids."""
+    n_rows: int = 0
     sha256: dict[str, str] = {}
     """Of its weights' files, once it has been saved."""
+    checksum: str = Field(default="", exclude=True)
+    """Of the file that it was read from."""
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -105,14 +110,22 @@ class Manifest(BaseModel):
             edges=dataset.taxonomy.named_edges,
             members=members,
             source=dataset.source,
-            seen_rows=_seen_rows(dataset),
+            **_seen_rows(dataset),
         )
 
     def has_seen(self, split: Split) -> NDArray[np.bool_]:
-        """For each row: whether it was trained on."""
-        if not self.seen_rows:
-            return np.zeros(len(split), bool)
-        return np.isin(row_digests(split, self.columns), unpacked(self.seen_rows, DIGESTS))
+        """For each row: whether it was trained on, by its features or by its id."""
+        is_seen = np.isin(row_digests(split, self.columns), _digests(self.seen_rows))
+        if len(ids := id_digests(split)) and not are_row_numbers(split.ids):
+            is_seen |= np.isin(ids, _digests(self.seen_ids)) & (ids != 0)
+        return is_seen
+
+    def n_missing_from(self, split: Split) -> int:
+        """Of the rows that it was trained on. One that has only been edited is still there, if it has an id."""
+        counts = [len(np.setdiff1d(_digests(self.seen_rows), row_digests(split, self.columns)))]
+        if self.seen_ids and len(ids := id_digests(split)) and not are_row_numbers(split.ids):
+            counts.append(len(np.setdiff1d(_digests(self.seen_ids), ids)))
+        return max(min(counts), self.n_rows - len(split))
 
     def with_files(self, files: Files) -> Files:
         fields = {"format_version": FORMAT_VERSION} | json.loads(self.model_dump_json(by_alias=True))
@@ -126,9 +139,11 @@ class Manifest(BaseModel):
     def parse(cls, content: bytes, folder: Path) -> "Manifest":
         fields = parse_index(content, folder / MANIFEST, FORMAT_VERSION, checked_since=3)
         try:
-            if fields["format_version"] < FORMAT_VERSION:
+            if fields["format_version"] < 3:
                 fields = migrations.predictor(fields, folder, content)
-            return cls.model_validate(fields)
+            if isinstance(fields.get("source"), dict):
+                fields["source"] = followed(fields["source"], folder)
+            return cls.model_validate(fields | {"checksum": checksum(content)})
         except ValidationError as error:
             raise explain(error, f"{folder / MANIFEST} is damaged") from error
         except (KeyError, TypeError, AttributeError) as error:
@@ -139,8 +154,14 @@ def weights_file(member: int) -> str:
     return f"weights-{member + 1}.safetensors" if member else "weights.safetensors"
 
 
-def _seen_rows(dataset: Dataset) -> str:
+def _seen_rows(dataset: Dataset) -> dict[str, Any]:
     if dataset not in _packed_rows:
-        digests = telling_digests(dataset.train + dataset.valid, dataset.schema)
-        _packed_rows[dataset] = packed(digests, DIGESTS) if len(digests) else ""
+        rows = dataset.train + dataset.valid
+        digests = {"seen_rows": telling_digests(rows, dataset.schema), "seen_ids": np.unique(id_digests(rows))}
+        _packed_rows[dataset] = {name: packed(each, DIGESTS) for name, each in digests.items() if len(each)}
+        _packed_rows[dataset]["n_rows"] = len(rows)
     return _packed_rows[dataset]
+
+
+def _digests(text: str) -> NDArray[np.int64]:
+    return unpacked(text, DIGESTS) if text else np.zeros(0, np.int64)

@@ -1,5 +1,6 @@
 """Trained models with all that they need to label new rows. Nothing here needs torch, so an export uses it too."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
@@ -81,17 +82,28 @@ class Predictor:
         features = self._features(rows)
         return self.score_table(features, coherent=coherent).set_axis(features.index)
 
+    def answer(self, rows: Rows, **options: Any) -> pd.DataFrame:
+        """The columns that `tune-hmc predict --confidence` writes. It takes that command's options."""
+        wanted = _wanted(**options)
+        features = self._features(rows)
+        return pd.DataFrame(
+            self.answers(features, wanted, confidence=self.rules.has_confidence(wanted)), features.index
+        )
+
     def answers(self, features: pd.DataFrame, wanted: Wanted, *, confidence: bool = False) -> dict[str, list[Any]]:
-        """The columns `labels` and, if it is asked for, `confidence`."""
+        """The columns `labels`, and where they apply, `probabilities`, `confidence` and `needs_review`."""
         wanted.check()
-        labels = list[list[str]]()
-        chances = list[float]()
+        columns: defaultdict[str, list[Any]] = defaultdict(list)
         for scores in self.raw_chunks(features):
             label_sets = self.rules.label_sets(scores, wanted)
-            labels += [self._names[numbers].tolist() for numbers in label_sets]
-            if confidence:
-                chances += self.rules.confidence_in(scores, label_sets, wanted).tolist()
-        return {"labels": labels, "confidence": chances} if confidence else {"labels": labels}
+            columns["labels"] += [self._names[numbers].tolist() for numbers in label_sets]
+            if (wanted.top_k or wanted.paths) and self.gives_probabilities:
+                columns["probabilities"] += self.rules.chances_of(scores, label_sets, wanted) if label_sets else []
+            if confidence or wanted.min_confidence is not None:
+                columns["confidence"] += self.rules.confidence_in(scores, label_sets, wanted).tolist()
+        if wanted.min_confidence is not None:
+            columns["needs_review"] = [chance < wanted.min_confidence for chance in columns["confidence"]]
+        return dict(columns)
 
     def score_table(self, features: pd.DataFrame, *, coherent: bool = True) -> pd.DataFrame:
         decided = (self.rules.decided(scores, coherent=coherent) for scores in self.raw_chunks(features))

@@ -1,11 +1,10 @@
 """From a predictor's raw scores to its answers: probabilities, label sets, and the confidence in those."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from scipy import special
 
 from tune_hmc.data.decisions import Decisions
@@ -30,6 +29,7 @@ class Wanted(BaseModel):
     leaves: bool = False
     coherent: bool = True
     stop_at_parent: bool = False
+    min_confidence: float | None = Field(default=None, ge=0, le=1)
 
     def check(self) -> None:
         for name, count in {"top_k": self.top_k, "paths": self.paths}.items():
@@ -77,6 +77,10 @@ class Rules:
     def gives_probabilities(self) -> bool:
         return self.meaning.link != "none" or self.decisions.calibration is not None
 
+    @property
+    def gives_whole_paths(self) -> bool:
+        return self.decisions.ends_at_leaves or bool(self.decisions.stops)
+
     def decided(self, scores: Array, *, coherent: bool = True) -> Array:
         """What thresholds apply to."""
         decided = self.meaning.decision_scores(scores)
@@ -102,11 +106,11 @@ class Rules:
         return [_best(row, is_chosen, wanted.top_k) for row, is_chosen in zip(decided, chosen, strict=True)]
 
     def chosen(self, scores: Array, wanted: Wanted = USUAL) -> Array:
-        """The labels that reach the threshold. Where every row has one leaf, the usual answer is the likeliest one."""
+        """The labels that reach the threshold. Where every row has one path, the usual answer is the likeliest."""
         has_threshold = wanted.threshold is not None or wanted.precision is not None or wanted.stop_at_parent
-        if self.decisions.ends_at_leaves and wanted.coherent and not has_threshold:
-            leaves = np.where(self.is_leaf, self._ranking(scores), -np.inf).argmax(1)
-            return self.walks.max_of_descendants(leaves[:, None] == np.arange(len(self.taxonomy)))
+        if self.gives_whole_paths and wanted.coherent and not has_threshold:
+            ends = self._ends(scores).argmax(1)
+            return self.walks.max_of_descendants(ends[:, None] == np.arange(len(self.taxonomy)))
         decided = self.decided(scores, coherent=wanted.coherent)
         if wanted.threshold is not None:
             if self.gives_probabilities and not 0 < wanted.threshold < 1:
@@ -140,13 +144,12 @@ class Rules:
         return np.asarray(special.expit(calibrated_logits(log_odds(support), "logit", self.decisions.confidence)))
 
     def has_confidence(self, wanted: Wanted) -> bool:
-        """It is calibrated for the usual answers. Of others it is known only where the training rows' shape tells."""
-        decisions = self.decisions
-        has_too_many = wanted.only_ranks and (wanted.paths or 0) > (decisions.most_branches or math.inf)
-        return bool(decisions.confidence) and (wanted.has_usual_sets or decisions.ends_at_leaves or has_too_many)
+        """It is calibrated for the usual answers. Of others it is known only where each row has one leaf."""
+        is_known = wanted.has_usual_sets or wanted.only_ranks or self.decisions.ends_at_leaves
+        return bool(self.decisions.confidence) and is_known
 
     def confidence_in(self, scores: Array, label_sets: list[Indices], wanted: Wanted) -> Array:
-        """[rows]: the chance that each of these answers is exactly right."""
+        """[rows]: the chance that each of these answers is exactly right. Beside suggestions, that the usual one is."""
         if self.decisions.confidence and not self.has_confidence(wanted):
             raise InputError(
                 f"{self.name} knows the chance of being right only for its usual label sets. Leave out the confidence, "
@@ -157,14 +160,20 @@ class Rules:
         usual = sets if wanted.has_usual_sets else self.chosen(scores)
         usual_support = self.support(scores, usual)
         confidence = self.confidence(usual_support)
-        if wanted.has_usual_sets:
+        if wanted.has_usual_sets or wanted.only_ranks:
             return confidence
         deepest = self.walks.deepest(sets)
         is_possible = ((deepest if wanted.leaves else sets) == given).all(1) & (sets & self.is_leaf).any(1)
-        is_possible &= deepest.sum(1) <= self.decisions.most_branches
+        is_possible &= deepest.sum(1) == 1
         # A path to another leaf shares in what the usual one leaves over.
         others = np.minimum(confidence * self.support(scores, sets) / usual_support.clip(min=SUREST), 1 - confidence)
         return np.asarray(is_possible * np.where((sets == usual).all(1), confidence, others))
+
+    def chances_of(self, scores: Array, label_sets: list[Indices], wanted: Wanted) -> list[list[float]]:
+        """The probability of each of these labels."""
+        decided = self.decided(scores, coherent=wanted.coherent)
+        chances = self.in_units(np.concatenate([row[labels] for row, labels in zip(decided, label_sets, strict=True)]))
+        return [each.tolist() for each in np.split(chances, np.cumsum(list(map(len, label_sets)))[:-1])]
 
     def with_ancestors(self, label_sets: list[Indices]) -> Array:
         return self.walks.max_of_descendants(self._as_matrix(label_sets))
@@ -178,6 +187,18 @@ class Rules:
     def _ranking(self, scores: Array, *, coherent: bool = True) -> Array:
         """Siblings that have been lowered to their parent's score are still told apart by their own."""
         return self.decided(scores, coherent=coherent) + 1e-9 * scores.astype(np.float64)
+
+    def _ends(self, scores: Array, *, coherent: bool = True) -> Array:
+        """How likely a path is to end at each label. At a stop, that is its chance less its children's."""
+        ranking = self._ranking(scores, coherent=coherent)
+        if not (stops := self.decisions.stops):
+            return np.where(self.is_leaf, ranking, -np.inf)
+        chances = self.in_units(ranking)
+        parents, children = self.taxonomy.edges
+        ends = np.where(self.is_leaf, chances, -np.inf)
+        for stop in stops:
+            ends[:, stop] = chances[:, stop] - chances[:, children[parents == stop]].clip(min=0).sum(1)
+        return ends
 
     def _thresholds(self, precision: float | None) -> Array:
         if precision is None:
@@ -214,8 +235,8 @@ class Rules:
         return chosen
 
     def _paths(self, scores: Array, chosen: Array, wanted: Wanted) -> list[Indices]:
-        ranking = self._ranking(scores, coherent=wanted.coherent)
-        chosen = chosen & self.is_leaf
+        ranking = self._ends(scores, coherent=wanted.coherent)
+        chosen = chosen & (ranking > -np.inf)
         best = [_best(row, allowed, wanted.paths or 1) for row, allowed in zip(ranking, chosen, strict=True)]
         return best if wanted.leaves else list(map(self._with_their_paths, best))
 

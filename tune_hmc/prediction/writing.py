@@ -15,7 +15,7 @@ from tune_hmc.support.errors import InputError
 from tune_hmc.support.files import COMPRESSORS, format_of, write_rows
 from tune_hmc.support.storing import replacing
 
-LABEL_COLUMNS = ("labels", "suggested")
+LIST_COLUMNS = ("labels", "suggested", "probabilities")
 UNWRITTEN = (".xlsx", ".xls", ".ods", ".zip", ".json", ".npz", ".arff")
 
 
@@ -49,7 +49,7 @@ def _text(frames: Iterator[pd.DataFrame], path: Path, out: Path, label_separator
     def cell(value: object) -> object:
         if isinstance(value, float):
             return "" if math.isnan(value) else f"{value:.6g}"
-        return label_separator.join(value) if isinstance(value, list) else value
+        return label_separator.join(map(str, map(cell, value))) if isinstance(value, list) else value
 
     with COMPRESSORS.get(out.suffix.lower(), open)(path, "wt", encoding="utf-8", newline="") as file:
         delimiter = "\t" if format_of(out) == ".tsv" else ","
@@ -70,10 +70,10 @@ def _parquet(frames: Iterator[pd.DataFrame], path: Path) -> Iterator[int]:
 
     first = next(frames)
     # Told, not guessed: the first rows may all be without labels.
-    kinds = [pyarrow.from_numpy_dtype(kind) if kind.kind in "if" else pyarrow.string() for kind in first.dtypes]
+    kinds = [pyarrow.from_numpy_dtype(kind) if kind.kind in "ifb" else pyarrow.string() for kind in first.dtypes]
     for place, name in enumerate(first):
-        if place and name in LABEL_COLUMNS and kinds[place] == pyarrow.string():
-            kinds[place] = pyarrow.list_(kinds[place])
+        if place and name in LIST_COLUMNS and kinds[place] == pyarrow.string():
+            kinds[place] = pyarrow.list_(pyarrow.float64() if name == "probabilities" else pyarrow.string())
     with parquet.ParquetWriter(path, schema := pyarrow.schema(zip(first, kinds, strict=True))) as writer:
         for frame in chain([first], frames):
             writer.write_table(pyarrow.Table.from_arrays([column for _, column in frame.items()], schema=schema))

@@ -13,8 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tune_hmc.data.dataset import Column, Kind, Labelling, Schema
-from tune_hmc.data.scripts import UNSPACED
 from tune_hmc.data.sparse_rows import SparseRow
+from tune_hmc.data.words import UNSPACED
 from tune_hmc.readers.business_columns import MONTH_AND_YEAR, POSTCODE_NAME, as_number, described, recognised, share
 from tune_hmc.readers.spec import DatasetSpec
 from tune_hmc.support.errors import InputError

@@ -1,9 +1,9 @@
 """Further labelled rows, read as the training file was."""
 
 import warnings
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tune_hmc.data.dataset import Labelling, Schema, Split
-from tune_hmc.data.leaks import merged
+from tune_hmc.data.leaks import group_rows, merged
 from tune_hmc.data.taxonomy import Taxonomy, path_edges
 from tune_hmc.readers.formats import read_table
 from tune_hmc.readers.formats.arff import read_arff
@@ -32,10 +32,10 @@ Reader = tuple[Schema, Callable[[Table], pd.DataFrame]]
 
 def read_labelled_rows(
     source: Path | Rows, readers: Sequence[Reader], taxonomy: Taxonomy, label_column: str | None
-) -> tuple[list[Split], dict[str, int]]:
+) -> tuple[list[Split], Taxonomy]:
     """The same rows with each reader's features. The first reader decides the labels, and which rows count.
 
-    Also gives the labels that the taxonomy lacks, with their numbers of rows.
+    Also gives their taxonomy, which is the given one with any further labels that they have.
     """
     schema = readers[0][0]
     labelling = schema.labelling or Labelling(path_separator="/")
@@ -49,14 +49,12 @@ def read_labelled_rows(
     is_kept = np.array([bool(names) or not schema.drops_unlabelled for names in label_sets])
     if schema.drops_blank:
         is_kept &= ~is_blank(table, labelling, label_sets)
-    unknown: Counter[str] = Counter()
+    known = taxonomy
     if not taxonomy.index.keys() >= set(chain.from_iterable(label_sets)):
-        label_sets, unknown = _known_labels(label_sets, labelling, taxonomy)
+        label_sets, taxonomy = _with_unknown_labels(label_sets, labelling, taxonomy)
     labels = taxonomy.encode(label_sets)
-    if not labels.nnz:
-        raise InputError(
-            f"{table.source}: no row has a label that the predictor knows, such as {taxonomy.labels[-1]!r}"
-        )
+    if known.index.keys().isdisjoint(taxonomy.labels[label] for label in np.unique(labels.indices)):
+        raise InputError(f"{table.source}: no row has a label that the predictor knows, such as {known.labels[-1]!r}")
     splits = []
     for columns, features_of in readers:
         times = read_times(table, columns.time, is_kept)
@@ -66,7 +64,9 @@ def read_labelled_rows(
     if schema.id_column and table.find(schema.id_column):
         first, keys = merged(first, pd.DataFrame({"id": table.texts(schema.id_column).to_numpy()[rows], "row": rows}))
         rows = keys["row"].to_numpy()
-    return [replace(split.take(rows), labels=first.labels) for split in splits], dict(unknown.most_common())
+    first = replace(first, times=None)
+    groups = group_rows({"train": first}, {"train": pd.DataFrame(index=range(len(first)))}, [], schema)["train"].groups
+    return [replace(split.take(rows), labels=first.labels, groups=groups) for split in splits], taxonomy
 
 
 def _table(source: Path | Rows, schemas: list[Schema], labelling: Labelling, taxonomy: Taxonomy) -> Table:
@@ -81,23 +81,21 @@ def _table(source: Path | Rows, schemas: list[Schema], labelling: Labelling, tax
     return table
 
 
-def _known_labels(label_sets: LabelSets, labelling: Labelling, taxonomy: Taxonomy) -> tuple[LabelSets, Counter[str]]:
-    """A label that the taxonomy lacks gives way to those on its path that it has. Also counts such labels' rows."""
+def _with_unknown_labels(label_sets: LabelSets, labelling: Labelling, taxonomy: Taxonomy) -> tuple[LabelSets, Taxonomy]:
     separator = labelling.path_separator or ""
-    spelt = {}
-    known = {}
-    for name in set(chain.from_iterable(label_sets)):
-        path = name
-        if label_taxonomy.as_written(name, separator) not in taxonomy.index:
-            path = label_taxonomy.renamed(labelling.aliases.get(name, name), labelling)
-        spelt[name] = label_taxonomy.as_written(path, separator)
-        above = [parent for parent, _ in path_edges([path], separator)] if separator else []
-        on_path = [label_taxonomy.as_written(each, separator) for each in above]
-        known[name] = (
-            [spelt[name]] if spelt[name] in taxonomy.index else list(filter(taxonomy.index.__contains__, on_path))
-        )
-    unknown = Counter(spelt[name] for names in label_sets for name in set(names) if spelt[name] not in taxonomy.index)
-    return [[label for name in names for label in known[name]] for names in label_sets], unknown
+    as_written = partial(label_taxonomy.as_written, separator=separator)
+    paths = {
+        name: name
+        if as_written(name) in taxonomy.index
+        else label_taxonomy.renamed(labelling.aliases.get(name, name), labelling)
+        for name in set(chain.from_iterable(label_sets))
+    }
+    steps = path_edges(paths.values(), separator) if separator else []
+    edges = [
+        (as_written(parent), as_written(child)) for parent, child in steps if as_written(child) not in taxonomy.index
+    ]
+    wider = Taxonomy.from_edges([*taxonomy.named_edges, *edges], [*taxonomy.labels, *map(as_written, paths.values())])
+    return [[as_written(paths[name]) for name in names] for names in label_sets], wider
 
 
 def _label_sets(

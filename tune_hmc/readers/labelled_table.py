@@ -21,7 +21,7 @@ from tune_hmc.readers.spec import DatasetSpec, Known, Read
 from tune_hmc.readers.taxonomies.files import read_graph
 from tune_hmc.readers.taxonomies.graph import Graph
 from tune_hmc.readers.times import read_times, time_column
-from tune_hmc.support.errors import InputError, together
+from tune_hmc.support.errors import InputError, naming, together
 from tune_hmc.support.files import encoded_as
 from tune_hmc.support.formatting import counted, split_names
 from tune_hmc.tables.records import table_of
@@ -48,7 +48,7 @@ def read_labelled_tables(
         kept = known.schema.labelling.model_dump(include={"path_separator", "lists_levels"})
         labelling = labelling.model_copy(update=kept)
     labelling, rows = _label_sets(list(tables.values()), spec, labelling, in_graph, notes)
-    labelling, taxonomy = _taxonomy(rows, spec, labelling, graph, known, notes)
+    labelling, taxonomy, graph = _taxonomy(rows, spec, labelling, graph, known, notes)
     _check_last_rows(rows)
     notes += near_twins(taxonomy.labels, "labels")
     if is_marked and TEXT in tables["train"].cells:
@@ -56,7 +56,8 @@ def read_labelled_tables(
     schema = infer_schema(tables["train"], spec, labelling, notes, known and known.schema)
     drops_blank = spec.unlabelled is None and not is_marked
     schema = schema.model_copy(update={"drops_blank": drops_blank})
-    return _read(dict(zip(tables, rows, strict=True)), spec, schema, taxonomy, notes)
+    read = _read(dict(zip(tables, rows, strict=True)), spec, schema, taxonomy, notes, is_refit=bool(known))
+    return read._replace(graph=graph)
 
 
 def row_ids(table: Table, schema: Schema) -> NDArray[Any]:
@@ -119,7 +120,7 @@ def _label_sets(
 
 def _taxonomy(
     rows: Rows, spec: DatasetSpec, labelling: Labelling, graph: Graph | None, known: Known | None, notes: list[str]
-) -> tuple[Labelling, Taxonomy]:
+) -> tuple[Labelling, Taxonomy, Graph | None]:
     separator = labelling.path_separator or ""
     known_labels = known.taxonomy.labels if known else ()
     if separator:
@@ -131,15 +132,15 @@ def _taxonomy(
         in_use = {label_taxonomy.as_written(name, separator) for name in label_taxonomy.used_names(rows)}
         check_old_names(spec.rename_labels, labelling, {*in_use, *known_labels, *(graph.labels if graph else ())})
     if graph:
-        taxonomy, aliases = label_taxonomy.from_graph(rows, graph, spec, labelling, known_labels)
-        return labelling.model_copy(update={"aliases": aliases}), taxonomy
+        taxonomy, graph = label_taxonomy.from_graph(rows, graph, spec, labelling, known_labels)
+        return labelling.model_copy(update={"aliases": graph.aliases}), taxonomy, graph
     if renamings:
         label_taxonomy.rename(rows, lambda path: label_taxonomy.renamed(path, labelling))
     taxonomy = label_taxonomy.from_paths(rows, separator)
     if len(labelling.columns) == 1 and not spec.label_separator and not labelling.lists_levels:
         label_sets = list(chain.from_iterable(sets for _, sets in rows))
         notes += label_cells.check_joins(label_sets, set(taxonomy.labels), "|", separator, spec.train)
-    return labelling, taxonomy
+    return labelling, taxonomy, None
 
 
 def _read(
@@ -148,6 +149,8 @@ def _read(
     schema: Schema,
     taxonomy: Taxonomy,
     notes: list[str],
+    *,
+    is_refit: bool,
 ) -> Read:
     assert schema.labelling is not None
     labelling = schema.labelling
@@ -176,10 +179,15 @@ def _read(
             )
             splits[name] = splits[name].take(np.flatnonzero(is_kept))
             keys[name] = keys[name][is_kept].reset_index(drop=True)
+        with naming(table.source):
+            leaks.check_corrections(splits[name], keys[name], taxonomy)
         if name == "test" and not is_kept.any():  # rows that wait for their labels. A test split is then drawn
             del splits[name], keys[name]
+    counts = {name: f"{rows[name][0].source}: {counted(len(split), 'row')}" for name, split in splits.items()}
     for name in map(str, range(len(spec.added))):
-        leaks.add_rows(splits, keys, splits.pop(name), keys.pop(name))
+        if n_replaced := leaks.add_rows(splits, keys, splits.pop(name), keys.pop(name)):
+            counts[name] += f", which replace {n_replaced:,} earlier ones of the same ids"
+    notes += [f"{count}." for count in counts.values() if is_refit]
     return Read(taxonomy, schema, splits, keys)
 
 

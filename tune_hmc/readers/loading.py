@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 
 from tune_hmc.data import leaks
 from tune_hmc.data.dataset import Dataset, Embedder, Schema, Split
-from tune_hmc.data.splitting import HELD_OUT_SHARE, SPLITS, divided, draw_splits, held_out_rows
-from tune_hmc.data.taxonomy import Indices
+from tune_hmc.data.splitting import HELD_OUT_SHARE, SPLITS, as_for_benchmarks, divided, draw_splits, held_out_rows
+from tune_hmc.data.taxonomy import Indices, Taxonomy
+from tune_hmc.data.telltales import telltale_note, telltales
 from tune_hmc.readers import old_splits
 from tune_hmc.readers.benchmarks import catalogue
 from tune_hmc.readers.benchmarks.builtin import BUILT_IN
 from tune_hmc.readers.labelled_arff import read_labelled_arff
 from tune_hmc.readers.labelled_table import read_labelled_tables
-from tune_hmc.readers.labels.names import read_names
+from tune_hmc.readers.labels.names import as_rows, with_names
 from tune_hmc.readers.spec import DatasetSpec, Known
 from tune_hmc.readers.times import spelt
 from tune_hmc.support.errors import InputError, naming
@@ -52,8 +53,12 @@ def load(
     notes: list[str] = []
     with encoded_as(spec.encoding):
         read = read_labelled_arff(paths, spec, notes) if format_of(paths["train"]) == ".arff" else None
-    taxonomy, schema, splits, keys = read or read_labelled_tables(spec, notes, frame, known)
+    read, names, lists_labels = with_names(read or read_labelled_tables(spec, notes, frame, known), spec, notes)
+    taxonomy, schema, splits, keys, _ = read
     schema = schema.model_copy(update={"embedder": embedder, "drops_unlabelled": spec.unlabelled == "drop"})
+    if labelling := schema.labelling:
+        aliases = {alias: label for alias, label in labelling.aliases.items() if label in taxonomy.index}
+        schema = schema.model_copy(update={"labelling": labelling.model_copy(update={"aliases": aliases})})
     if not schema.columns:
         raise InputError(f"{paths['train']}: no feature column. {' '.join(notes)}".strip())
     for name in (name for name, split in splits.items() if not split.labels.nnz and not (known and name != "train")):
@@ -64,15 +69,15 @@ def load(
         notes.append("There is no taxonomy: the models and the metrics that need one are left out.")
     splits, given_columns = _narrowed(splits), splits["train"].features.columns
 
-    telltales: tuple[str, ...] = ()
+    telling: tuple[str, ...] = ()
     if spec.train:  # the benchmarks stay as they are published
         splits = (
             old_splits.group_rows(splits, keys, spec.as_format)
             if spec.as_format
-            else leaks.group_rows(splits, keys, notes)
+            else leaks.group_rows(splits, keys, notes, schema)
         )
-        telltales = () if known else _telltales(splits["train"], schema, spec)
-        notes += [leaks.telltale_note(telltales)] if telltales else []
+        telling = () if known else _telltales(splits["train"], schema, taxonomy, spec)
+        notes += [telltale_note(telling)] if telling else []
         splits = _with_unlabelled_as_asked(splits, spec, notes)
     splits = {name: replace(split, features=derive(split.features, schema)) for name, split in splits.items()}
     derived = tuple(splits["train"].features.columns.difference(given_columns))
@@ -82,10 +87,9 @@ def load(
         with naming(f"{paths['train']}, by {schema.time.name!r}" if schema.time else paths["train"]):
             drawn = _drawn(splits, spec)
     splits = _with_all_splits(splits, drawn, spec, schema, notes)
-    if spec.as_format:  # its folds are random
+    if spec.as_format in (1, 2, 3):  # its folds are random
         splits = {name: replace(split, times=None) for name, split in splits.items()}
         schema = schema.model_copy(update={"time": None})
-    names = read_names(spec.label_names, taxonomy, schema, splits["train"].features) if spec.label_names else None
     pa.default_memory_pool().release_unused()  # of the files' text, which Arrow would keep for later use
     return Dataset(
         spec.name,
@@ -94,20 +98,21 @@ def load(
         splits["train"],
         splits["valid"],
         splits["test"],
-        label_names=names,
+        label_names=as_rows(names, taxonomy, schema, splits["train"].features) if names else None,
+        lists_labels=lists_labels,
         notes=tuple(dict.fromkeys(notes)),
         derived_columns=derived,
         drawn=drawn if drawn.any() else None,
         source=spec.source if frame is None else None,
-        telltales=telltales,
+        telltales=telling,
     )
 
 
-def _telltales(train: Split, schema: Schema, spec: DatasetSpec) -> tuple[str, ...]:
+def _telltales(train: Split, schema: Schema, taxonomy: Taxonomy, spec: DatasetSpec) -> tuple[str, ...]:
     kept = {column_key(name): name for name in spec.keep_columns}
     if unknown := kept.keys() - set(map(column_key, schema.names)):
         raise InputError(f"{spec.train}: --keep-columns names {kept[min(unknown)]!r}, which is not among the features")
-    columns = dict.fromkeys(column.name for column in schema.columns_of(leaks.telltales(train)).values())
+    columns = dict.fromkeys(column.name for column in schema.columns_of(telltales(train, schema, taxonomy)).values())
     return tuple(name for name in columns if column_key(name) not in kept)
 
 
@@ -130,10 +135,16 @@ def _with_unlabelled_as_asked(splits: dict[str, Split], spec: DatasetSpec, notes
 
 
 def _drawn(given: dict[str, Split], spec: DatasetSpec) -> Indices:
-    n_valid = catalogue.PAPER[spec.name].valid if not spec.train and "valid" not in given else None
+    seed = spec.split_seed
     if spec.as_format:
-        return draw_splits(given, partial(old_splits.hold_out, seed=spec.split_seed, version=spec.as_format))
-    return draw_splits(given, partial(held_out_rows, seed=spec.split_seed), n_valid)
+        return draw_splits(given, partial(old_splits.hold_out, seed=seed, version=spec.as_format))
+    if not spec.train:
+        return draw_splits(
+            given,
+            partial(as_for_benchmarks, seed=seed),
+            catalogue.PAPER[spec.name].valid if "valid" not in given else None,
+        )
+    return draw_splits(given, lambda rows, n_rows, _: held_out_rows(rows, n_rows, seed=seed))
 
 
 def _with_all_splits(

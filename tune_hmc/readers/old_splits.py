@@ -1,4 +1,4 @@
-"""The splits of runs in record formats 1 to 3, which did not store them. A dataset's `as_format` asks for these."""
+"""The splits of runs in record formats 1 to 4. A dataset's `as_format` asks for these."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import pandas as pd
 
 from tune_hmc.data import leaks
 from tune_hmc.data.dataset import Split
-from tune_hmc.data.splitting import fitting_groups, held_out_rows
+from tune_hmc.data.splitting import as_for_benchmarks, fitting_groups
 from tune_hmc.data.taxonomy import Indices
 
 
@@ -18,14 +18,14 @@ def with_one_key(keys: dict[str, Any]) -> dict[str, Any]:
 
 
 def group_rows(splits: dict[str, Split], keys: dict[str, pd.DataFrame], version: int) -> dict[str, Split]:
-    """Format 1 had no groups. In the others, copies stayed together even where rows had times."""
+    """Format 1 had no groups. The others knew no near copies, and until format 4 grouped rows that had times."""
     if version == 1:
         return splits
-    return leaks.group_rows(splits, keys, [], keeps_to_time=False)
+    return leaks.group_rows(splits, keys, [], keeps_to_time=version == 4)
 
 
 def hold_out(split: Split, n_rows: int, name: str, *, seed: int, version: int) -> Indices:
-    if split.times is not None:  # rows of one time could be parted
+    if version < 4 and split.times is not None:  # rows of one time could be parted
         rows, starts = split.by_group()
         ranks = np.minimum.reduceat(split.times[rows], starts[:-1]).argsort(kind="stable").argsort()
         steps = np.empty(len(split), np.int64)
@@ -35,4 +35,4 @@ def hold_out(split: Split, n_rows: int, name: str, *, seed: int, version: int) -
     name = "valid" if version == 1 else name  # whose test split also spared each label's last row
     if version < 3 and (held := fitting_groups(split, n_rows, seed, spare_labels=name == "valid")[0]):
         return np.sort(held)
-    return held_out_rows(split, n_rows, name, seed=seed)
+    return as_for_benchmarks(split, n_rows, name, seed=seed)

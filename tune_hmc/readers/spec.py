@@ -1,5 +1,6 @@
 """How a user names a dataset: a catalogue name, a suite, a path, or the content of a dataset file."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,13 +14,17 @@ from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.readers import old_splits
 from tune_hmc.readers.benchmarks import catalogue
 from tune_hmc.readers.benchmarks.builtin import BUILT_IN
+from tune_hmc.readers.formats import parquet
 from tune_hmc.readers.table_options import TableOptions
+from tune_hmc.readers.taxonomies.graph import Graph
 from tune_hmc.support.errors import InputError, explain
 from tune_hmc.support.files import read_yaml, unpacked
+from tune_hmc.support.storing import checksum, write_file
 
 _SPLIT = r"(?P<train>train(?:valid)?|trn)|(?P<valid>valid(?:ation)?|val|dev)|(?P<test>test|tst)"
 _SHARD = r"-\d+-of-\d+"  # as Hugging Face numbers the files of one split
 _SPLIT_FILE = re.compile(rf"(?i)(?:^|[._-])(?:{_SPLIT})(?:[._-]x|{_SHARD}\S*)?\.\w+(?:\.(?:gz|bz2|xz|zip))?$")
+FRAME_NAME = "data"
 FILE_KEYS = ("train", "valid", "test", "taxonomy", "label_names", "rename_labels")
 _LABEL_MATRIX = re.compile(r"(?i)(?<![a-z])y(?![a-z]).*\.npz$")
 
@@ -40,8 +45,8 @@ class DatasetSpec(TableOptions):
     sentence_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     sentence_prompt: str | None = None
     split_seed: int = Field(default=0, ge=0)
-    as_format: Literal[1, 2, 3] | None = None
-    """Split the rows as a run of this record format did."""
+    as_format: Literal[1, 2, 3, 4] | None = None
+    """Split the rows as a run of this record format did, and add no labels or names to those that it had."""
 
     @model_validator(mode="before")
     @classmethod
@@ -81,6 +86,8 @@ class Read(NamedTuple):
     splits: dict[str, Split]
     keys: dict[str, pd.DataFrame]
     """By split: each row's `id` and `group`, where there are any."""
+    graph: Graph | None = None
+    """All that the taxonomy's file has, in the rows' spelling."""
 
 
 class Known(NamedTuple):
@@ -133,6 +140,10 @@ def _resolve(source: str | Path | dict[str, Any], options: dict[str, Any]) -> li
         name = source.lower()
         if name in catalogue.suites() or name in catalogue.files() or name in BUILT_IN:
             return [_named(member, seed) for member in catalogue.suites().get(name, [name])]
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"a dataset is a name, a path, a DataFrame or a dict of keys, and not a {type(source).__name__}"
+        )
     path = Path(source).expanduser().resolve()
     if not path.exists():
         known = ", ".join([*catalogue.suites(), *BUILT_IN, *catalogue.files()])
@@ -182,3 +193,26 @@ def _split_files(folder: Path) -> dict[str, Path]:
     if "train" not in found:
         raise InputError(f"{folder}: no dataset.yaml in this folder, and no file such as train.csv or x.train.arff")
     return found
+
+
+def as_file(rows: Any, folder: Path) -> Any:
+    """A DataFrame is kept in this folder, and is then read like any other file. Anything else is given back.
+
+    It may also stand for a split among the keys of a dataset file.
+    """
+    if isinstance(rows, dict):
+        return (
+            {"name": FRAME_NAME} | {key: as_file(value, folder) for key, value in rows.items()}
+            if has_frame(rows)
+            else rows
+        )
+    if not has_frame(rows):
+        return rows
+    content = parquet.as_bytes(rows)
+    path = (folder / "data" / checksum(content)[:16] / f"{FRAME_NAME}.parquet").resolve()
+    write_file(path, content)
+    return path
+
+
+def has_frame(source: Any) -> bool:
+    return any(isinstance(each, pd.DataFrame) for each in (source.values() if isinstance(source, dict) else [source]))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -18,9 +17,10 @@ from tune_hmc.report.verdicts import BY_INTERVALS, verdict
 from tune_hmc.runs import served
 from tune_hmc.runs.columns import Metric
 from tune_hmc.runs.entries import EnsembleEntry, FinalEntry
-from tune_hmc.support.formatting import counted, duration, span
+from tune_hmc.support.formatting import counted, duration, failed_promises, how_often_right, span
 
 MAX_NAMED = 6
+USUAL_PROMISE = 95
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,12 @@ class Answer:
     parts: dict[str, list[str]]
     """Sentences, under their headings."""
 
+    @property
+    def paragraphs(self) -> list[str]:
+        return [self.headline, *map(" ".join, self.parts.values())]
+
     def __str__(self) -> str:
-        return " ".join([self.headline, *chain(*self.parts.values())])
+        return " ".join(self.paragraphs)
 
 
 def answer(results: Results, comparison: Comparison | None, differences: pd.DataFrame) -> Answer:
@@ -42,13 +46,41 @@ def answer(results: Results, comparison: Comparison | None, differences: pd.Data
         standings, certainty = of_ensembles
     else:
         standings, certainty = _standings(comparison), verdict(comparison, differences)
+    right, promises = _in_use(results)
     parts = {
-        "By how much": standings[1:],
+        "By level": right[1:],
+        "Promises": promises,
+        "By how much": standings if right else standings[1:],
         "How sure": certainty,
         "What is missing": missing,
         "Budget": _budget(results),
     }
-    return Answer(standings[0], {heading: sentences for heading, sentences in parts.items() if sentences})
+    return Answer((right or standings)[0], {heading: sentences for heading, sentences in parts.items() if sentences})
+
+
+def _in_use(results: Results) -> tuple[list[str], list[str]]:
+    """How often the predictor of a user's table is right, if that is all that the run is of; and what is promised."""
+    usages = {name: found.job.usage for name in results.datasets if (found := served.shipped(results.record, name))}
+    promises = [
+        sentence
+        for name, usage in usages.items()
+        for sentence in failed_promises(usage.acceptance, f"is withdrawn, since it fails on the test split of {name}")
+    ]
+    if len(results.datasets) > 1 or not usages or results.compared:
+        return [], promises if _aims_at_ensembles(results) else []
+    ((name, usage),) = usages.items()
+    entry = results.record.datasets[name]
+    if not (usage.right and isinstance(entry.source, dict) and "train" in entry.source):
+        return [], promises
+    kept = [line for line in usage.acceptance if not line["fails"] and line["accepted"]]
+    promise = (
+        "From a confidence of {min_confidence:g} on, {promised:g}% are promised to be right. That accepts "
+        "{accepted:.0f}% of the test rows, of which {accuracy:.1f}% are right."
+    )
+    none = "No accuracy is promised: too few of the held-out rows were right to be sure of one."
+    usual = max(kept, key=lambda line: (line["promised"] <= USUAL_PROMISE, line["promised"]), default=None)
+    promises = [promise.format(**usual), *promises] if usual else promises or [none]
+    return how_often_right(usage.right, f"the {entry.rows['test']:,} test rows of {name}"), promises
 
 
 def _where(comparison: Comparison) -> str:

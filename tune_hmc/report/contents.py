@@ -55,8 +55,8 @@ MORE_METRICS = [
     Layout(
         "label_sets",
         "Predicted label sets",
-        ["h_precision", "h_recall", "h_f1", "macro_f1"],
-        "Hierarchical precision, recall and F1 of the coherent predictions, and their macro F1, in percent. The "
+        ["exact_match", "h_precision", "h_recall", "h_f1", "macro_f1"],
+        "The rows that are exactly right, and hierarchical precision, recall, F1 and macro F1, in percent. The "
         "thresholds are in the next table. Each is the winning trial's, from the validation split, or one half where "
         "there was no search.",
     ),

@@ -17,6 +17,7 @@ METRIC_WORDS = {
     "p_at_1": "P@1: how often a row's likeliest leaf is one of its labels.",
     "p_at_5": "P@5: the share of a row's five likeliest leaves that are among its labels.",
     "ndcg_at_5": "nDCG@5: how near the top of its five likeliest leaves a row's labels come. 100 is perfect.",
+    "exact_match": "Exact match: the share of rows whose predicted labels are exactly the true ones.",
     "fmax": "Fmax: the best F1, at any one threshold, of the rows' mean precision and mean recall.",
     "smin": "Smin: the least distance, at any one threshold, in bits of missed and of wrong information.",
     "h_f1": "hF1, hierarchical F1: the F1 of the predicted label sets, ancestors included.",
@@ -58,6 +59,7 @@ ABOUT = {
     "whitened": About("Whitened", "Near rows vote, once what the labels do not explain is whitened"),
     "boosting": About("Boosting", "Boosted trees, each for all the labels", "iosipoi2022sketchboost"),
     "names": About("Names", "The labels' names, matched against the text", "suominen2022annif"),
+    "paths": About("Paths", "Whole paths, by kernel regression and by the labels' names"),
     "prior": About("Prior", "The label frequencies alone: the floor"),
 }
 PAPER_MODELS = list(ABOUT)[:8]

@@ -55,7 +55,9 @@ def _shipment(results: Results, dataset: str, number: int) -> Shipment | None:
     name = f"the ensemble of {titles(models)}" if shipped.is_ensemble else title(job.model)
     run = results.folders[dataset, models[0]]
     facts = {f"Validation {record.objective}": f"{score:.2f}"} if score else {}
-    shown = (results.metrics[key] for key in dict.fromkeys([results.objective.key, "h_f1"]) if key in metrics)
+    shown = (
+        results.metrics[key] for key in dict.fromkeys([results.objective.key, "exact_match", "h_f1"]) if key in metrics
+    )
     facts |= {f"Test {metric.title}": f"{metrics[metric.key]:.2f}" for metric in shown}
     facts["Seeds" if len(seeds) > 1 else "Seed"] = ", ".join(map(str, seeds))
     if "threshold" in metrics or "macro_f1" in metrics:
@@ -103,13 +105,15 @@ def _error_tables(usage: Usage, dataset: str, number: int) -> list[ReportTable]:
     layouts["acceptance"] = (
         "Rows that can be accepted",
         "From this confidence on, validation promised that accuracy. Accepted and accuracy are on the test split, in "
-        "percent; a row is right if its whole label set is.",
+        "percent; a row is right if its whole label set is. A promise that clearly fails there is withdrawn.",
         slice(None),
     )
     tables = []
     for key, (heading, caption, columns) in layouts.items():
-        if rows := getattr(usage, key):
+        if rows := [row for row in getattr(usage, key) if row.get("promised", 1)]:  # older ones also accept all
             frame = pd.DataFrame(rows).iloc[:, columns]
+            if "fails" in frame:
+                frame["promise"] = frame.pop("fails").map({True: "withdrawn", False: "stands"})
             frame = frame.round({name: 4 if name == "min_confidence" else 1 for name in frame})
             frame.columns = [_HEADINGS.get(name, name.replace("_", " ").capitalize()) for name in frame]
             digits = {name: 4 if name == "Min confidence" else 1 for name in frame.select_dtypes(float)}

@@ -45,6 +45,7 @@ METRICS = {
         Metric("p_at_1", "P@1"),
         Metric("p_at_5", "P@5"),
         Metric("ndcg_at_5", "nDCG@5"),
+        Metric("exact_match", "Exact match"),
         Metric("fmax", "Fmax"),
         Metric("smin", "Smin", lower_is_better=True),
     ]

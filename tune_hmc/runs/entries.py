@@ -234,6 +234,7 @@ class Usage(BaseModel):
     worst_labels: list[dict[str, Any]] = []
     levels: list[dict[str, Any]] = []
     acceptance: list[dict[str, Any]] = []
+    right: list[dict[str, Any]] = []
 
 
 class TestedEntry(JobEntry):

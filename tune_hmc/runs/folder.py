@@ -1,5 +1,6 @@
 """Writing to a run folder."""
 
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -41,8 +42,9 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-        if made and {path.name for path in folder.iterdir()} <= {".lock"}:
+        if made and {path.name for path in folder.iterdir()} <= {".lock", "data"}:
             (folder / ".lock").unlink(missing_ok=True)
+            shutil.rmtree(folder / "data", ignore_errors=True)  # the copy of a DataFrame
             with suppress(OSError):  # another run may have begun beside it
                 for path in made:
                     path.rmdir()

@@ -72,7 +72,8 @@ def _from_format_4(old: Tables) -> Tables:
         name = "".join(name.rsplit(f"@{setting['version']}", 1)) if setting.get("is_superseded") else name
         settings.append(setting | {"plain_name": name, "point": point_of(name)})
     keys = {(setting["dataset"], setting["model"]) for setting in settings}
-    return old._replace(settings=settings, jobs=[_with_one_meaning(job, keys) for job in old.jobs])
+    datasets = [_dataset(dataset, 4) for dataset in old.datasets]
+    return Tables(old.run, datasets, settings, [_with_one_meaning(job, keys) for job in old.jobs])
 
 
 def _with_one_meaning(job: Json, settings: set[tuple[str, str]]) -> Json:

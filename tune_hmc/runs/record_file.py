@@ -4,16 +4,20 @@
 the run has written, also those that it no longer keeps, since only those may be deleted.
 """
 
+import json
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from tune_hmc.runs import migrations
 from tune_hmc.runs.entries import KINDS, DatasetEntry, JobEntry, Key, RunEntry, SettingEntry
 from tune_hmc.runs.record import Record, SettingRecord
 from tune_hmc.support.errors import InputError, first_line
+from tune_hmc.support.storing import followed, with_home
 
 FORMAT_VERSION = 5
 FILE_NAME = "record.sqlite"
@@ -34,7 +38,7 @@ def read_record(folder: Path) -> Record:
     """A consistent view, also while a search is writing. An earlier format is upgraded in memory alone."""
     with snapshot(folder) as copy:
         upgrade(copy, folder)
-        return parse(copy)
+        return parse(copy, folder)
 
 
 def record_so_far(folder: Path | None) -> Record:
@@ -93,19 +97,20 @@ def connect(folder: Path) -> sqlite3.Connection:
 
 def declare(
     database: sqlite3.Connection,
+    folder: Path,
     run: RunEntry | None = None,
     datasets: Iterable[DatasetEntry] = (),
     settings: Iterable[SettingEntry] = (),
 ) -> None:
+    def body(entry: BaseModel) -> str:
+        return json.dumps(with_home(json.loads(entry.model_dump_json()), folder), ensure_ascii=False)
+
     if run:
-        database.execute("INSERT OR REPLACE INTO run (rowid, body) VALUES (1, ?)", [run.model_dump_json()])
+        database.execute("INSERT OR REPLACE INTO run (rowid, body) VALUES (1, ?)", [body(run)])
     update = "ON CONFLICT DO UPDATE SET body = excluded.body"
+    database.executemany(f"INSERT INTO datasets VALUES (?, ?) {update}", [(each.name, body(each)) for each in datasets])
     database.executemany(
-        f"INSERT INTO datasets VALUES (?, ?) {update}", [(entry.name, entry.model_dump_json()) for entry in datasets]
-    )
-    database.executemany(
-        f"INSERT INTO settings VALUES (?, ?, ?) {update}",
-        [(entry.dataset, entry.model, entry.model_dump_json()) for entry in settings],
+        f"INSERT INTO settings VALUES (?, ?, ?) {update}", [(each.dataset, each.model, body(each)) for each in settings]
     )
 
 
@@ -118,14 +123,14 @@ def list_artefact(database: sqlite3.Connection, key: Key, folder: str, *, is_kep
     database.execute("INSERT OR REPLACE INTO artefacts VALUES (?, ?, ?, ?, ?, ?)", (*key, folder, is_kept))
 
 
-def parse(database: sqlite3.Connection) -> Record:
+def parse(database: sqlite3.Connection, folder: Path) -> Record:
     record = Record()
     for (body,) in _rows(database, "body", "run"):
-        record.run = RunEntry.model_validate_json(body)
+        record.run = RunEntry.model_validate(followed(json.loads(body), folder))
     for name, body in _rows(database, "*", "datasets"):
-        record.datasets[name] = DatasetEntry.model_validate_json(body)
+        record.datasets[name] = DatasetEntry.model_validate(followed(json.loads(body), folder))
     for dataset, model, body in _rows(database, "*", "settings"):
-        record.settings[dataset, model] = SettingRecord(SettingEntry.model_validate_json(body))
+        record.settings[dataset, model] = SettingRecord(SettingEntry.model_validate(followed(json.loads(body), folder)))
     for kind, body in _rows(database, "kind, body", "jobs"):
         record.add(KINDS[kind].model_validate_json(body))
     record.artefacts, record.discarded = listed_artefacts(database)
@@ -158,7 +163,7 @@ def upgrade(database: sqlite3.Connection, folder: Path) -> bool:
     for table in _TABLES:
         database.execute(f"CREATE TABLE {table}")
     datasets = map(DatasetEntry.model_validate, tables.datasets)
-    declare(database, RunEntry(**tables.run), datasets, map(SettingEntry.model_validate, tables.settings))
+    declare(database, folder, RunEntry(**tables.run), datasets, map(SettingEntry.model_validate, tables.settings))
     for job in tables.jobs:
         add_job(database, KINDS[job["kind"]].model_validate(job))
     for row in artefacts:

@@ -47,7 +47,7 @@ class RecordWriter:
         self, run: RunEntry | None = None, datasets: Iterable[DatasetEntry] = (), settings: Iterable[SettingEntry] = ()
     ) -> None:
         with self._transaction() as database:
-            record_file.declare(database, run, datasets, settings)
+            record_file.declare(database, self.folder, run, datasets, settings)
 
     def forget_failures(self, settings: Iterable[tuple[str, str]]) -> None:
         with self._transaction() as database:

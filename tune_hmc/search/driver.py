@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tune_hmc.data.dataset import Dataset
+from tune_hmc.readers.spec import as_file
 from tune_hmc.runs.backup.copying import read_run
 from tune_hmc.runs.entries import ENSEMBLE
 from tune_hmc.runs.folder import exclusive
@@ -68,7 +69,10 @@ def search(
         record = record_so_far(folder)
         space_name = space_name or record.run.asked.space_name or _default_preset(request, cluster, deadline, progress)
 
-        plan = make_plan(request.model_copy(update={"backup": place or NO_BACKUP}), space_name, record)
+        datasets = request.datasets and [as_file(source, folder) for source in request.datasets]
+        plan = make_plan(
+            request.model_copy(update={"backup": place or NO_BACKUP, "datasets": datasets}), space_name, record
+        )
         check_folder(plan, record, folder)
         release_memory()  # what reading the datasets took
         writer = stack.enter_context(closing(RecordWriter(folder)))

@@ -33,7 +33,7 @@ class Request(BaseModel):
         "Default: full with GPUs, else laptop."
     )
     space: Path | None = flag("A space file, instead of a preset.")
-    datasets: list[str | Path | dict[str, Any]] | None = flag(
+    datasets: list[Any] | None = flag(
         "Your files, benchmarks' names, or the suites paper, fun and go.", written_as="A,B", min_length=1
     )
     models: list[str] | None = flag(
@@ -102,7 +102,7 @@ class Request(BaseModel):
     def _listed(cls, names: Any) -> Any:
         if isinstance(names, str):
             return split_names(names)
-        return [names] if isinstance(names, Path | dict) else names
+        return names if names is None or isinstance(names, list | tuple) else [names]
 
     @field_validator("backup", "mlflow", mode="before")
     @classmethod

@@ -19,7 +19,12 @@ from tune_hmc.support.storing import Files, check_files, parse_index
 
 FORMAT_VERSION = 2
 EXPORT = "export.json"
-_MODELS: list[Any] = [*scoring.Stored.__subclasses__(), *nearest.Voting.__subclasses__(), matching.Matches]
+_MODELS: list[Any] = [
+    *scoring.Stored.__subclasses__(),
+    *nearest.Voting.__subclasses__(),
+    matching.Matches,
+    scoring.WholePaths,
+]
 KINDS = {model.kind: model for model in _MODELS if hasattr(model, "kind")}
 
 

@@ -25,7 +25,7 @@ from tune_hmc.serving import exported
 from tune_hmc.serving.exported import EXPORT, Contents, ExportedMember
 from tune_hmc.serving.made_up_rows import made_up_features
 from tune_hmc.support.errors import InputError, RunError, first_line, needing_extra
-from tune_hmc.support.storing import Files, check_is_new, with_index, write_new_folder
+from tune_hmc.support.storing import Files, check_is_new, new_folder, with_index, write_files
 
 TOLERANCE = 1e-4
 VALUES_AT_ONCE = 2**22  # in the largest tensor of a graph, such as a box model's rows × labels × width
@@ -67,7 +67,19 @@ def export(predictor: Predictor, out: Path) -> float:
         raise RunError(f"the export of {manifest.name} is not written: its scores differ by up to {difference:.1e}")
     files = with_index(EXPORT, Contents(members=members).model_dump(), files) | manifest_file
     files["requirements.txt"] = _requirements(manifest, members).encode()
-    write_new_folder(out, files)
+    with new_folder(out) as draft:
+        write_files(draft, files)
+    holding = (
+        member.model
+        for member, fitted in zip(manifest.members, fitted_members(predictor), strict=True)
+        if _holds_rows(fitted)
+    )
+    if names := ", ".join(dict.fromkeys(holding)):
+        warnings.warn(
+            f"{out} holds the features of training rows, which {names} compares new rows with. Share it only with "
+            "those who may see them.",
+            stacklevel=3,
+        )
     return difference
 
 
@@ -101,6 +113,11 @@ def _member(member: Member, fitted: Fitted, stem: str, n_labels: int, files: Fil
         graph_data=sorted(graph_files.keys() - {graph_file}),
         rows_at_once=max(1, n_rows) if takes_many_rows else 1,
     )
+
+
+def _holds_rows(fitted: Fitted) -> bool:
+    arrays = fitted.model.arrays if isinstance(fitted, Solved) else {}
+    return any(name.partition(".")[0] in ("landmarks", "rows", "training") for name in arrays)
 
 
 def _graph(model: nn.Module, n_inputs: int, name: str) -> tuple["torch.onnx.ONNXProgram", bool]:

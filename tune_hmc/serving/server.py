@@ -4,6 +4,7 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +14,8 @@ import uvicorn
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
+from starlette.requests import ClientDisconnect
 
 from tune_hmc.data.dataset import Schema
 from tune_hmc.features.blocks import chunk_rows
@@ -40,41 +42,62 @@ class Question(Wanted):
     """It is given wherever the predictor has one for the answers that are asked for."""
     scores: bool = False
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_known_keys(cls, keys: Any) -> Any:
+        """pydantic would make an error for each of them, which takes far more memory than the request."""
+        for key in (key for key in keys if key not in cls.model_fields) if isinstance(keys, dict) else ():
+            raise ValueError(f"{key}: unknown key")
+        return keys
+
 
 class Prediction(BaseModel):
+    id: Any = None
+    """The row's own, if it has the training data's id column, or `id`."""
     labels: list[str]
+    probabilities: list[float] | None = None
     confidence: float | None = None
+    needs_review: bool | None = None
     scores: dict[str, float] | None = None
 
 
 class Answer(BaseModel):
     predictions: list[Prediction]
     warnings: list[str]
+    predictor: str
+    """The SHA-256 of its predictor.json."""
 
 
-def serve(predictor: Predictor, host: str, port: int) -> None:
+def serve(predictor: Predictor, host: str, port: int, min_confidence: float | None = None) -> None:
+    app = make_app(predictor, min_confidence)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}; change --host or --port") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or else each answer waits 40 ms
     print(f"Serving {predictor.manifest.name} on http://{host}:{listener.getsockname()[1]}", file=sys.stderr)
-    uvicorn.Server(uvicorn.Config(make_app(predictor), log_level="warning")).run([listener])
+    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
-def make_app(predictor: Predictor) -> FastAPI:
+def make_app(predictor: Predictor, min_confidence: float | None = None) -> FastAPI:
+    """`min_confidence` holds for the requests that give none."""
+    if min_confidence is not None:
+        predictor.rules.confidence(np.zeros(0))  # one that has none is refused now
     columns = ", ".join(f"`{column.name}` ({column.kind})" for column in predictor.manifest.columns.columns)
     app = FastAPI(title="tune_hmc", summary=predictor.manifest.name, description=f"A row's columns: {columns}.")
     one_at_a_time = threading.Lock()  # under the GIL, threads that predict together would each take longer
 
     @app.get("/health")
     async def health() -> dict[str, str]:
-        return {"status": "ok", "predictor": predictor.manifest.name}
+        return {"status": "ok", "predictor": predictor.manifest.name, "sha256": predictor.manifest.checksum}
 
     def reply(body: bytes) -> JSONResponse:
         try:
             with one_at_a_time:
-                return JSONResponse(_answer(predictor, Question.model_validate_json(body)))
+                question = Question.model_validate_json(body)
+                if question.min_confidence is None:
+                    question = question.model_copy(update={"min_confidence": min_confidence})
+                return JSONResponse(_answer(predictor, question))
         except ValidationError as error:
             raise HTTPException(422, str(explain(error, SOURCE))[:1000]) from error
         except InputError as error:
@@ -96,10 +119,11 @@ async def _body(request: Request) -> bytes:
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
     body = bytearray()
-    async for part in request.stream():
-        body += part
-        if len(body) > MAX_BODY_BYTES:
-            raise too_large
+    with suppress(ClientDisconnect):  # what has come is then answered to nobody
+        async for part in request.stream():
+            body += part
+            if len(body) > MAX_BODY_BYTES:
+                raise too_large
     return bytes(body)
 
 
@@ -138,4 +162,7 @@ def _answer(predictor: Predictor, question: Question) -> dict[str, Any]:
         if question.scores:
             columns["scores"] = predictor.score_table(part, coherent=question.coherent).to_dict("records")
         predictions += [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
-    return {"predictions": predictions, "warnings": checks.findings(SOURCE)}
+    id_column = predictor.manifest.columns.id_column or "id"
+    ids = ({"id": row[id_column]} if id_column in row else {} for row in named_cells(question.rows, [id_column]))
+    predictions = [own | prediction for own, prediction in zip(ids, predictions, strict=True)]
+    return {"predictions": predictions, "warnings": checks.findings(SOURCE), "predictor": predictor.manifest.checksum}

@@ -22,6 +22,7 @@ class Recipe(NamedTuple):
     char_ngrams: int = 0
     max_terms: int = 4096
     pool_texts: bool = False
+    label_names: bool = True
     pretrained: str = ""
     max_tokens: int = 128
 
@@ -43,6 +44,8 @@ class CommonHyperparameters(BaseModel):
     max_terms: int = Field(default=PLAIN.max_terms, ge=1)
     pool_texts: bool = PLAIN.pool_texts
     """Count a row's words over all its columns of text together. Each column's own terms then weigh less."""
+    label_names: bool = PLAIN.label_names
+    """Also train on each label's name, as if it were the text of a row."""
     train_share: float = Field(default=1.0, gt=0, le=1)
     taxonomy_share: float = Field(default=1.0, ge=0, le=1)
     """Of the training rows, and of the taxonomy's edges, that it may see. A seed gives one draw of each."""

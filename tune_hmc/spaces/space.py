@@ -14,12 +14,19 @@ from tune_hmc.support.formatting import split_names
 
 Content = dict[str, Any]
 _SHARED = ("parameters", "for_text", "for_much_text")
-_SET_ASIDE_BY = {"trials": "max_work", "folds": "folds_suit"}  # as by the flags of these names
+SET_ASIDE_BY = {
+    "trials": "max_work",
+    "folds": "folds_suit",
+    "objective": "objective_for_one_path",
+}  # as by the flags of these names
 Parameters = dict[str, Domain]
-Objective = Literal["map", "cmap", "auprc", "micro_f1", "macro_f1", "hierarchical_f1", "p_at_1", "p_at_5", "ndcg_at_5"]
+Objective = Literal[
+    "map", "cmap", "auprc", "micro_f1", "macro_f1", "hierarchical_f1", "p_at_1", "p_at_5", "ndcg_at_5", "exact_match"
+]
 OBJECTIVE_TITLES: dict[Objective, str] = {
     "map": "MAP", "cmap": "CMAP", "auprc": "AU(PRC)", "micro_f1": "micro F1", "macro_f1": "macro F1",
     "hierarchical_f1": "hierarchical F1", "p_at_1": "P@1", "p_at_5": "P@5", "ndcg_at_5": "nDCG@5",
+    "exact_match": "exact match",
 }  # fmt: skip
 AUTO_RUNGS = (8, 24, 72, 216)  # earlier ones save no time in the replays, and would cut slow starters
 
@@ -114,6 +121,8 @@ class Space(Protocol):
     """By model. Models that are asked for by name run anyway."""
     folds_suit: Suits | None = None
     """The datasets on which `folds` are worth their time. `--folds` holds on all."""
+    objective_for_one_path: Objective | None = None
+    """It replaces `objective` on a table in which each row has one path. `--objective` holds on all."""
     time_budget: float | None = Field(default=None, gt=0)
     """In seconds."""
     trials: int = Field(default=16, ge=1)
@@ -196,7 +205,7 @@ def parse_space(content: dict[str, Any], place: object) -> Space:
 
 def extended(preset: Content, own: Content) -> Content:
     """Sections are merged by hyperparameter. What the file says of one also replaces the preset's narrower sections."""
-    inherited = {key: value for key, value in preset.items() if key not in map(_SET_ASIDE_BY.get, own)}
+    inherited = {key: value for key, value in preset.items() if key not in map(SET_ASIDE_BY.get, own)}
     merged = inherited | own
     for key in "variants", "suits":
         merged[key] = preset.get(key, {}) | own.get(key, {})

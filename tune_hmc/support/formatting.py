@@ -1,6 +1,8 @@
 """Figures in sentences."""
 
-from collections.abc import Collection
+import textwrap
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 
 def duration(seconds: float) -> str:
@@ -28,3 +30,23 @@ def percentages(shares: dict[str, float]) -> str:
 
 def split_names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def wrapped(text: str) -> str:
+    """For a terminal. Paths and names stay whole."""
+    return textwrap.fill(text, 80, break_long_words=False, break_on_hyphens=False)
+
+
+def how_often_right(levels: Sequence[Mapping[str, float]], rows: str) -> list[str]:
+    """`levels` has the share of the `rows` that are `right` down to each level, with its `low` and `high`."""
+    whole = "{right:.1f}% of {rows} are exactly right (95% interval: {low:.1f} to {high:.1f}).".format(
+        rows=rows, **levels[-1]
+    )
+    down_to = "Down to level {level:.0f}, {right:.1f}% are right ({low:.1f} to {high:.1f})."
+    return [whole, *(down_to.format(**level) for level in levels[:-1])]
+
+
+def failed_promises(lines: Iterable[Mapping[str, Any]], rows: str) -> list[str]:
+    """Of the lines of a table of acceptance."""
+    failure = "The promise of {promised:g}% {rows}: {accuracy:.1f}% of the rows that it accepts are right."
+    return [failure.format(rows=rows, **line) for line in lines if line.get("fails")]

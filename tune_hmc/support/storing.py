@@ -6,7 +6,9 @@ A stored folder has an index, a JSON file whose `sha256` gives the checksum of e
 import hashlib
 import json
 import os
-import tempfile
+import re
+import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +21,7 @@ from tune_hmc.support.files import reading, short_name
 Files = dict[str, bytes]
 Json = dict[str, Any]
 PARTIAL = ".partial-"
+HOME = "home"
 OWN_CHECKSUM = "own_sha256"
 REMEDY = "Copy it again. In a run, `tune-hmc search --out RUN` makes it again."
 
@@ -49,15 +52,26 @@ def check_is_new(folder: Path) -> None:
         raise InputError(f"--out {folder} already exists, and is never overwritten; choose a new folder")
 
 
-def write_new_folder(folder: Path, files: Files) -> None:
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Gives a draft beside it, which takes its name once it is whole."""
     check_is_new(folder)
     with reading(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder.parent) as scratch:
-            draft = Path(scratch, "folder")
-            for name, content in files.items():
-                write_file(draft / name, content)
+        draft = folder.parent / f"{PARTIAL}{uuid.uuid4().hex}"
+        draft.mkdir()
+    try:
+        yield draft
+        with reading(folder):
             draft.replace(folder)  # which fails if something has been put there meanwhile
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def write_files(folder: Path, files: Files) -> None:
+    with reading(folder.parent):
+        for name, content in files.items():
+            write_file(folder / name, content)
 
 
 def setting_path(dataset: str, model: str) -> Path:
@@ -108,3 +122,28 @@ def damaged(path: Path) -> InputError:
 def _checksum_of_values(fields: Json) -> str:
     """An editor may change the spaces and the line ends, but nothing else."""
     return checksum(json.dumps(fields).encode())
+
+
+def with_home(fields: Json, folder: Path) -> Json:
+    """Note where these fields are stored, so that `followed` can tell where their paths lead from there."""
+    return fields | {HOME: str(folder.resolve())}
+
+
+def followed(fields: Json, folder: Path) -> Json:
+    """A folder that has been copied or moved together with its files takes those that are now beside it."""
+    now = folder.resolve()
+    fields = dict(fields)
+    then = fields.pop(HOME, str(now))
+
+    def follow(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: follow(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(follow, value))
+        if not (isinstance(value, str) and re.match(r"/\w.*/", value)):
+            return value
+        file, name = re.split(r"(?<=\.py)(?=:\w+$)|$", value, maxsplit=1)
+        beside = Path(os.path.normpath(now / os.path.relpath(file, then)))
+        return f"{beside}{name}" if (beside.parent if "*" in beside.name else beside).exists() else value
+
+    return fields if then == str(now) else dict(follow(fields))

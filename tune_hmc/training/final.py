@@ -2,9 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
 from typing import Any
 
 import pandas as pd
@@ -17,16 +15,14 @@ from tune_hmc.data.decisions import Decisions
 from tune_hmc.learners.randomness import RandomStream
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
-from tune_hmc.metrics.by_label import label_errors, level_errors, rare_label_metrics
+from tune_hmc.metrics.by_label import level_errors, rare_label_metrics
 from tune_hmc.metrics.cafa import information_accretion
-from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.precision import Chunks
 from tune_hmc.prediction.decisions import even_odds
-from tune_hmc.prediction.evaluation import acceptance
-from tune_hmc.prediction.judging import Answers, by_row, judge
+from tune_hmc.prediction.judging import Judged
 from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.probabilities import Array
+from tune_hmc.prediction.promises import acceptance, without_failed
 from tune_hmc.prediction.saving import files_of, from_files
 from tune_hmc.runs.entries import Usage
 from tune_hmc.runs.packing import packed
@@ -49,10 +45,8 @@ class UnfaithfulError(Exception):
 class FinalRun:
     metrics: dict[str, float]
     embeddings: dict[str, Any]
-    usage: Callable[[], Usage]
-    """This and `by_row` are worked out only when asked for."""
-    by_row: Callable[[], dict[str, str]]
-    scored: Scored
+    judged: Judged
+    rows_per_second: float
     predictor: Predictor
     spec: ModelSpec
     sample: pd.DataFrame
@@ -100,18 +94,15 @@ def final_run(
         scored = Scored.of(model, held_out)
         speed = len(held_out) / (time.perf_counter() - start)
         figures, embeddings = model.analyse(dataset.taxonomy, held_out.chunks[0])
-    hierarchy = Hierarchy(dataset.taxonomy).to(device)
-    metrics = judge(scored, predictor.rules, hierarchy, information_of(dataset))
-    metrics |= rare_label_metrics(scored, trained.label_shares)
+    judged = Judged(predictor.rules, scored)
+    metrics = judged.metrics(information_of(dataset)) | rare_label_metrics(scored, trained.label_shares)
     metrics |= figures | {"epochs": trained.epochs, "train_seconds": trained.seconds}
-    answers = cache(partial(Answers.of, predictor.rules, scored))
     return FinalRun(
         metrics,
         embeddings,
-        usage=lambda: in_use(predictor, scored, answers(), speed),
-        by_row=lambda: recorded_rows(metrics, scored, answers(), hierarchy),
-        scored=scored,
-        predictor=predictor,
+        judged,
+        rows_per_second=speed,
+        predictor=with_kept_promises(predictor, judged),
         spec=spec,
         sample=dataset.test.features[:CHECKED_ROWS],
         tested=model.scores(held_out.features[:CHECKED_ROWS]),
@@ -123,16 +114,22 @@ def information_of(dataset: Dataset) -> torch.Tensor:
     return information_accretion(sparse.vstack([dataset.train.labels, dataset.valid.labels], "csr"), dataset.taxonomy)
 
 
-def recorded_rows(metrics: dict[str, float], tested: Chunks, answers: Answers, hierarchy: Hierarchy) -> dict[str, str]:
+def with_kept_promises(predictor: Predictor, tested: Judged) -> Predictor:
+    """A promise that clearly fails on the test split is withdrawn. No answer changes by that."""
+    decisions = without_failed(predictor.manifest.decisions, acceptance(tested.rules, tested.answers))
+    return Predictor(predictor.manifest.model_copy(update={"decisions": decisions}), predictor.members)
+
+
+def recorded_rows(metrics: dict[str, float], tested: Judged) -> dict[str, str]:
     """Each test row's part in those of the metrics that have one, packed for the record."""
-    return {name: packed(values) for name, values in by_row(tested, answers, hierarchy).items() if name in metrics}
+    return {name: packed(values) for name, values in tested.by_row().items() if name in metrics}
 
 
-def in_use(predictor: Predictor, tested: Chunks, answers: Answers, rows_per_second: float) -> Usage:
+def in_use(tested: Judged, rows_per_second: float) -> Usage:
     """For the report: the worst labels on the test split, the errors by level, and how many rows can be accepted."""
-    if predictor.manifest.threshold is None:
+    if tested.rules.threshold is None:
         return Usage(rows_per_second=rows_per_second)
-    labels = label_errors(tested, answers.predicted, answers.truth, predictor.taxonomy)
+    labels = tested.by_label()
     worst = labels.assign(errors=labels["support"] + labels["predicted"] - 2 * labels["hits"]).query("errors > 0")
     worst = worst[worst["support"] >= min(MIN_SUPPORT, worst["support"].max())].sort_values(
         ["f1", "errors"], ascending=[True, False]
@@ -140,7 +137,8 @@ def in_use(predictor: Predictor, tested: Chunks, answers: Answers, rows_per_seco
     frames = {
         "worst_labels": worst[:N_WORST],
         "levels": level_errors(labels),
-        "acceptance": acceptance(predictor.rules, answers),
+        "acceptance": acceptance(tested.rules, tested.answers),
+        "right": tested.answers.right_by_level(tested.taxonomy),
     }
     tables = {name: json.loads(frame.to_json(orient="records")) for name, frame in frames.items()}
     return Usage(rows_per_second=rows_per_second, **tables)

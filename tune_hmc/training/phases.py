@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from scipy import sparse
 
 from tune_hmc.data.dataset import Dataset, Split
 from tune_hmc.data.splitting import folds_of
@@ -17,7 +16,7 @@ from tune_hmc.features.preparation import Columns, Preparation, count, texts_to_
 from tune_hmc.features.terms import Terms
 from tune_hmc.features.text import Counted
 from tune_hmc.learners.device import CPU
-from tune_hmc.learners.examples import Examples
+from tune_hmc.learners.examples import Examples, Truth
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.prediction.manifest import Member
@@ -26,6 +25,7 @@ from tune_hmc.spaces.space import Protocol
 from tune_hmc.support.memory import release_memory
 
 MIN_SAMPLED_ROWS = 2000
+FEW_NAMES = 1000
 
 
 class Fold(NamedTuple):
@@ -127,10 +127,10 @@ def search_phases(dataset: Dataset, protocol: Protocol) -> list[Phase]:
     return [Sampled(int(n_rows)) if n_rows < len(dataset.valid) else "search"]
 
 
-def held_out_labels(dataset: Dataset, phases: list[Phase]) -> sparse.csr_array:
+def held_out_truth(dataset: Dataset, phases: list[Phase]) -> Truth:
     """In the order of a trial's validation scores."""
-    labels = sparse.vstack([dataset.train.labels, dataset.valid.labels], format="csr")
-    return labels[held_out_rows(dataset, phases)]
+    train, valid = (Truth(split.labels, CPU, split.groups) for split in (dataset.train, dataset.valid))
+    return (train + valid).take(held_out_rows(dataset, phases))
 
 
 def held_out_rows(dataset: Dataset, phases: list[Phase]) -> Indices:
@@ -139,7 +139,9 @@ def held_out_rows(dataset: Dataset, phases: list[Phase]) -> Indices:
 
 def _prepare(dataset: Dataset, phase: Phase, recipe: Recipe, share: Share | None) -> _Prepared:
     known = dataset.train + dataset.valid
-    known = known + dataset.label_names if dataset.label_names else known
+    if named := dataset.label_names:
+        groups = known.group_numbers
+        known = replace(known, groups=groups) + replace(named, groups=groups.max() + 1 + np.arange(len(named)))
     texts = texts_to_count(dataset.train.features, dataset.schema, recipe)
     terms = _terms_so_far(dataset.train, dataset.valid, dataset.label_names) if texts else {}
     terms |= count(known.features, [columns for columns in texts if columns not in terms])
@@ -149,11 +151,28 @@ def _prepare(dataset: Dataset, phase: Phase, recipe: Recipe, share: Share | None
     def part(rows: Indices) -> tuple[Split, dict[Columns, Counted]]:
         return known.take(rows), {columns: Counted(terms[columns], rows) for columns in texts}
 
-    training, held_out = map(part, _rows(dataset, phase, share))
-    preparation = Preparation.fit(training[0].features, dataset.schema, recipe, training[1])
-    parts = training, (dataset.test, {}) if phase == "final" else held_out
-    trained_on, scored = (Examples(preparation(split.features, counted), CPU, split.labels) for split, counted in parts)
-    return _Prepared(preparation, replace(trained_on, n_names=len(dataset.label_names or ())), scored)
+    training, held_out = _rows(dataset, phase, share)
+    names = _usable_names(dataset, known, training) if recipe.label_names else training[:0]
+    fitted_on, counted = part(np.r_[training, names])
+    preparation = Preparation.fit(fitted_on.features, dataset.schema, recipe, counted)
+
+    def examples(split: Split, counted: dict[Columns, Counted]) -> Examples:
+        return Examples(preparation(split.features, counted), CPU, split.labels, split.groups)
+
+    # A long list of names would swamp the rows. Only the learners that match names then get it.
+    n_names = len(names) if len(names) <= max(len(training), FEW_NAMES) else 0
+    trained_on = examples(*part(np.r_[training, names[:n_names]]))
+    trained_on = replace(trained_on, n_names=n_names, names=examples(*part(names)) if len(names) else None)
+    return _Prepared(
+        preparation, trained_on, examples(dataset.test, {}) if phase == "final" else examples(*part(held_out))
+    )
+
+
+def _usable_names(dataset: Dataset, known: Split, training: Indices) -> Indices:
+    """As places in `known`. New rows' labels have no names beforehand, unless a file lists them."""
+    names = np.arange(len(dataset.train) + len(dataset.valid), len(known))
+    has_no_row = known.labels[training].sum(axis=0) == 0
+    return names if dataset.lists_labels else names[known.labels[names] @ has_no_row == 0]
 
 
 @lru_cache(maxsize=1)
@@ -164,9 +183,8 @@ def _terms_so_far(*splits: Split | None) -> dict[Columns, Terms]:
 
 def _rows(dataset: Dataset, phase: Phase, share: Share | None = None) -> tuple[Indices, Indices]:
     """To train on, and to score, as places among all but the test rows. Folds are the same for every trial."""
-    sizes = [len(dataset.train), len(dataset.valid), len(dataset.label_names or ())]
-    train, valid, names = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-    both = np.concatenate([train, valid])
+    both = np.arange(len(dataset.train) + len(dataset.valid))
+    train, valid = np.split(both, [len(dataset.train)])
     match phase:
         case "final":
             training = both
@@ -184,4 +202,4 @@ def _rows(dataset: Dataset, phase: Phase, share: Share | None = None) -> tuple[I
             held_out = valid
     if share:
         training = share.taken_from(training, len(both))
-    return np.concatenate([training, names]), held_out
+    return training, held_out

@@ -12,11 +12,10 @@ from tune_hmc.data.dataset import Dataset
 from tune_hmc.data.decisions import Calibration
 from tune_hmc.data.walks import Walks
 from tune_hmc.learners.device import CPU
-from tune_hmc.learners.examples import Truth
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.coherence import Hierarchy
+from tune_hmc.prediction.answers import Answers
 from tune_hmc.prediction.evaluation import named
-from tune_hmc.prediction.judging import Answers
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.support.errors import InputError
@@ -99,4 +98,4 @@ class Retraining:
             trained = train(self.dataset, configured, fold, self.device)
             parts.append(Scored.of(trained.model, trained.held_out, n_rows))
         scored = Scored.joined(parts)
-        return replace(scored, truth=Truth(scored.truth.labels, CPU))
+        return replace(scored, truth=replace(scored.truth, device=CPU))

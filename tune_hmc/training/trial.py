@@ -15,9 +15,9 @@ from tune_hmc.learners.device import CPU
 from tune_hmc.learners.randomness import RandomStream
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
-from tune_hmc.metrics.objectives import objective_score, threshold_for, violation_metrics
+from tune_hmc.metrics.objectives import threshold_for, violation_metrics
 from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.prediction.decisions import decide
+from tune_hmc.prediction.decisions import decide, held_out_score
 from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.saving import task_of
@@ -137,4 +137,4 @@ class SearchTrial:
             return Scored.joined([Scored.of(model, fold.held_out, n_rows, sketched=sketched) for model, fold in pairs])
 
     def _score(self, scored: Scored) -> float:
-        return objective_score(self._protocol.objective, scored, self._hierarchy, scored.meaning.decision_scores)
+        return held_out_score(self._protocol.objective, scored, self._dataset, self._hierarchy)

@@ -18,7 +18,7 @@ from tune_hmc.data.dataset import Dataset
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import CPU, CUDA_CONTEXT_BYTES, processor_name
 from tune_hmc.learners.own_code.running import place_of
-from tune_hmc.prediction.evaluation import scored
+from tune_hmc.prediction.judging import scored
 from tune_hmc.prediction.manifest import MANIFEST
 from tune_hmc.prediction.saving import files_of, from_files, saved_tensors
 from tune_hmc.runs.artefacts import VALIDATION
@@ -29,7 +29,7 @@ from tune_hmc.support.memory import release_memory
 from tune_hmc.support.storing import Files
 from tune_hmc.training.ensemble.building import build_ensemble, score_seed_mean, weights_of
 from tune_hmc.training.ensemble.selection import choose_members
-from tune_hmc.training.final import UnfaithfulError, final_run
+from tune_hmc.training.final import UnfaithfulError, final_run, in_use, recorded_rows
 from tune_hmc.training.jobs import (
     EnsembleJob,
     FinalJob,
@@ -143,11 +143,17 @@ def _final(job: FinalJob, dataset: Dataset, device: torch.device) -> Outcome:
     except UnfaithfulError as error:  # its test scores still hold
         warnings.warn(str(error), stacklevel=1)
         files = None
-    described = {"embeddings": run.embeddings, "usage": _with_size(run.usage(), files)} if job.is_described else {}
+    described = (
+        {"embeddings": run.embeddings, "usage": _with_size(in_use(run.judged, run.rows_per_second), files)}
+        if job.is_described
+        else {}
+    )
     can_be_saved = bool(files) or not job.returns_model
-    entry = job.entry(metrics=run.metrics, by_row=run.by_row(), can_be_saved=can_be_saved, **described)
+    entry = job.entry(
+        metrics=run.metrics, by_row=recorded_rows(run.metrics, run.judged), can_be_saved=can_be_saved, **described
+    )
     assert isinstance(entry, FinalEntry)
-    return Outcome(with_own_metrics(entry, job.metrics, run.scored, run.predictor.rules), files=files)
+    return Outcome(with_own_metrics(entry, job.metrics, run.judged.scored, run.predictor.rules), files=files)
 
 
 def _ensemble(job: EnsembleJob, dataset: Dataset) -> Outcome:

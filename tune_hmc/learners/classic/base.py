@@ -99,11 +99,10 @@ def commonest_labels(examples: Examples, n_labels: int) -> Indices:
     return np.sort(np.argsort(-examples.label_counts().numpy(), kind="stable")[:n_labels])
 
 
-def stored_rows(examples: Examples, seed: int) -> Examples:
+def stored_rows(examples: Examples, seed: int, n_most: int = MAX_STORED_ROWS) -> Examples:
     """Those that a model of neighbours keeps. Of very many, rows with a rare label are the likelier to be drawn."""
-    if len(examples) <= MAX_STORED_ROWS:
+    if len(examples) <= n_most:
         return examples
     rarity = examples.labels.multiply(1 / examples.label_counts().numpy().clip(min=1)).max(axis=1).toarray()
     waits = np.random.RandomState(seed).exponential(size=len(examples)) / np.maximum(rarity, 1 / FAIR_LABEL_ROWS)
-    rows = np.sort(np.argsort(waits)[:MAX_STORED_ROWS])
-    return Examples(examples.features[rows], examples.device, examples.labels[rows])
+    return examples.take(np.sort(np.argsort(waits)[:n_most]))

@@ -6,6 +6,7 @@ from collections import deque
 import numpy as np
 from scipy import sparse
 
+from tune_hmc.data.sparse_rows import unit_rows
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.features.blocks import MAX_DENSE_WIDTH
 from tune_hmc.learners.classic.scoring import ROOT
@@ -88,10 +89,3 @@ def _clusters(profiles: sparse.csr_array, n_clusters: int, random: np.random.Ran
     if np.bincount(nearest).max() > 0.9 * n_labels:  # they are all alike, and the tree must still end
         nearest = at_random
     return [np.flatnonzero(nearest == cluster) for cluster in np.unique(nearest)]
-
-
-def unit_rows(matrix: sparse.csr_array) -> sparse.csr_array:
-    lengths = np.sqrt((matrix * matrix).sum(axis=1)).clip(min=1e-12)
-    return sparse.csr_array(
-        (matrix.data / np.repeat(lengths, np.diff(matrix.indptr)), matrix.indices, matrix.indptr), matrix.shape
-    )

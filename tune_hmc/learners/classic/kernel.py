@@ -7,6 +7,7 @@ from pydantic import Field
 
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.features.blocks import Block
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
 from tune_hmc.learners.classic.base import SCALINGS, ClassicLearner
 from tune_hmc.learners.classic.scoring import Arrays, Expansion, Gaussian, in_parts, squares, stored
@@ -22,6 +23,11 @@ class KernelHyperparameters(CommonHyperparameters):
     alpha: float = Field(default=1.0, gt=0)
     gamma: float = Field(default=1.0, gt=0)
     """Over the mean squared distance between rows."""
+
+
+def width_of(features: Block) -> float:
+    """The mean squared distance between rows."""
+    return max(2 * float(squares(features).mean() - np.square(features.mean(axis=0)).sum()), 1e-6)
 
 
 class Kernel(ClassicLearner):
@@ -45,8 +51,7 @@ class Kernel(ClassicLearner):
 
         features = examples.features.matrix()
         n_rows = len(examples)
-        spread = 2 * (squares(features).mean() - np.square(features.mean(axis=0)).sum())
-        gamma = hyper.gamma / max(float(spread), 1e-6)
+        gamma = hyper.gamma / width_of(features)
         mean = (examples.label_counts().numpy() / n_rows).astype(np.float32)
         is_exact = n_rows <= MAX_EXACT_ROWS
         landmarks = features if is_exact else features[np.random.RandomState(seed).permutation(n_rows)[:N_LANDMARKS]]

@@ -13,6 +13,7 @@ from pydantic import Field
 from scipy import sparse
 
 from tune_hmc.data.dataset import Size
+from tune_hmc.data.sparse_rows import unit_rows
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
 from tune_hmc.learners.classic import clustering
@@ -118,4 +119,4 @@ def _reached(truth: sparse.csr_array, parents: Indices, nodes: Indices) -> spars
 def _by_rare_feature(rows: sparse.csr_array) -> sparse.csr_array:
     """[features, rows], without the values of common features. What is left of each row has unit length."""
     is_rare = np.bincount(rows.indices, minlength=rows.shape[1]) <= max(COMMON_SHARE * rows.shape[0], COMMON_ROWS)
-    return clustering.unit_rows(rows @ sparse.diags_array(is_rare, dtype=np.float32)).T.tocsr()
+    return unit_rows(rows @ sparse.diags_array(is_rare, dtype=np.float32)).T.tocsr()

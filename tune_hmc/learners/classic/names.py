@@ -35,7 +35,12 @@ class Names(ClassicLearner):
     Model = Matches
     link = "log"
     needs_label_names = True
-    space = {"min_leaf": {"values": [20, 60, 200], "start": 60}, "scaling": "robust", "max_terms": 200_000}
+    space = {
+        "min_leaf": {"values": [20, 60, 200], "start": 60},
+        "scaling": "robust",
+        "max_terms": 200_000,
+        "label_names": True,
+    }
 
     def epoch_seconds(self, hyper: Any, size: Size, *, on_gpu: bool) -> float:
         return float(SECONDS_PER_OPERATION * size.train * (size.values_per_row * min(size.labels, 10_000) + 1e6))
@@ -43,13 +48,13 @@ class Names(ClassicLearner):
     def solve(self, examples: Examples, taxonomy: Taxonomy, hyper: NamesHyperparameters, seed: int) -> Arrays:
         from sklearn.tree import DecisionTreeRegressor
 
-        if not examples.n_names:
+        if not examples.names:
             raise InputError("the model `names` needs the labels' names; give --label-names")
         features = sparse.csr_array(examples.features.matrix())
         n_rows = len(examples) - examples.n_names
         truth = examples.labels[:n_rows]
-        labels = examples.labels[n_rows:]
-        terms = _shares_of_terms(features[n_rows:])
+        labels = examples.names.labels
+        terms = _shares_of_terms(sparse.csr_array(examples.names.features.matrix()))
         named = np.maximum.reduceat(labels.indices, labels.indptr[:-1])  # ancestors come before their descendants
         found = find(features[:n_rows], terms)
         if not len(found.rows):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import sparse, special
 
 from tune_hmc.features.blocks import Block, Features, compact
 from tune_hmc.models.links import Link
@@ -22,6 +22,7 @@ CELLS_AT_ONCE = 2**22
 PRIOR_SHARE = 0.02  # of the scores of neighbours and of a forest, so that labels which no near row has are ranked
 ROOT = -1  # the parent of a label tree's top nodes
 N_NEIGHBOURS = 40
+LEAST_CHANCE = 1e-12
 LOWEST_SCORE = -80.0  # about the logarithm of float32's smallest number
 
 
@@ -113,7 +114,7 @@ def in_parts(block: Block) -> list[Any]:
 
 class Expansion(Stored):
     kind = "kernel"
-    link = "none"
+    link: Link = "none"
 
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)
@@ -123,6 +124,24 @@ class Expansion(Stored):
         weights = self.arrays["weights"]
         mean = self.arrays["mean"]
         return np.concatenate([self._kernel(part) @ weights + mean for part in in_parts(features.matrix())])
+
+
+class WholePaths(Expansion):
+    """A softmax over the `paths`, from the regression's labels and from the names. A label has its paths' chances."""
+
+    kind = "paths"
+    link = "log"
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self._of_labels = self._block("of_labels")
+        self._of_names = self._block("of_names")
+        self._paths = self._block("paths").astype(np.float32)
+
+    def _scores(self, features: Features) -> NDArray[Any]:
+        by_names = sparse.csr_array(sparse.csr_array(features.matrix()) @ self._of_names).toarray()
+        chances = special.softmax(super()._scores(features) @ self._of_labels + by_names, axis=1)
+        return np.asarray(np.log((chances @ self._paths).clip(LEAST_CHANCE, 1)))
 
 
 class Trees(Stored):

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tune_hmc.support.files import open_bytes
-from tune_hmc.tables.table import check_rows, column_key
+from tune_hmc.support.files import open_bytes, reading
+from tune_hmc.tables.table import as_text, check_rows, column_key
 
 ROWS_AT_ONCE = 50_000
 
@@ -59,3 +59,13 @@ def _named(classes: list[str], cell: Any) -> Any:
     if isinstance(cell, np.ndarray | list):
         return [classes[int(number)] for number in cell if number >= 0]
     return classes[int(cell)] if cell >= 0 else None
+
+
+def as_bytes(frame: pd.DataFrame) -> bytes:
+    """A column of objects, which may be of mixed types, is stored as text. Lists and dicts stay what they are."""
+    frame = frame.rename(columns=str)
+    for place, (_, cells) in enumerate(frame.items()):
+        if cells.dtype == object and not all(map(pd.api.types.is_list_like, cells.dropna())):
+            frame.isetitem(place, cells.map(as_text, na_action="ignore"))
+    with reading("the DataFrame"):
+        return bytes(frame.to_parquet(index=False))

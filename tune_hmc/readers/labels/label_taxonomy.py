@@ -95,8 +95,8 @@ def renamed(path: str, labelling: Labelling) -> str:
 
 def from_graph(
     rows: Rows, graph: Graph, spec: DatasetSpec, labelling: Labelling, known: Collection[str] = ()
-) -> tuple[Taxonomy, dict[str, str]]:
-    """The labels that rows have and their ancestors, as an ontology is often far larger. Also gives their aliases.
+) -> tuple[Taxonomy, Graph]:
+    """The labels that rows have and their ancestors, as an ontology is often far larger. Also gives the whole graph.
 
     They are spelt like the `known` ones, or else as the rows spell them.
     """
@@ -120,8 +120,7 @@ def from_graph(
     rename(rows, in_taxonomy)
     used = used_names(rows)
     kept = used | {given.labels[label] for label in given.encode([used & given.index.keys()]).indices}
-    aliases = {alias: label for alias, label in graph.aliases.items() if label in kept}
-    return Taxonomy.from_edges((edge for edge in given.named_edges if edge[1] in kept), kept), aliases
+    return Taxonomy.from_edges((edge for edge in given.named_edges if edge[1] in kept), kept), graph
 
 
 def rename(rows: Rows, new_name: Callable[[str], str]) -> None:

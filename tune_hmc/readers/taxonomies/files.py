@@ -19,6 +19,7 @@ from tune_hmc.tables.table import normalised
 _PARENT_COLUMNS = ("parent", "parent_id", "parent id", "parentid", "parent_code", "parent code", "parent_category_id")
 _ID_COLUMN = re.compile(r"(?i:(^|[\s_.-])(id|code))$|[a-z](Id|ID)$")
 _NAME_COLUMN = re.compile(r"(?i)(name|title|label)$")
+_DESCRIBING_COLUMN = re.compile(r"(?i)(name|title|label|description|definition|synonyms?|keywords)$")
 _NO_PARENT = ("0", "-1")  # where no label has that id
 _LANGUAGE_TAG = r"@[a-z]{2,3}(?:-[A-Za-z0-9]+)*$"
 
@@ -59,6 +60,9 @@ def _read_table(path: Path) -> Graph:
     others = [name for name in table.cells if name != parent]
     child = table.find("child") or next(filter(_ID_COLUMN.search, others), None) or table.require("child")
     graph = _of_edges(list(zip(table.cells.index, *(_untagged(table.texts(c)) for c in (parent, child)), strict=True)))
+    for column in filter(_DESCRIBING_COLUMN.search, others) if len(others) > 1 else ():
+        texts = zip(table.texts(child).str.removesuffix(".0"), table.texts(column), strict=True)
+        graph.descriptions += [(label, text) for label, text in texts if column != child]
     named = next((name for name in others if name != child and _NAME_COLUMN.search(name)), None)
     if named and not table.find("child"):
         ids = (text if text in graph.labels else text.removesuffix(".0") for text in table.texts(child))
@@ -117,8 +121,8 @@ def _read_paths(path: Path) -> Graph:
     edges = path_edges(ids, ARROW)
     labels = {*ids, *(parent for parent, _ in edges)}
     spellings = [{label: label.replace(ARROW, other) for label in labels} for other in ("/", ">")]
-    spellings += [{label: label.rpartition(ARROW)[2] for label in labels}, ids if has_ids else {}]
-    return Graph(labels, dict.fromkeys(edges), spellings)
+    names = {label: label.rpartition(ARROW)[2] for label in labels}
+    return Graph(labels, dict.fromkeys(edges), [*spellings, names, ids if has_ids else {}], {}, list(names.items()))
 
 
 def _read_children(path: Path) -> Graph:

@@ -23,10 +23,17 @@ class Graph:
     """Each gives the labels other names, such as those in one language."""
     aliases: dict[str, str] = field(default_factory=dict)
     """Names that stand for a label and are never shown, such as retired ids."""
+    descriptions: list[tuple[str, str]] = field(default_factory=list)
+    """Labels, each with a name, a synonym or a definition."""
 
     @classmethod
     def of_terms(
-        cls, labels: set[str], edges: Iterable[Edge], spellings: list[dict[str, str]], aliases: dict[str, str]
+        cls,
+        labels: set[str],
+        edges: Iterable[Edge],
+        spellings: list[dict[str, str]],
+        aliases: dict[str, str],
+        descriptions: list[tuple[str, str]],
     ) -> "Graph":
         """Of an ontology. A retired term stands for its replacement, and a term is not its own parent."""
         current = dict(aliases)
@@ -37,7 +44,7 @@ class Graph:
                 current[old] = current[current[old]]
         moved = ((parent if parent in labels else current.get(parent, ""), child) for parent, child in edges)
         kept = [(parent, child) for parent, child in moved if parent != child and parent in labels and child in labels]
-        return cls(labels, dict.fromkeys(kept), spellings, current)
+        return cls(labels, dict.fromkeys(kept), spellings, current, descriptions)
 
     def as_spelt(self, used: Collection[str]) -> "Graph":
         """In the spelling that most of these names have. The other spellings become aliases."""
@@ -49,7 +56,9 @@ class Graph:
         n_meanings = Counter(other for other, _ in others)
         labels = set(name.values())
         aliases = {other: label for other, label in others if n_meanings[other] == 1 and other not in labels}
-        return Graph(labels, {(name[a], name[b]): line for (a, b), line in self.edges.items()}, aliases=aliases)
+        edges = {(name[a], name[b]): line for (a, b), line in self.edges.items()}
+        descriptions = [(name[label], text) for label, text in self.descriptions if label in name]
+        return Graph(labels, edges, [], aliases, descriptions)
 
     def drop(self, labels: set[str]) -> None:
         self.labels -= labels
@@ -62,7 +71,8 @@ class Graph:
         moved = (((name[a], name[b]), line) for (a, b), line in self.edges.items() if b not in joining)
         edges = {edge: line for edge, line in moved if edge[0] != edge[1]}
         aliases = {alias: name[label] for alias, label in self.aliases.items()}
-        return Graph(set(name.values()), edges, aliases=aliases)
+        descriptions = [(name[label], text) for label, text in self.descriptions]
+        return Graph(set(name.values()), edges, [], aliases, descriptions)
 
     def taxonomy(self, path: Path | None) -> Taxonomy:
         try:

@@ -28,6 +28,7 @@ def read(path: Path) -> Graph:
     aliases |= {old: term for term, tags in terms.nodes(data=True) for old in tags.get("alt_id", ())}
     labels = live.keys() - aliases.keys()
     edges = [(parent, child) for child, parent, kind in terms.edges(keys=True) if kind in relations]
-    return Graph.of_terms(
-        labels, edges, [{term: live[term]["name"] for term in labels if "name" in live[term]}], aliases
-    )
+    quoted = ((term, text) for term in live for text in [live[term].get("def", ""), *live[term].get("synonym", ())])
+    descriptions = [(term, text.split('"')[1]) for term, text in quoted if '"' in text]
+    names = {term: live[term]["name"] for term in labels if "name" in live[term]}
+    return Graph.of_terms(labels, edges, [names], aliases, [*names.items(), *descriptions])

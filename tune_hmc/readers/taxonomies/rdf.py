@@ -13,6 +13,7 @@ FORMATS = {".ttl": "ttl", ".nt": "nt", ".rdf": "rdf", ".owl": "rdf", ".jsonld": 
 UPWARDS = ("broader", "broaderTransitive", "subClassOf")
 DOWNWARDS = ("narrower", "narrowerTransitive")
 NAMES = ("prefLabel", "label", "notation", "id")
+DESCRIPTIONS = ("prefLabel", "label", "altLabel", "definition", "scopeNote", "hasExactSynonym", "IAO_0000115")
 REPLACED_BY = ("IAO_0100001", "isReplacedBy")
 PART_OF = {"BFO_0000050", "part_of", "part of"}
 # By the relation's name: subjects and objects. A subject without an IRI has a name without a colon.
@@ -47,7 +48,9 @@ def read(path: Path) -> Graph:
             if term in labels and isinstance(name, rdf.Literal):
                 spellings[relation, name.language or ""][term] = name.value.strip()
     short = [{label: spell(label) for label in labels} for spell in (_local, _obo_id)]
-    return Graph.of_terms(labels, edges, [*(names for _, names in sorted(spellings.items())), *short], aliases)
+    names = [*(names for _, names in sorted(spellings.items())), *short]
+    descriptions = [(term, text.value) for relation in DESCRIPTIONS for term, text in stated[relation]]
+    return Graph.of_terms(labels, edges, names, aliases, descriptions)
 
 
 def _statements(path: Path) -> Statements:

@@ -1,5 +1,6 @@
 """The figures of the label embeddings and of the search."""
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -132,7 +133,13 @@ def ensemble_gain(results: Results) -> Picture | None:
 def acceptance(results: Results) -> Picture | None:
     shipped = {dataset: served.shipped(results.record, dataset) for dataset in results.datasets}
     tables = {name: found.job.usage.acceptance for name, found in shipped.items() if found}
-    if not (curves := {name: pd.DataFrame(lines).astype(float) for name, lines in tables.items() if len(lines) > 1}):
+    if not (
+        curves := {
+            name: pd.DataFrame(lines).astype(float)
+            for name, lines in tables.items()
+            if any(map(itemgetter("promised"), lines))
+        }
+    ):
         return None
     figure, grid = panels(list(curves), "Rows accepted, %", "Exactly right, %")
     for axes, curve in zip(grid, curves.values(), strict=True):

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 
-from tune_hmc.data import leaks
+import numpy as np
+
 from tune_hmc.data.audit import sizes
 from tune_hmc.data.dataset import Dataset, Size
 from tune_hmc.data.splitting import folds_of
+from tune_hmc.data.telltales import telltale_note
 from tune_hmc.features import hub
 from tune_hmc.features.datasets import load_with_features
 from tune_hmc.features.preparation import measure
@@ -28,7 +30,7 @@ from tune_hmc.search.planning.metrics import asked_metrics
 from tune_hmc.search.planning.planned_setting import PlannedSetting
 from tune_hmc.search.request import Request
 from tune_hmc.spaces.hyperparameters import MUCH_TEXT
-from tune_hmc.spaces.space import Space, Suits, parse_space
+from tune_hmc.spaces.space import SET_ASIDE_BY, Space, Suits, parse_space
 from tune_hmc.support.errors import InputError, naming
 from tune_hmc.support.formatting import counted
 from tune_hmc.training.own_metrics import OwnMetric
@@ -53,10 +55,7 @@ class Plan:
     @cached_property
     def space(self) -> Space:
         choices = self.asked.choices.model_dump(exclude_none=True)
-        if "trials" in choices:  # a number that was asked for holds on datasets of any size
-            choices["max_work"] = None
-        if "folds" in choices:
-            choices["folds_suit"] = None
+        choices |= {SET_ASIDE_BY[key]: None for key in choices if key in SET_ASIDE_BY}  # a flag holds on every dataset
         return parse_space(self.asked.space, self.space_name).model_copy(update=choices)
 
     @property
@@ -161,6 +160,8 @@ def _entry(
     space = plan.space
     if space.folds_suit and not _suits_folds(plan, dataset, space.folds_suit):
         space = space.model_copy(update={"folds": 1})
+    if space.objective_for_one_path and schema and schema.labelling and plan.datasets[dataset].is_single_path:
+        space = space.model_copy(update={"objective": space.objective_for_one_path})
     if recorded and not recorded.has_success and record.run.asked.space_name != plan.space_name:
         recorded = None  # nothing ties it to the space that it was first planned in
     return define_setting(space, plan.space_name, dataset, model, plan.sizes[dataset], schema, recorded)
@@ -224,7 +225,7 @@ def _load_datasets(plan: Plan, specs: list[DatasetSpec], request: Request, recor
             plan.left_out[spec.name] = "its files are missing and could not be downloaded"
             continue
         if dataset.telltales and not record.has_results(spec.name):
-            raise InputError(f"{spec.name}: {leaks.telltale_note(dataset.telltales)}")
+            raise InputError(f"{spec.name}: {telltale_note(dataset.telltales)}")
         dataset.folds.update(resuming.recorded_folds(spec.name, record))
         plan.datasets[spec.name] = dataset
         plan.sizes[spec.name] = measure(dataset)
@@ -243,7 +244,11 @@ def _suits_folds(plan: Plan, name: str, suits: Suits) -> bool:
     dataset = plan.datasets.get(name)
     if dataset and (dataset.train.times is not None or dataset.train.n_groups < plan.space.folds):
         return False
-    return _is_suited(plan, name, suits)
+    size = plan.sizes[name]
+    n_labels = len(np.unique(dataset.train.labels.indices)) if dataset and dataset.label_names else size.labels
+    return suits(
+        size.train, n_labels, size.characters, is_sparse=_is_sparse(dataset)
+    )  # labels without rows cost little
 
 
 def _is_suited(plan: Plan, dataset: str, suits: Suits) -> bool:
@@ -251,9 +256,11 @@ def _is_suited(plan: Plan, dataset: str, suits: Suits) -> bool:
     loaded = plan.datasets.get(dataset)
     if suits.label_names and not (loaded and loaded.label_names):
         return False
-    columns = loaded.schema.columns if loaded else ()
-    is_sparse = any(column.kind.startswith(("text", "sparse")) for column in columns)
-    return suits(size.train, size.labels, size.characters, is_sparse=is_sparse)
+    return suits(size.train, size.labels, size.characters, is_sparse=_is_sparse(loaded))
+
+
+def _is_sparse(dataset: Dataset | None) -> bool:
+    return any(column.kind.startswith(("text", "sparse")) for column in (dataset.schema.columns if dataset else ()))
 
 
 def _why_not(plan: Plan, dataset: str, model: ModelSpec) -> str | None:

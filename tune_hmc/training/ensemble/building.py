@@ -13,8 +13,7 @@ from tune_hmc.learners.device import CPU
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.objectives import evaluate
-from tune_hmc.prediction.evaluation import scored
-from tune_hmc.prediction.judging import Answers, judge
+from tune_hmc.prediction.judging import Judged, scored
 from tune_hmc.prediction.manifest import weights_file
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.saving import fitted_members, from_files
@@ -22,7 +21,7 @@ from tune_hmc.runs.entries import Part, Usage
 from tune_hmc.support.memory import release_memory
 from tune_hmc.support.storing import Files
 from tune_hmc.training.ensemble.votes import Candidate, Vote, assemble, mean_of, rules_for, votes_of
-from tune_hmc.training.final import in_use, information_of, recorded_rows
+from tune_hmc.training.final import in_use, information_of, recorded_rows, with_kept_promises
 from tune_hmc.training.phases import make_room_for
 
 
@@ -75,10 +74,9 @@ def build_ensemble(
     predictor = assemble(dataset, rules, members, models, [vote.calibration for vote in votes], weights)
 
     start = time.perf_counter()
-    tested = scored(predictor, dataset.test)
+    tested = Judged(predictor.rules, scored(predictor, dataset.test))
     speed = len(dataset.test) / (time.perf_counter() - start)
-    hierarchy = Hierarchy(dataset.taxonomy)
-    metrics = judge(tested, predictor.rules, hierarchy, information_of(dataset))
-    answers = Answers.of(predictor.rules, tested)
-    rows = recorded_rows(metrics, tested, answers, hierarchy)
-    return Ensemble(predictor, metrics, in_use(predictor, tested, answers, speed), rows)
+    metrics = tested.metrics(information_of(dataset))
+    return Ensemble(
+        with_kept_promises(predictor, tested), metrics, in_use(tested, speed), recorded_rows(metrics, tested)
+    )

@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 from scipy.optimize import nnls
 
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.data.walks import Walks
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.objectives import objective_score
+from tune_hmc.prediction.decisions import held_out_score
 from tune_hmc.runs.entries import SelectionEntry
 from tune_hmc.spaces.space import Objective
 from tune_hmc.training.ensemble.votes import Candidate, Vote, mean_of, votes_of
@@ -52,7 +51,7 @@ def choose_members(
     votes = zip(candidates, votes_of(dataset, candidates) if candidates else (), strict=True)
     if not (usable := {(each.trial.model, each.trial.trial): vote for each, vote in votes if vote.gives_probabilities}):
         return {}
-    found = select(list(usable.values()), dataset.taxonomy, candidates[0].protocol.objective, max_members)
+    found = select(list(usable.values()), dataset, candidates[0].protocol.objective, max_members)
     shares = {candidate.trial.model: 0.0 for candidate in candidates}
     for (model, _), share in zip(usable, found.shares, strict=True):
         shares[model] += share
@@ -65,9 +64,10 @@ def choose_members(
     return {"weights": weights, "useful": useful, "shares": shares, "score": score, "unseen_score": found.unseen_score}
 
 
-def select(votes: Sequence[Vote], taxonomy: Taxonomy, objective: Objective, max_members: int) -> Selection:
-    judge = _Judge(votes, Hierarchy(taxonomy), Walks(taxonomy), objective)
-    parts = np.random.RandomState(0).permutation(votes[0].scored.n_rows) % N_PARTS
+def select(votes: Sequence[Vote], dataset: Dataset, objective: Objective, max_members: int) -> Selection:
+    judge = _Judge(votes, dataset, Hierarchy(dataset.taxonomy), Walks(dataset.taxonomy), objective)
+    groups = np.unique(votes[0].scored.truth.group_numbers, return_inverse=True)[1]
+    parts = np.random.RandomState(0).permutation(groups.max() + 1)[groups] % N_PARTS
     halves = [rows for rows in (parts % 2 == 0, parts % 2 == 1) if rows.any()]
     products = _error_products(votes, halves)
     of_all_rows = np.sum(products, axis=0)
@@ -81,6 +81,7 @@ def select(votes: Sequence[Vote], taxonomy: Taxonomy, objective: Objective, max_
 @dataclass(frozen=True)
 class _Judge:
     votes: Sequence[Vote]
+    dataset: Dataset
     hierarchy: Hierarchy
     walks: Walks
     objective: Objective
@@ -93,7 +94,7 @@ class _Judge:
         return mean_of([self.votes[number] for number in chosen.tolist()], weights[chosen], self.walks)
 
     def score(self, scored: Scored) -> float:
-        return objective_score(self.objective, scored, self.hierarchy, scored.meaning.decision_scores)
+        return held_out_score(self.objective, scored, self.dataset, self.hierarchy)
 
     def best_weights(self, products: Floats, max_members: int) -> Floats:
         ranking = np.argsort([-self.score(vote.scored) for vote in self.votes], kind="stable")

@@ -10,8 +10,6 @@ from tune_hmc.data.dataset import Dataset
 from tune_hmc.data.decisions import Calibration
 from tune_hmc.data.walks import Walks
 from tune_hmc.learners.base import Fitted
-from tune_hmc.learners.device import CPU
-from tune_hmc.learners.examples import Truth
 from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.coherence import Hierarchy
@@ -27,7 +25,7 @@ from tune_hmc.prediction.probabilities import MEAN, combined, vote
 from tune_hmc.prediction.rules import Rules
 from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.spaces.space import Protocol
-from tune_hmc.training.phases import held_out_labels, search_phases
+from tune_hmc.training.phases import held_out_truth, search_phases
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ class Candidate:
 
 def votes_of(dataset: Dataset, candidates: Sequence[Candidate]) -> list[Vote]:
     """A dataset's settings all hold out the same rows."""
-    truth = Truth(held_out_labels(dataset, search_phases(dataset, candidates[0].protocol)), CPU)
+    truth = held_out_truth(dataset, search_phases(dataset, candidates[0].protocol))
     votes = []
     for candidate in candidates:
         kept = KeptScores.restored(safetensors.torch.load(candidate.scores))
