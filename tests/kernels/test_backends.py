@@ -98,4 +98,4 @@ def test_an_edited_helper_is_compiled_anew(tmp_path):
 def test_the_kernels_inline_nothing_that_their_cache_does_not_watch():
     for path in (ROOT / "tune_hmc/kernels/cpu").glob("[a-z]*.py"):
         imported = set(re.findall(r"from tune_hmc\.([\w.]+ import (?:constants)?)", path.read_text()))
-        assert imported <= {"jit import ", "kernels import constants", "kernels.cpu.maths import "}
+        assert imported <= {"support.jit import ", "kernels import constants", "kernels.cpu.maths import "}

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 from zipfile import ZipFile
 
 import numpy as np
@@ -320,17 +321,22 @@ def test_rows_of_one_time_stay_together_and_folds_run_forwards(load):
         load({"time_column": "day"}, day=[1, 2] * (N // 2))
 
 
-def test_a_run_of_an_earlier_release_reads_its_files_as_it_did(load):
-    """The figures are those of the release that wrote record format 3."""
-    columns = {"area": ["02139", "94110", "60614"] * 20, "day": np.arange(N) // 7, "made": ["a|b", "b", "NA"] * 20}
-    tags = [" >> ".join(path) if number % 10 else "" for number, path in enumerate(PATHS)]
-    dataset = load({"as_format": 3, "time_column": "day"}, tags=tags, **columns)
-    assert dataset.fingerprint == {
-        "taxonomy": "34f61c6556d136b5",
-        "kinds of column": "7193717eea3bdaf2",
-        "columns": "766993e2458e34b0",
-        "train rows": "f39f5e4160611820",
-        "valid rows": "3c750c3017b14c0a",
-        "test rows": "734911285190582e",
-        "groups": "3dc1aba29c718fd5",
-    }
+@pytest.mark.parametrize(
+    ("version", "time_column", "checksum", "groups"),
+    [
+        (1, None, 1663800416, "62d9c84a5fce36de"),
+        (2, None, 1365602910, "08171fc21b66e2b9"),
+        (2, "day", 943838492, "b8e0892f33a0f6cd"),
+        (3, None, 1365602910, "08171fc21b66e2b9"),
+        (3, "day", 943838492, "b8e0892f33a0f6cd"),
+        (4, None, 1365602910, "08171fc21b66e2b9"),
+        (4, "day", 1305564016, "db24410e930d4860"),
+    ],
+)
+def test_a_run_of_an_earlier_release_is_split_as_it_was(load, version, time_column, checksum, groups):
+    """The figures are those of the release that wrote record format 4."""
+    rows = pd.DataFrame({"size": np.random.RandomState(0).randint(45, size=80) / 7, "day": np.arange(80) // 7})
+    tags = [f"a/{number % 3 if number % 5 else number}" for number in range(80)]
+    dataset = load({"as_format": version, "time_column": time_column}, base=rows, tags=tags)
+    assert zlib.crc32(bytes([*dataset.valid.ids, *dataset.test.ids])) == checksum
+    assert dataset.fingerprint["groups"] == groups

@@ -80,7 +80,7 @@ def test_reading_changes_nothing_and_the_report_keeps_its_columns(release, copy)
 
 @pytest.mark.parametrize(
     ("release", "ensemble_size", "n_rows"),
-    [(1, 0, [46, 32, 16]), (2, 4, [28, 24, 12]), (3, 4, [42, 28, 14]), (4, 4, [42, 28, 14])],
+    [(1, 0, [46, 32, 16]), (2, 4, [36, 24, 12]), (3, 4, [42, 28, 14]), (4, 4, [42, 28, 14])],
 )
 def test_a_finished_run_is_migrated_whole_and_has_nothing_left_to_do(release, copy, ensemble_size, n_rows):
     before = load_results(folder := copy / "finished")

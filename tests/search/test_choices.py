@@ -110,7 +110,6 @@ def test_a_bare_resume_remembers_what_to_keep(tmp_path):
     assert {job.kind for job in drive_request(out=tmp_path / "none", save_models=True)} == {
         "trial",
         "final",
-        "seed mean",
         "selection",
         "ensemble",
     }

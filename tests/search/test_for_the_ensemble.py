@@ -152,7 +152,7 @@ def test_status_and_the_report_show_the_weights_and_the_gain(finished, tmp_path)
 def test_wherever_it_is_stopped_it_leaves_a_predictor(tmp_path):
     def at_a_steady_pace(scheduler, job, dataset):  # when to build follows from the jobs' seconds
         outcome = really(scheduler, job, dataset)
-        seconds = 1 if job.kind in ("trial", "final") else 0.1
+        seconds = 1 if job.kind == "trial" else 0.02
         return replace(outcome, entry=outcome.entry.model_copy(update={"seconds": seconds}))
 
     search(tmp_path, stop_after=1, do=at_a_steady_pace)

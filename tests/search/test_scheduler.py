@@ -48,7 +48,8 @@ def assert_no_slot_idles(scheduler):
     for record in (setting.record for setting in scheduler.settings):
         running = [work for work in scheduler.running if work.key[:2] == record.key(0)[:2]]
         n_running = sum(work.kind == "trial" for work in running)
-        assert record.entry.stopped_by or record.n_trials_left <= n_running
+        n_cut_short = sum(trial.state == "cut short" for trial in record.trials.values())
+        assert record.entry.stopped_by or record.n_trials_left <= n_running + n_cut_short
         if record.best and not n_running and scheduler.deadline.seconds_left:
             seeds = {*record.finals.get(record.best.trial, ()), *(work.key.seed for work in running)}
             assert seeds >= set(range(record.entry.n_seeds))

@@ -178,7 +178,8 @@ def _news(manifest: Manifest, rows: Dataset) -> Iterator[str]:
     if not (new := [name for name in rows.taxonomy.labels if name not in known]):
         return
     yield f"{counted(len(new), 'new label')}: {listed(new)}."
-    in_use = {rows.taxonomy.labels[label] for label in np.unique(rows.train.labels[is_new].indices)}
+    has_new_label = rows.train.labels @ np.isin(rows.taxonomy.labels, new)
+    in_use = {rows.taxonomy.labels[label] for label in np.unique(rows.train.labels[has_new_label.argmax() :].indices)}
     if likely := likely_renamed(sorted(known - in_use), new, (rows.schema.labelling or Labelling()).path_separator):
         pairs = ", ".join(f"{old!r} as {name!r}" for old, name in list(likely.items())[:5])
         yield f"Some labels seem to have been renamed: {pairs}. If so, give --rename-labels a table of old,new names."

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
@@ -32,24 +33,26 @@ def print_table(rows: Sequence[Sequence[object]], n_label_columns: int = 1) -> N
 
 def print_frame(heading: str, frame: "pd.DataFrame") -> None:
     """Long names keep their ends, so that it fits in 80 columns."""
-    if len(frame):
-        room = (78 - 11 * frame.select_dtypes("number").shape[1]) // max(
-            1, frame.select_dtypes(exclude="number").shape[1]
-        )
-        cells = (
-            frame.astype(object)
-            .fillna("–")
-            .map(lambda cell: f"…{cell[1 - room :]}" if len(str(cell)) > max(room, 20) else cell)
-        )
+    n_numbers = frame.select_dtypes("number").shape[1]
+    room = max(20, (78 - 11 * n_numbers) // max(1, frame.shape[1] - n_numbers))
+    cells = [list(map(str, row)) for row in frame.astype(object).fillna("–").to_numpy(object)]
+    if cells:
         print(f"\n{heading}")
-        print_table([list(frame), *cells.to_numpy().tolist()])
+        print_table(
+            [list(frame), *([cell if len(cell) <= room else f"…{cell[1 - room :]}" for cell in row] for row in cells)]
+        )
 
 
 def print_report(report: "Report") -> None:
     print(*map(wrapped, report.answer.paragraphs), sep="\n")
     if table := report.main_table:
         print(f"\n{table.title}")
-        print_table([table.header, *([cell.text for cell in row] for row in table.rows)], table.n_label_columns)
+        rows = [table.header, *([cell.text for cell in row] for row in table.rows)]
+        if report.n_datasets > 1:
+            print_table(rows, table.n_label_columns)
+        else:  # a line for each model, without its ranks, fits a narrow terminal
+            scores = takewhile(lambda row: not row[0].startswith("Average rank"), rows)
+            print_table(list(zip(*scores, strict=True))[table.n_label_columns - 1 :])
         print()
     for shipment in report.shipments:
         print(wrapped(shipment.summary))

@@ -19,7 +19,8 @@ def promises(confidence: Array, is_right: Array, groups: Indices) -> list[tuple[
     candidates = np.unique(_as_shown(np.quantile(confidence, np.arange(N_CANDIDATES) / N_CANDIDATES)))
     accepted = (confidence >= lowest for lowest in candidates)
     bounds = np.array([interval(is_right[rows], groups[rows])[0] for rows in accepted])
-    return [(accuracy, float(candidates[bounds >= accuracy][0])) for accuracy in ACCURACIES if bounds.max() >= accuracy]
+    highest = {float(candidates[bounds >= each][0]): each for each in ACCURACIES if bounds.max() >= each}
+    return [(accuracy, lowest) for lowest, accuracy in highest.items()]
 
 
 def acceptance(rules: Rules, answers: Answers) -> pd.DataFrame:
@@ -30,7 +31,7 @@ def acceptance(rules: Rules, answers: Answers) -> pd.DataFrame:
     made = rules.decisions.acceptance
     confidence = rules.confidence(answers.support) if made else np.zeros(0)
     lines = []
-    for promised, lowest in ((promised, _as_shown(lowest)) for promised, lowest in made):
+    for promised, lowest in ((promised, float(_as_shown(lowest))) for promised, lowest in made):
         rows = confidence >= lowest
         is_right = answers.is_right[rows]
         fails = bool(rows.any() and interval(is_right, answers.groups[rows])[1] < promised)

@@ -168,7 +168,9 @@ def _guess(table: Table, name: str, features: list[str]) -> Guess:
     if share(sample, lambda text: NUMBER.fullmatch(text) or text.lower() in ("true", "false")) > 0.5:
         return "id" if distinct_share == 1 and _counts_rows(distinct[codes]) else "number"
     is_long = statistics.fmean(map(len, sample), sample.values()) > 40
-    if is_varied and (distinct_share > 0.2 or is_long) and share(sample, _WORDS.search) > 0.5:
+    # A product's variants follow each other, under one title.
+    are_titles = distinct_share > 0.05 and n_distinct > 0.8 * np.count_nonzero(np.diff(codes))
+    if is_varied and (distinct_share > 0.2 or is_long or are_titles) and share(sample, _WORDS.search) > 0.5:
         return "text"
     return "distinct" if is_varied and distinct_share > 0.9 else "category"
 

@@ -38,6 +38,7 @@ class Report:
     answer: Answer
     main_table: ReportTable | None
     shipments: list[Shipment]
+    n_datasets: int
 
 
 def write_report(results: Results, folder: Path, control: str | None = None) -> Report:
@@ -102,7 +103,7 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
     )
     _write(folder / "index.html", page)
     main_table = next((table for table in tables if table.name in ("scores", "validation")), None)
-    return Report(folder / "index.html", opening, main_table, shipped)
+    return Report(folder / "index.html", opening, main_table, shipped, len(results.datasets))
 
 
 def _control(results: Results, comparison: Comparison | None, asked: str | None) -> str:

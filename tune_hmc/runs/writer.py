@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -82,17 +82,19 @@ class RecordWriter:
             self._lost[key] = self.record.artefacts.pop(key)
         return files
 
-    def discard(self, keys: Collection[Key]) -> None:
-        if keys:
+    def sweep(self, dataset: str, keeps: Callable[[Key], bool]) -> None:
+        """Even with --no-save-models, a predictor that an earlier search has put under models/ stays served."""
+        listed = {key: folder for key, folder in (self._lost | self.record.artefacts).items() if key.dataset == dataset}
+        if spare := [key for key, folder in listed.items() if not (keeps(key) or self._is_served(key, folder))]:
             with self._transaction():
-                for key in keys:
+                for key in spare:
                     self._unlist(key)
             self._delete_discarded()
 
-    def is_served(self, key: Key) -> bool:
+    def _is_served(self, key: Key, artefact: str) -> bool:
         """Whether this is the predictor of its model, with a copy under models/."""
         found = served.predictor_of(self.record, key.dataset, key.model)
-        return bool(found and found.key == key) and is_copy(self._copy_of(key), self.record.artefacts[key])
+        return bool(found and found.key == key) and is_copy(self._copy_of(key), artefact)
 
     def stop(self, settings: list[SettingRecord], cause: StopCause) -> None:
         """These get no further trial in this search."""

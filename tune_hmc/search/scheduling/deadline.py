@@ -107,8 +107,14 @@ class Deadline:
         settings = stages.settings
         winners = [self.pace.final_seconds(setting) for setting in settings.values() for _ in setting.seeds_left]
         counts = stages.last_member_seeds() if stages.is_searching else {}
-        members = (trial for trial, count in counts.items() for _ in range(count))
-        return winners + [self.pace.final_seconds(settings[trial.model], trial.trial) for trial in members]
+        members = [
+            (settings[trial.model], trial.trial, seed) for trial, count in counts.items() for seed in range(count)
+        ]
+        return winners + [
+            self.pace.final_seconds(setting, trial)
+            for setting, trial, seed in members
+            if not (len(counts) == 1 and seed in setting.seeds_left)  # a lone member is the winner
+        ]
 
     def _upkeep(self, stages: Stages) -> float:
         """The seconds of a selection and a build. Until one is measured, it counts as half a cheap final run."""

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -49,6 +49,7 @@ class Scheduler:
         self._gpu_shares: dict[tuple[str, str], float] = {}
         self._studies: dict[tuple[str, str], Study] = {}
         self._times_lost: Counter[Work] = Counter()
+        self._cut_short: defaultdict[tuple[str, str], frozenset[int]] = defaultdict(frozenset)
         self._given_up: set[Work] = set()
         self._warnings: set[str] = set()
         for dataset in plan.datasets:
@@ -164,6 +165,8 @@ class Scheduler:
             return
         if isinstance(entry, TrialEntry) and not earlier:
             self._studies[job.key[:2]].tell(entry)
+            if entry.state == "cut short":
+                self._cut_short[job.key[:2]] |= {entry.proposal}
         self._writer.add(entry, outcome.files and job.artefact(outcome.files))
         if record.run.asked.save_models and isinstance(entry, FinalEntry | EnsembleEntry):
             self._writer.publish(entry.dataset, entry.model)
@@ -194,6 +197,7 @@ class Scheduler:
                 record.settings[each.key],
                 [trial for trial in trials if trial.key[:2] == each.key],
                 self._gpu_shares.get(each.key, 0.0),
+                self._cut_short[each.key],
             )
             for each in planned
         }
@@ -212,12 +216,12 @@ class Scheduler:
                 f"{SMALL_GAIN} to the ensemble's {stages.record.objective}. With --trials it goes on."
             )
             stages = self._look_at(dataset)
-        spare = (key for key in stages.record.artefacts_of(dataset) if not stages.keeps(key))
-        # Even with --no-save-models, a predictor that an earlier search has put under models/ stays served.
-        self._writer.discard([key for key in spare if not self._writer.is_served(key)])
+        self._writer.sweep(dataset, stages.keeps)
         for key, setting in stages.settings.items():
             if not setting.is_searching:
                 self._studies.pop((dataset, key), None)  # which holds every trial
+                if setting.cut_short and not setting.record.entry.stopped_by:
+                    self._writer.stop([setting.record], "time")
 
     def _first_in_line(self) -> Work | None:
         """Trials come last, since all other work brings a dataset nearer to its end."""

@@ -1,5 +1,6 @@
 """A setting at one moment of a search."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -15,6 +16,8 @@ class Setting:
     record: SettingRecord
     running_trials: list[TrialJob]
     gpu_share: float
+    cut_short: Set[int]
+    """The proposals for which this search had too little time. The next one runs them again."""
 
     @property
     def n_started(self) -> int:
@@ -23,7 +26,7 @@ class Setting:
     @cached_property
     def n_trials_to_start(self) -> int:
         is_open = self.planned.is_asked_for and not self.record.entry.stopped_by
-        return max(0, self.record.n_trials_left - len(self.running_trials)) if is_open else 0
+        return max(0, self.record.n_trials_left - len(self.running_trials) - len(self.cut_short)) if is_open else 0
 
     @property
     def is_searching(self) -> bool:
@@ -36,7 +39,7 @@ class Setting:
 
     @property
     def next_proposal(self) -> int:
-        taken = self.record.settled_proposals | {job.proposal for job in self.running_trials}
+        taken = self.record.settled_proposals | self.cut_short | {job.proposal for job in self.running_trials}
         return next(proposal for proposal in count() if proposal not in taken)
 
     @property

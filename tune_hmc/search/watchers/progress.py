@@ -10,6 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from tune_hmc.runs.columns import METRICS
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.search.capacity import NO_WORKER, describe
 from tune_hmc.search.scheduling.scheduler import Scheduler
@@ -111,5 +112,6 @@ def _conclusion(setting: SettingRecord) -> str:
     objective = OBJECTIVE_TITLES[setting.entry.protocol.objective]
     figures = [f"validation {objective} {best.score:.2f} after {counted(len(setting.trials), 'trial')}"] if best else []
     if setting.results:
-        figures.append(f"test MAP {fmean(final.metrics['map'] for final in setting.results):.2f}")
+        metric = METRICS[key if (key := setting.entry.protocol.objective) in setting.results[0].metrics else "map"]
+        figures.append(f"test {metric.title} {fmean(final.metrics[metric.key] for final in setting.results):.2f}")
     return f"{setting.name}: {', '.join(figures) or 'left out, for lack of time'}"
