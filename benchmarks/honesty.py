@@ -18,7 +18,6 @@ import pandas as pd
 
 from tests.driving import drive_request
 from tune_hmc import load_predictor, load_results
-from tune_hmc.runs.served import shipped
 
 N_NEW = 2000
 N_COMMON_WORDS = 5000
@@ -70,7 +69,8 @@ def measure(shop, folder):
     is_right = (predictor.predict(new, leaves=True).str[0] == new["category"]).to_numpy()
     confidence = predictor.confidence(new).to_numpy()
     accepted = [(accuracy, confidence >= lowest) for accuracy, lowest in predictor.manifest.decisions.acceptance]
-    reported = getattr(getattr(shipped(load_results(folder / "run").record, "shop").job, "usage", None), "right", None)
+    (final,) = load_results(folder / "run").settings[0].results
+    reported = final.usage.right if hasattr(final, "usage") else None
     return {
         "accuracy": 100 * is_right.mean(),
         "overconfidence": 100 * (confidence.mean() - is_right.mean()),

@@ -13,6 +13,14 @@ from tune_hmc.data.dataset import Dataset
 from tune_hmc.models.mlp import MLP
 
 
+class OnWorker(MLP):
+    """It stays out of the driver, where a search takes one step of each model."""
+
+    def __init__(self, task, hyper):
+        assert "RAY_RAYLET_PID" in os.environ
+        super().__init__(task, hyper)
+
+
 class Broken(MLP):
     def loss(self, features, truth):
         raise KeyError("no such layer")
@@ -29,7 +37,7 @@ class Diverging(MLP):
         return super().loss(features, truth) * self.factor
 
 
-class Gated(MLP):
+class Gated(OnWorker):
     """Leaves a file named after its process and its card in the folder `gate`, and waits for `gate/open`."""
 
     class Hyper(Hyperparameters):
@@ -45,7 +53,7 @@ class Gated(MLP):
             time.sleep(0.1)
 
 
-class Hungry(MLP):
+class Hungry(OnWorker):
     """Runs out of memory on less than half a GPU."""
 
     def __init__(self, task, hyper):
@@ -80,7 +88,7 @@ class Forgetful(MLP):
         return super().forward(features) + self.shift
 
 
-class Spy(MLP):
+class Spy(OnWorker):
     """Leaves a file that tells the most test rows of any dataset in its process."""
 
     class Hyper(Hyperparameters):
@@ -99,7 +107,7 @@ class OutOfBounds(MLP):
         return super().loss(features, truth) + features[torch.full((1,), 10**6, device=features.device)].sum()
 
 
-class Poisoning(MLP):
+class Poisoning(OnWorker):
     """Meets a fatal CUDA error in the first process that runs it, or always on a node with the resource `bad`."""
 
     class Hyper(Hyperparameters):
@@ -118,7 +126,7 @@ class Poisoning(MLP):
         time.sleep(0.5)
 
 
-class Stuck(MLP):
+class Stuck(OnWorker):
     """By its learning rate: it stops its whole process, takes slow steps, takes one long step, or waits for ever."""
 
     def __init__(self, task, hyper):

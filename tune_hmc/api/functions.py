@@ -113,12 +113,13 @@ def refit_predictor(
 
 def review_labels(run: PathLike, *, out: PathLike | None = None, **options: Any) -> "pd.DataFrame":
     """The training rows, with the likeliest mislabelled first. `options` are `review`'s flags."""
+    from tune_hmc.api.predicting import files_behind
     from tune_hmc.api.retraining import retraining
     from tune_hmc.prediction.writing import check_target, write_frames
 
     if out:
-        check_target(Path(out))
-    with retraining(Path(run), only_training_rows=True, spared=Path(out) if out else None, **options) as work:
+        check_target(Path(out), files_behind(Path(run)))
+    with retraining(Path(run), only_training_rows=True, **options) as work:
         rows = work.review()
     if out:
         write_frames(iter([rows]), Path(out), work.dataset.schema.label_separator)

@@ -39,12 +39,11 @@ def predictor_of_seed(run: Path, dataset: str | None, model: str | None, own: li
     spec = _model(setting.entry, own, run)
     trial = setting.winner
     hyper = spec.learner().Hyper.model_validate(setting.final_configuration(trial))
-    rules = {"threshold": trial.threshold, "decisions": trial.decisions} if trial else {}
     rows = _dataset(record, final.dataset, run)
     threads = torch.get_num_threads()
     torch.set_num_threads(final.threads or 1)  # another number may round differently
     try:
-        again = final_run(rows, spec, hyper, seed=seed, device=default_device(), **rules)  # type: ignore[arg-type]
+        again = final_run(rows, spec, hyper, seed=seed, device=default_device(), **setting.decided(trial))
     finally:
         torch.set_num_threads(threads)
     if not math.isclose(again.metrics["map"], final.metrics["map"], abs_tol=1e-4):

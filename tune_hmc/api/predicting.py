@@ -1,8 +1,10 @@
 """Loading a predictor, and applying it to files. With an export, nothing here loads torch until `evaluate` does."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,13 +14,14 @@ import pandas as pd
 from tune_hmc.data.dataset import Split
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.features.blocks import chunk_rows
-from tune_hmc.prediction.manifest import MANIFEST
+from tune_hmc.prediction.manifest import MANIFEST, Manifest
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.rules import Wanted
 from tune_hmc.prediction.writing import write_frames
 from tune_hmc.serving import exported
 from tune_hmc.support.errors import InputError
 from tune_hmc.support.files import encoded_as
+from tune_hmc.support.storing import paths_in
 from tune_hmc.tables.records import Rows
 
 if TYPE_CHECKING:
@@ -108,6 +111,30 @@ def load(path: Path, dataset: str | None, model: str | None, code: Sequence[str]
     return FilePredictor(loaded.manifest, loaded.members)
 
 
+def files_behind(path: Path) -> Iterator[Path]:
+    """Of a run or a predictor: its own files, and the data and the code that it names."""
+    from tune_hmc.runs.record import Record
+    from tune_hmc.runs.record_file import FILE_NAME, record_so_far
+
+    for folder in path, *path.resolve().parents[2:3]:  # it may be one of a run's models
+        record = Record()
+        with suppress(InputError):  # a predictor does without a damaged record
+            record = record_so_far(folder)
+        entries = [record.run, *record.datasets.values(), *(setting.entry for setting in record.settings.values())]
+        yield from paths_in([entry.model_dump() for entry in entries])
+        yield from (
+            file
+            for name in (FILE_NAME, "artefacts/**/*", "models/**/*", "code/**/*")
+            for file in folder.glob(name)
+            if record.settings
+        )
+    if (path / MANIFEST).is_file():
+        yield from paths_in(Manifest.read(path).source)
+        yield from (
+            file for name in ("*.json", "*.safetensors", "*.onnx*", "requirements.txt") for file in path.glob(name)
+        )
+
+
 def own_models(model: str | None, code: Sequence[str]) -> "tuple[str | None, list[ModelSpec]]":
     """The name of the model that is meant, and the classes that the caller has named by their files."""
     from tune_hmc.learners.registry import resolve_models
@@ -119,14 +146,19 @@ def own_models(model: str | None, code: Sequence[str]) -> "tuple[str | None, lis
 
 
 def predict_file(
-    predictor: Predictor, source: Path, out: Path, *, scores: bool = False, confidence: bool = False, **options: Any
+    predictor: Predictor,
+    source: Path,
+    out: Path,
+    *,
+    needed: Iterable[Path] = (),
+    scores: bool = False,
+    confidence: bool = False,
+    **options: Any,
 ) -> int:
     """One row out for each row in, a chunk at a time. Gives the number of rows.
 
     `options` are those of `Predictor.predict`.
     """
-    if out.resolve() == source.resolve():
-        raise InputError(f"{out}: the predictions would overwrite the input; choose another --out")
     schema = predictor.manifest.columns
     wanted = Wanted(**options)
     prefix = "" if predictor.gives_probabilities else "score:"
@@ -146,7 +178,7 @@ def predict_file(
             first += len(frame)
             yield frame
 
-    return write_frames(frames(), out, schema.label_separator)
+    return write_frames(frames(), out, schema.label_separator, chain([source], needed))
 
 
 def _parts(predictor: Predictor, source: Path, for_scores: bool) -> Iterator[tuple[pd.DataFrame, pd.Series | None]]:

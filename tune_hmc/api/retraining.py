@@ -55,7 +55,6 @@ def retraining(
     add: Sequence[Path] = (),
     allow_lost_labels: bool = False,
     only_training_rows: bool = False,
-    spared: Path | None = None,
     dataset: str | None = None,
     model: str | None = None,
     code: Sequence[str] = (),
@@ -63,7 +62,7 @@ def retraining(
     quiet: bool = False,
     **table_options: Any,
 ) -> Iterator[Retraining]:
-    """Of the predictor that `predict` would take from this source. `spared` is an output, which no input may be."""
+    """Of the predictor that `predict` would take from this source."""
     model, own = own_models(model, code)
     folder, manifest, protocol = _predictor(source, dataset, model)
     members = []
@@ -72,9 +71,6 @@ def retraining(
         members.append(Configured(spec, hyperparameters(spec.learner(), member.hyperparameters, folder), member.seed))
     added = [file.expanduser().resolve() for file in add]
     spec_of_data = _data(manifest, data, added, {k: value for k, value in table_options.items() if value is not None})
-    inputs = [*spec_of_data.paths.values(), spec_of_data.taxonomy, *(file for file, _ in spec_of_data.added)]
-    if spared and spared.resolve() in inputs:
-        raise InputError(f"{spared}: this would overwrite the data; choose another --out")
     rows = _rows(spec_of_data, manifest, data_dir, only_training_rows)
     if spec_of_data.train and not (data or only_training_rows):
         earlier = spec_of_data.model_copy(update={"added": spec_of_data.added[: len(spec_of_data.added) - len(added)]})

@@ -17,6 +17,7 @@ from tune_hmc.spaces.portfolio import starts
 from tune_hmc.spaces.space import Objective, Protocol, Space, load_preset, load_space
 from tune_hmc.support.errors import InputError, RunError
 from tune_hmc.training.final import final_run
+from tune_hmc.training.own_metrics import OwnMetric
 from tune_hmc.training.trial import SearchTrial
 
 
@@ -69,8 +70,10 @@ def _validated(
     dataset: Dataset, spec: ModelSpec, hyper: CommonHyperparameters, objective: Objective, seed: int
 ) -> dict[str, float]:
     """A search's trial, which runs all its epochs."""
+    own = [OwnMetric.read(objective)] if ".py:" in objective else []
+    objective = "-" * own[0].entry.lower_is_better + own[0].name if own else objective
     protocol = Protocol(objective=objective, max_epochs=hyper.epochs, patience=hyper.epochs, search_seed=seed)
-    trial = SearchTrial(dataset, spec.learner(), hyper, protocol, default_device())
+    trial = SearchTrial(dataset, spec.learner(), hyper, protocol, default_device(), metrics=own)
     list(trial)
     scored = trial.at_best
     rules = Rules(dataset.taxonomy, scored.meaning, trial.best().threshold, trial.decisions())

@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from tune_hmc.support.errors import InputError
-from tune_hmc.support.files import read_text, read_yaml, reading
+from tune_hmc.support.files import as_yaml, read_text, read_yaml, reading
 from tune_hmc.support.storing import checksum, write_file
 
 UNEDITED = "Fill in the lines marked EDIT, then delete this line"
@@ -32,7 +30,7 @@ def check_is_ours(path: Path) -> None:
 
 
 def write(config: dict[str, Any], path: Path) -> None:
-    text = yaml.safe_dump(config, sort_keys=False, width=400)
+    text = as_yaml(config)
     with reading(path):
         write_file(path, f"{_heading(text)}\n{text}".encode())
 

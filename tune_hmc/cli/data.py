@@ -10,6 +10,7 @@ from tune_hmc.cli import options
 from tune_hmc.cli.options import option
 from tune_hmc.cli.output import print_table, tell
 from tune_hmc.support.formatting import counted
+from tune_hmc.support.outputs import output_folder
 
 MAX_EDGES_SHOWN = 10
 
@@ -42,7 +43,8 @@ def inspect(
     if out:
         from tune_hmc.report.figures.audit import draw_audits
 
-        draw_audits(audits, out)
+        with output_folder(out, "audit") as draft:
+            draw_audits(audits, draft)
         tell(f"The pictures are in {out}.")
 
 

@@ -9,8 +9,8 @@ import typer
 from tune_hmc.api import functions
 from tune_hmc.cli.options import AsJson, DatasetName, Encoding, ModelName, OwnCode, Source, option
 from tune_hmc.cli.output import print_frame, tell
-from tune_hmc.support.files import reading
 from tune_hmc.support.formatting import counted, failed_promises, how_often_right, wrapped
+from tune_hmc.support.outputs import output_folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +50,10 @@ def evaluate(
     if unknown := found.unknown_labels:
         tell(wrapped(f"It does not know {counted(len(unknown), 'label')}, and so misses: {_listed(unknown)}"))
     if out:
-        _write(found, comparison, out, predictor.manifest.columns.label_separator)
+        from tune_hmc.api.predicting import files_behind
+
+        with output_folder(out, "evaluation", [rows, *files_behind(source), *files_behind(against or source)]) as draft:
+            _write(found, comparison, draft, predictor.manifest.columns.label_separator)
     if as_json:
         print(json.dumps(_summary(found, comparison), indent=2))
         return
@@ -70,10 +73,8 @@ def _write(found: "Evaluation", comparison: "Comparison | None", out: Path, labe
     frames = {"labels": found.labels, "levels": found.levels, "acceptance": found.acceptance}
     if comparison:
         frames |= {"differences": comparison.metrics, "label_differences": comparison.labels}
-    with reading(out):
-        out.mkdir(parents=True, exist_ok=True)
-        for name, frame in frames.items():
-            write_csv(frame, out / f"{name}.csv")
+    for name, frame in frames.items():
+        write_csv(frame, out / f"{name}.csv")
     write_frames(iter([found.answers]), out / "rows.csv", label_separator)
 
 

@@ -49,7 +49,7 @@ def predict(
     coherent: Annotated[bool, typer.Option("--coherent/--raw", help="Never put a label above its ancestors.")] = True,
 ) -> None:
     """Label new rows."""
-    from tune_hmc.api.predicting import predict_file
+    from tune_hmc.api.predicting import files_behind, predict_file
 
     if scores and (precision or top_k or leaves or paths or confidence or min_confidence or stop_at_parent):
         raise InputError(
@@ -66,7 +66,9 @@ def predict(
     }
     rules |= {"coherent": coherent, "stop_at_parent": stop_at_parent, "min_confidence": min_confidence}
     with encoded_as(encoding):
-        n_rows = predict_file(predictor, rows, out, scores=scores, confidence=confidence, **rules)
+        n_rows = predict_file(
+            predictor, rows, out, needed=files_behind(source), scores=scores, confidence=confidence, **rules
+        )
     tell(f"Wrote {counted(n_rows, 'row')} to {out}, with {predictor.manifest.name}.")
     if len(predictor.members) > 1 and not model and not (source / "predictor.json").exists():
         tell("It is the best on validation; --model takes a single model.")

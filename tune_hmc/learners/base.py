@@ -16,12 +16,17 @@ from tune_hmc.learners.examples import Examples, Inputs
 from tune_hmc.models.base import Task
 from tune_hmc.models.links import Link, Linked
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
+from tune_hmc.support.errors import InputError
 
 SECONDS_PER_OPERATION = 1.2e-10  # of a multiply-add on one core
 
 
 class DivergedError(ArithmeticError):
     """Training produced a loss or a score that is not finite."""
+
+
+class UntrainedError(InputError):
+    """A model has weights that its optimiser lacks."""
 
 
 class Fitted(Linked, ABC):

@@ -1,5 +1,7 @@
 """Where a space meets the models: which domains a setting gets, and whether its model can take them."""
 
+import inspect
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -105,13 +107,41 @@ def setting_parameters(
             parameters |= space.variants[name].parameters | space.sections_of(dataset, name)
     if point := spec.point:
         typed = hyperparameters(learner, {point.factor: point.value}, spec.name)
+        _put_in_force(point.factor, parameters)
         parameters[point.factor] = Domain(value=getattr(typed, point.factor))
+    for name, default in _own_defaults(spec).items():  # its first trial, unless it has been given another start
+        if (
+            (domain := parameters.get(name))
+            and not domain.is_fixed
+            and (not domain.starts or domain is offered.get(name))
+        ):
+            start = recorded[name].start if name in recorded else domain.nearest(default)
+            parameters[name] = domain.model_copy(update={"start": start})
     if schema and not schema.has_numbers and not learner.has_epochs:
         parameters.pop("scaling", None)  # in so small a space, many trials would differ in nothing else
     checked = _checked(parameters, learner, f"{place}, {spec.name}")
     used = {name: domain.within_work(n_cells) for name, domain in checked.items() if has_text or name not in OF_TEXT}
     defaults = {name: field.default for name, field in learner.Hyper.model_fields.items()}
     return settled(used, defaults, f"{place}, {spec.name}")
+
+
+def _put_in_force(name: str, parameters: Parameters) -> None:
+    """Leave the hyperparameters that its `when` names only the values under which it counts."""
+    domain = parameters.get(name, Domain(value=0))
+    if domain.when:
+        parameters[name] = domain.model_copy(update={"when": None})  # which also ends a circle of conditions
+    for other, values in domain.conditions.items():
+        _put_in_force(other, parameters)
+        allowed = [value for value in values if other not in parameters or value in parameters[other]]
+        parameters[other] = Domain(values=allowed or values)
+
+
+def _own_defaults(spec: ModelSpec) -> Configuration:
+    """Those that a user's `Hyper` states itself."""
+    hyper = spec.learner().Hyper
+    own_classes = (each for each in hyper.__mro__ if not re.match(r"(tune_hmc|pydantic)\.", each.__module__))
+    names = {name for each in own_classes for name in inspect.get_annotations(each)}
+    return {name: field.default for name, field in hyper.model_fields.items() if name in names}
 
 
 def hyperparameters(learner: Learner, configuration: Configuration, place: object) -> CommonHyperparameters:

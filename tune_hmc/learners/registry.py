@@ -17,9 +17,9 @@ from tune_hmc.learners.classic.paths import PathLearner
 from tune_hmc.learners.classic.whitened import Whitened
 from tune_hmc.learners.neural.learner import NeuralLearner
 from tune_hmc.learners.own_code import read_code
-from tune_hmc.learners.own_code.digests import digest, digest_behind
+from tune_hmc.learners.own_code.old_digests import old_digests
 from tune_hmc.learners.own_code.running import module_of
-from tune_hmc.learners.own_code.sources import OwnCode
+from tune_hmc.learners.own_code.sources import OwnCode, digest_of
 from tune_hmc.models.base import Model
 from tune_hmc.models.registry import MODELS, PAPER_MODELS
 from tune_hmc.runs.entries import ENSEMBLE
@@ -72,13 +72,11 @@ class ModelSpec:
     @property
     def code_digest(self) -> str | None:
         """Of the code that a user's model depends on."""
-        return digest_behind(self.class_name, self.code) if self.code else None
+        return digest_of(self.code) if self.code else None
 
     def has_code(self, recorded: str | None) -> bool:
-        """Whether this is the model that has that digest. Earlier releases hashed its file alone, or all of it."""
-        if recorded == self.code_digest or not self.code:
-            return recorded == self.code_digest
-        return recorded in (digest_behind(self.class_name, self.code[:1]), digest(self.code[0].text))
+        """Whether this is the model that has that digest."""
+        return recorded == self.code_digest or bool(self.code and recorded in old_digests(self.class_name, self.code))
 
     @property
     def parent(self) -> str | None:

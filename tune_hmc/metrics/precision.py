@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
 from tune_hmc.support.jit import kernel
 
@@ -97,6 +98,21 @@ class PrecisionRecall:
     def area(self) -> float:
         """AU(PRC), in percent."""
         return 100 * (self.hits / self.predicted * (self.thresholds > NEVER)).mean().nan_to_num().item()
+
+    def area_by_row(self, chunks: Chunks) -> Tensor:
+        """[rows], with the area as their mean. To first order, each is what its row adds to the area.
+
+        A cell is predicted at every threshold up to its own score, and is a hit there if it is true.
+        """
+        precision = self.hits / self.predicted
+        of_hit, of_prediction = (pad((each / self.predicted).cumsum(0), (1, 0)) for each in (1, precision))
+        parts = []
+        for scores, truth in chunks:
+            reached = torch.searchsorted(self.thresholds, scores.contiguous(), right=True)
+            own = precision[reached[truth] - 1] - self.area / 100 + of_hit[reached[truth]]
+            parts.append((-of_prediction[reached].sum(1)).index_add_(0, truth.nonzero()[:, 0], own))
+        gains = torch.cat(parts)
+        return self.area + 100 * gains * len(gains) / max(1, len(self.thresholds))
 
     @property
     def best_threshold(self) -> float | None:

@@ -74,6 +74,10 @@ class Model(Linked, nn.Module):
         """For AdamW. A group without `lr` or `weight_decay` takes the hyperparameter."""
         return [{"params": list(self.parameters())}]
 
+    def overrides_forward(self, of: "type[Model]") -> bool:
+        """A loss that takes a short cut past `forward` must not do so in a subclass that has its own."""
+        return type(self).forward is not of.forward
+
     def optimiser(self, groups: list[dict[str, Any]], hyper: Any) -> torch.optim.Optimizer | None:
         """For those groups. None takes the trainer's own AdamW, which is faster than torch's."""
         return None
@@ -107,10 +111,12 @@ class EmbeddingModel(Model):
         self.label_lr_factor = hyper.label_lr_factor
 
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
-        return [
-            {"params": list(self.encoder.parameters())},
-            {"params": list(self.parameters(recurse=False)), "lr": self.label_lr_factor * lr},
-        ]
+        return self.with_the_rest([{"params": list(self.parameters(recurse=False)), "lr": self.label_lr_factor * lr}])
+
+    def with_the_rest(self, groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """First comes a group of all the weights that these lack: the encoder's, and any that a subclass adds."""
+        grouped = {weight for group in groups for weight in group["params"]}
+        return [{"params": [weight for weight in self.parameters() if weight not in grouped]}, *groups]
 
     def sketch(self, features: Tensor) -> Tensor:
         """If it `sketches`: cheaper scores that rank each row's labels nearly as `forward` does."""

@@ -18,10 +18,14 @@ class CHMCNN(MVM):
     def __init__(self, task: Task, hyper: EmbeddingHyperparameters) -> None:
         super().__init__(task, hyper)
         self.hierarchy = Hierarchy(task.taxonomy)
+        self._truth: Tensor | None = None  # during `loss`, which goes through `forward` as a subclass expects
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.hierarchy.max_of_descendants(super().forward(features))
+        return self.hierarchy.max_of_descendants(super().forward(features), self._truth)
 
     def loss(self, features: Tensor, truth: Tensor) -> Tensor:
-        logits = self.hierarchy.max_of_descendants(super().forward(features), truth)
-        return self.mean_loss(self.log_loss(logits, truth), truth)
+        self._truth = truth
+        try:
+            return super().loss(features, truth)
+        finally:
+            self._truth = None

@@ -72,10 +72,15 @@ class HMCNF(Model):
         return logsigmoid(self._logits(features)).logsumexp(0) - math.log(2)
 
     def loss(self, features: Tensor, truth: Tensor) -> Tensor:
-        logits = self._logits(features)
-        targets = truth.float().expand_as(logits)
-        entropies = nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(0)
-        probabilities = logits.sigmoid().mean(0)
+        if self.overrides_forward(HMCNF):
+            scores: Tensor = self(features)
+            entropies = 2 * self.log_loss(scores, truth)
+            probabilities = scores.exp()
+        else:
+            logits = self._logits(features)
+            targets = truth.float().expand_as(logits)
+            entropies = nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(0)
+            probabilities = logits.sigmoid().mean(0)
         if not self.edges.numel():
             return self.mean_loss(entropies, truth)
         parents, children = (probabilities.index_select(1, labels) for labels in self.edges)

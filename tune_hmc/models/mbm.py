@@ -49,7 +49,7 @@ class MBM(EmbeddingModel):
         self.temperature = hyper.temperature
         self.width_lr_factor = hyper.width_lr_factor
         self.sampler = NegativeSampler(hyper.sample_negatives_below) if hyper.sample_negatives_below else None
-        self.sketches = self.sampler is not None
+        self.sketches = self.sampler is not None and not self.overrides_forward(MBM)
         self.encoder = encoder(task, hyper)
         self.centre = nn.Parameter(hyper.label_init_scale * torch.rand(task.n_labels, hyper.hidden_dim))
         self.raw_half_width = nn.Parameter(torch.empty_like(self.centre).normal_(0.01, 0.005))
@@ -68,20 +68,19 @@ class MBM(EmbeddingModel):
 
     def _label_loss(self, features: Tensor, truth: Tensor, half_width: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the scores of those rows that were scored whole."""
-        points = self.encoder(features)
         boxes = (self.centre, half_width, self.temperature)
-        if self.sampler:
-            losses, scores = self.sampler.losses(points, boxes, truth, self.log_loss)
+        if self.overrides_forward(MBM):
+            losses = self.log_loss(scores := self(features), truth)
+        elif self.sampler:
+            losses, scores = self.sampler.losses(self.encoder(features), boxes, truth, self.log_loss)
         else:
-            losses = self.log_loss(scores := kernels.mbm_log_probability(points, *boxes), truth)
+            losses = self.log_loss(scores := kernels.mbm_log_probability(self.encoder(features), *boxes), truth)
         return self.mean_loss(losses, truth), scores
 
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
-        return [
-            {"params": list(self.encoder.parameters())},
-            {"params": [self.centre], "lr": self.label_lr_factor * lr, "weight_decay": 0.0},
-            {"params": [self.raw_half_width], "lr": self.width_lr_factor * lr, "weight_decay": 0.0},
-        ]
+        centres = {"params": [self.centre], "lr": self.label_lr_factor * lr, "weight_decay": 0.0}
+        widths = {"params": [self.raw_half_width], "lr": self.width_lr_factor * lr, "weight_decay": 0.0}
+        return self.with_the_rest([centres, widths])
 
     def label_scores(self, pairs: Tensor) -> Tensor:
         """log P(first | second)."""

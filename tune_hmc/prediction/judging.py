@@ -18,7 +18,7 @@ from tune_hmc.metrics.by_label import label_errors
 from tune_hmc.metrics.cafa import CafaSums
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.objectives import evaluate, violation_metrics
-from tune_hmc.metrics.precision import NEVER, Chunks, Mapped, row_average_precision
+from tune_hmc.metrics.precision import NEVER, Chunks, Mapped, PrecisionRecall, row_average_precision
 from tune_hmc.metrics.ranking import RANKING_METRICS, ranking_by_row
 from tune_hmc.prediction.answers import Answers
 from tune_hmc.prediction.predictor import Predictor
@@ -91,6 +91,7 @@ class Judged:
         hierarchy = self.hierarchy
         answers = self.answers
         figures = self.ranks_by_row() | {"exact_match": 100.0 * answers.is_right}
+        figures["auprc"] = PrecisionRecall.of(self.scored).area_by_row(self.scored).cpu().numpy()
         violations = torch.cat([hierarchy.violations_by_row(scores).cpu() for scores, _ in self.scored])
         figures["cv"] = 100 * violations.numpy() / (hierarchy.pairs.shape[1] + hierarchy.n_labels)
         # F1 is a ratio of sums. To first order, a row adds to it what its own two sums are worth.

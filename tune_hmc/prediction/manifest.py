@@ -40,6 +40,8 @@ class Member(BaseModel):
     n_features: int = Field(ge=0)
     label_frequencies: list[float] | None
     """Format 1 did not keep them."""
+    made_up_scores: list[list[float]] | None = None
+    """Of a user's own model, for a few made-up rows. It must give them again when it is loaded."""
     calibration: Calibration | None = None
     weight: float = Field(default=1.0, gt=0)
     """Both are of its vote in an ensemble."""

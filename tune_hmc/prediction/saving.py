@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.linalg import norm
 from torch import Tensor
 
 from tune_hmc.data.taxonomy import Taxonomy
@@ -22,14 +23,44 @@ from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.models.base import Task
 from tune_hmc.prediction.manifest import MANIFEST, Manifest, Member
 from tune_hmc.prediction.predictor import Predictor
+from tune_hmc.prediction.probabilities import Array
 from tune_hmc.support.errors import InputError
 from tune_hmc.support.files import read_bytes
 from tune_hmc.support.storing import Files, check_files
 
+TOLERANCE = 1e-3  # of a row's scores, between a card's kernels and a CPU's
+MADE_UP_ROWS = 3
+MADE_UP_LABELS = 16
+
+
+class UnfaithfulError(InputError):
+    """A loaded model is not the one that was tested."""
+
 
 def files_of(predictor: Predictor) -> Files:
-    weights = (saved_tensors(member.state()) for member in fitted_members(predictor))
-    return predictor.manifest.with_files(dict(zip(predictor.manifest.weights_files, weights, strict=True)))
+    models = fitted_members(predictor)
+    members = list(map(_with_made_up_scores, predictor.manifest.members, models))
+    weights = {
+        name: saved_tensors(model.state()) for name, model in zip(predictor.manifest.weights_files, models, strict=True)
+    }
+    return predictor.manifest.model_copy(update={"members": members}).with_files(weights)
+
+
+def _with_made_up_scores(member: Member, model: Fitted) -> Member:
+    """A model whose scores are random has none."""
+    if not member.model_code:
+        return member
+    scores, again = (_made_up_scores(member, model) for _ in range(2))
+    return member.model_copy(update={"made_up_scores": scores.tolist() if agree(scores, again) else None})
+
+
+def _made_up_scores(member: Member, model: Fitted) -> Array:
+    rows = np.random.RandomState(0).rand(MADE_UP_ROWS, member.n_features) < 0.5
+    return model.scores(Features.of([rows]))[:, :MADE_UP_LABELS]
+
+
+def agree(scores: Array, tested: Array) -> bool:
+    return bool((norm(scores - tested, axis=1) <= TOLERANCE * (1 + norm(tested, axis=1))).all())
 
 
 def from_files(files: Files, own_models: Sequence[ModelSpec] = (), device: torch.device = CPU) -> Predictor:
@@ -88,6 +119,11 @@ def _restore(
             raise InputError(f"{place}: the weights are damaged or do not fit the model: {error}") from error
 
     fitted = with_frequencies(member.label_frequencies or [0.5] * len(taxonomy))
+    if member.made_up_scores and not agree(_made_up_scores(member, fitted), np.array(member.made_up_scores)):
+        raise UnfaithfulError(
+            f"{place}: {member.model} no longer gives the scores that it gave when it was saved. A library, a file "
+            "that it reads, or code that it imports by name has changed. Restore that, or search again"
+        )
     if member.model_code and not member.label_frequencies:
         probe = Inputs(Features.of([np.ones((1, member.n_features), np.float32)]), device)
         other = with_frequencies(np.linspace(0.1, 0.3, len(taxonomy)).tolist())

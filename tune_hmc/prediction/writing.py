@@ -4,7 +4,7 @@ import json
 import math
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -13,22 +13,24 @@ import pandas as pd
 
 from tune_hmc.support.errors import InputError
 from tune_hmc.support.files import COMPRESSORS, format_of, write_rows
+from tune_hmc.support.outputs import check_spared
 from tune_hmc.support.storing import replacing
 
 LIST_COLUMNS = ("labels", "suggested", "probabilities")
-UNWRITTEN = (".xlsx", ".xls", ".ods", ".zip", ".json", ".npz", ".arff")
+UNWRITTEN = (".xlsx", ".xls", ".ods", ".zip", ".json", ".npz", ".arff", ".py", ".yaml", ".yml", ".sqlite")
 
 
-def check_target(out: Path) -> None:
+def check_target(out: Path, needed: Iterable[Path]) -> None:
+    check_spared(out, needed)
     if out.is_dir():
         raise InputError(f"--out {out} is a folder; name the file to write, such as {out / 'predictions.csv'}")
-    if out.suffix.lower() in UNWRITTEN:
+    if out.resolve().suffix.lower() in UNWRITTEN:
         raise InputError(f"--out {out}: predictions are written as .csv, .tsv, .jsonl or .parquet")
 
 
-def write_frames(frames: Iterator[pd.DataFrame], out: Path, label_separator: str) -> int:
+def write_frames(frames: Iterator[pd.DataFrame], out: Path, label_separator: str, needed: Iterable[Path] = ()) -> int:
     """A link is followed, and a pipe is written into. Gives the number of rows."""
-    check_target(out)
+    check_target(out, needed)
     is_parquet = out.suffix.lower() in (".parquet", ".pq")
     try:
         with _into_stream(out) if out.exists() and not out.is_file() else replacing(out.resolve()) as partial:

@@ -10,6 +10,8 @@ from tune_hmc.report.glossary import title, titles
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.differences import gap_between
 from tune_hmc.report.statistics.significance import ALPHA, Comparison
+from tune_hmc.report.statistics.studies import edges
+from tune_hmc.report.sweeps import sweep_findings
 from tune_hmc.report.tables.difference_table import interval_cell
 from tune_hmc.report.tables.search_tables import edge_table
 from tune_hmc.report.tables.table import p_value
@@ -49,9 +51,10 @@ def answer(results: Results, comparison: Comparison | None, differences: pd.Data
     right, promises = _in_use(results)
     parts = {
         "By level": right[1:],
+        "The sweep": sweep_findings(results, comparison.metric, comparison.control) if comparison else [],
         "Promises": promises,
         "By how much": standings if right else standings[1:],
-        "How sure": certainty,
+        "How sure": certainty + _unconverged(results),
         "What is missing": missing,
         "Budget": _budget(results),
     }
@@ -67,7 +70,7 @@ def _in_use(results: Results) -> tuple[list[str], list[str]]:
         for sentence in failed_promises(usage.acceptance, f"is withdrawn, since it fails on the test split of {name}")
     ]
     if len(results.datasets) > 1 or not usages or results.compared:
-        return [], promises if _aims_at_ensembles(results) else []
+        return [], promises if results.aims_at_ensembles else []
     ((name, usage),) = usages.items()
     entry = results.record.datasets[name]
     if not (usage.right and isinstance(entry.source, dict) and "train" in entry.source):
@@ -118,14 +121,10 @@ def _standings(comparison: Comparison) -> list[str]:
     return sentences
 
 
-def _aims_at_ensembles(results: Results) -> bool:
-    return any(setting.entry.protocol.aim == "ensemble" for setting in results.settings)
-
-
 def _ensembles(results: Results, metric: Metric) -> tuple[list[str], list[str]] | None:
     """The standings and their certainty, if the search was for ensembles. Each stands beside its best single model."""
     pairs: dict[str, tuple[EnsembleEntry, list[FinalEntry]]] = {}
-    for dataset in results.datasets if _aims_at_ensembles(results) else ():
+    for dataset in results.datasets if results.aims_at_ensembles else ():
         shipped = served.shipped(results.record, dataset)
         single = served.best_single(results.record, dataset)
         if shipped and single and isinstance(shipped.job, EnsembleEntry) and metric.key in shipped.job.metrics:
@@ -153,6 +152,15 @@ def _ensembles(results: Results, metric: Metric) -> tuple[list[str], list[str]] 
     gaps = {name: gap_between([job], runs, metric.key) for name, (job, runs) in pairs.items()}
     intervals = [f"On {name}, the difference is {interval_cell(*gap).text}." for name, gap in gaps.items() if gap]
     return [headline, lead], [*intervals, BY_INTERVALS] if intervals else ["No test of significance was made."]
+
+
+def _unconverged(results: Results) -> list[str]:
+    if not (late := [setting.name for setting in results.settings if "epochs" in edges(setting)]):
+        return []
+    return [
+        f"The winner was best at the last epoch in {counted(len(late), 'setting')} ({_some(late)}), so more training "
+        "may change this. The same search takes a higher --max-epochs."
+    ]
 
 
 def _missing(results: Results, comparison: Comparison | None) -> list[str]:
@@ -184,9 +192,9 @@ def _budget(results: Results) -> list[str]:
     n_trials = [len(setting.trials) for setting in settings if setting.entry.parameters]
     if any(n_trials):
         budget = f"{span(n_trials, 'trial')} and {budget}"
-    seconds = sum(job.seconds for setting in results.settings for job in setting.jobs)
+    seconds = sum(job.seconds for job in results.record.log)
     sentences = [f"The budget was {budget} per setting, and {duration(seconds)} of compute in all."]
-    if _aims_at_ensembles(results):
+    if results.aims_at_ensembles:
         sentences.append("Time went to what helped the ensemble, so this is no fair comparison of the single models.")
     return list(filter(None, [*sentences, results.record.run.bill]))
 

@@ -2,8 +2,6 @@
 
 import base64
 import json
-import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -22,14 +20,15 @@ from tune_hmc.report.shipments import Shipment, shipments
 from tune_hmc.report.statistics import studies
 from tune_hmc.report.statistics.differences import differences
 from tune_hmc.report.statistics.significance import Comparison
-from tune_hmc.report.tables.latex import escaped, latex
+from tune_hmc.report.tables.latex import escaped, latex, with_engine
 from tune_hmc.report.tables.leaderboard import leaderboard
 from tune_hmc.report.tables.table import ReportTable, escape_markdown, write_csv
 from tune_hmc.spaces.sweeps import unswept
-from tune_hmc.support.errors import InputError, RunError
+from tune_hmc.support.errors import InputError
+from tune_hmc.support.outputs import output_folder
+from tune_hmc.support.storing import paths_in
 
 _MEDIA_TYPES = {"csv": "text/csv", "tex": "text/x-tex", "svg": "image/svg+xml", "pdf": "application/pdf"}
-_LISTING = ".report-files"
 
 
 @dataclass(frozen=True)
@@ -42,18 +41,13 @@ class Report:
 
 
 def write_report(results: Results, folder: Path, control: str | None = None) -> Report:
-    """The last report stays whole until this one has been written, beside it."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as draft:
-            report = _write_draft(results, Path(draft), control)
-            _replace_files(Path(draft), folder)
-    except OSError as error:
-        raise RunError(f"cannot write the report to {folder}: {error.strerror}") from error
+    needed = [*results.score_files, *paths_in([entry.source for entry in results.record.datasets.values()])]
+    with output_folder(folder, "report", needed) as draft:
+        report = _write_draft(results, draft, control, home=folder)
     return replace(report, page=folder / report.page.name)
 
 
-def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
+def _write_draft(results: Results, folder: Path, control: str | None, home: Path) -> Report:
     comparisons = {key: Comparison.of(results.metrics[key], results.grid(key)) for key in compared_metrics(results)}
     control = _control(results, next(iter(comparisons.values()), None), control)
     comparisons = {key: replace(comparison, control=control) for key, comparison in comparisons.items()}
@@ -68,7 +62,6 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
         parts = sections(results, comparisons, control, importances, gaps)
         listed = [top, *chain(*parts.values()), *chain(*(shipment.tables for shipment in shipped))]
         items = [item for item in listed if isinstance(item, ReportTable | Picture)]
-        _write(folder / _LISTING, "\n".join(name for item in items for name in _files_of(item)))
         for picture in (item for item in items if isinstance(item, Picture)):
             picture.save(folder)
     tables = [item for item in items if isinstance(item, ReportTable)]
@@ -78,7 +71,9 @@ def _write_draft(results: Results, folder: Path, control: str | None) -> Report:
     summaries = {key: comparison.summary() for key, comparison in comparisons.items()}
     _write(folder / "significance.json", json.dumps(summaries, indent=2, allow_nan=False))
     if results.settings:
-        _write(folder / "best.yaml", exports.best_space(results, results.settings))
+        _write(folder / "best.yaml", exports.best_space(results, results.settings, home))
+        for path, text in exports.code_files(results).items():
+            _write(folder / path, text)
         exports.write_optuna_journal(results, folder / "optuna.log")
     if paragraphs := methods(results):
         _write_methods(paragraphs, folder)
@@ -131,7 +126,7 @@ def _write_methods(paragraphs: list[str], folder: Path) -> None:
 def _write_tables(tables: list[ReportTable], paragraphs: list[str], folder: Path) -> None:
     (folder / "tables").mkdir(exist_ok=True)
     for table in tables:
-        as_csv, as_markdown, as_latex = (folder / name for name in _files_of(table))
+        as_csv, as_markdown, as_latex = (folder / "tables" / f"{table.name}.{kind}" for kind in ("csv", "md", "tex"))
         write_csv(table.data, as_csv)
         _write(as_markdown, table.markdown())
         _write(as_latex, latex(table))
@@ -147,30 +142,6 @@ def _data_uri(folder: Path, name: str, suffix: str) -> str:
     return f"data:{_MEDIA_TYPES.get(suffix, 'text/plain')};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
-def _files_of(item: ReportTable | Picture) -> Iterator[str]:
-    if isinstance(item, ReportTable):
-        return (f"tables/{item.name}.{suffix}" for suffix in ("csv", "md", "tex"))
-    return (f"{item.name}.{suffix}" for suffix in ("svg", "pdf", "png"))
-
-
-def _replace_files(draft: Path, folder: Path) -> None:
-    """A figure of the last report that this one lacks could be mistaken for a current one. Other files stay."""
-    files = [path.relative_to(draft) for path in draft.rglob("*") if path.is_file()]
-    if not (folder / _LISTING).exists() and (taken := [name for name in files if (folder / name).exists()]):
-        raise InputError(
-            f"{folder / taken[0]} is not of an earlier report, and would be overwritten. Move it away, or write the "
-            "report elsewhere with `tune-hmc report --out`"
-        )
-    last, new = (
-        set(path.read_text().split()) if path.exists() else set() for path in (folder / _LISTING, draft / _LISTING)
-    )
-    for path in [*folder.glob("*"), *folder.glob("tables/*")]:
-        if path.relative_to(folder).as_posix() in last - new:
-            path.unlink()
-    (folder / "tables").mkdir(exist_ok=True)
-    for name in sorted(files, key=lambda name: name.name != _LISTING):  # which marks the folder as a report's
-        (draft / name).replace(folder / name)
-
-
 def _write(path: Path, text: str) -> None:
-    path.write_text(text, encoding="utf-8")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(with_engine(text) if path.suffix == ".tex" else text, encoding="utf-8")

@@ -17,7 +17,7 @@ from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.sweeps import sweep_items
 from tune_hmc.report.tables import search_tables
 from tune_hmc.report.tables.difference_table import difference_table
-from tune_hmc.report.tables.means import findings, mean_table
+from tune_hmc.report.tables.means import against_the_paper, findings, mean_table
 from tune_hmc.report.tables.published_tables import auprc_table, epoch_table, published_table
 from tune_hmc.report.tables.score_tables import (
     Layout,
@@ -136,7 +136,9 @@ def sections(
         else layout
         for layout in MORE_METRICS
     ]
-    validation = Layout("validation", f"Validation {results.record.objective}", [objective], VALIDATION)
+    validation = Layout(
+        "validation", f"Validation {results.record.objective.removeprefix('minus ')}", [objective], VALIDATION
+    )
     scores = metric_table(results, Layout("scores", "Scores", list(comparisons), SCORES + words), ranks=comparisons)
     published = published_table(results)
     parts: dict[str, list[Item | None]] = {
@@ -146,6 +148,7 @@ def sections(
             mean_table(comparisons, published),
             scores and replace(scores, caption_without_asides=MEANS_ALONE + words),
             chosen_table(results),
+            against_the_paper(published),
             published,
         ],
         "Significance": [

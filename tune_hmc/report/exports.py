@@ -6,36 +6,68 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import optuna
-import yaml
 from optuna.storages.journal import BaseJournalBackend, JournalStorage
 
 from tune_hmc.report.results import Results
+from tune_hmc.runs.entries import Decided
 from tune_hmc.runs.optuna_view import as_optuna_trial, distributions
+from tune_hmc.runs.packing import BYTES, packed
 from tune_hmc.runs.record import SettingRecord
+from tune_hmc.support.files import as_yaml
+from tune_hmc.support.storing import paths_in, with_home
+
+CODE = "code"
 
 
-def best_space(results: Results, settings: list[SettingRecord]) -> str:
+def best_space(results: Results, settings: list[SettingRecord], folder: Path | None = None) -> str:
+    """In a report's `folder`, it takes the user's code from there, and finds the data from there."""
+    record = results.record
     latest = (setting for setting in settings if not setting.entry.is_superseded)
     winners = [s for s in latest if s.winner or s.entry.protocol.method == "fixed"]
+
+    def source(given: str, kept_as: str) -> str:
+        if not (folder and (files := record.run.code.get(kept_as))):
+            return given
+        return f"{folder.resolve() / CODE / kept_as / next(iter(files))}:{given.rpartition(':')[2]}"
+
     per_setting: dict[str, dict[str, Any]] = {}
+    decided: dict[str, dict[str, str]] = {}
     for setting in winners:
-        per_setting.setdefault(setting.entry.dataset, {})[setting.entry.model] = setting.final_configuration(
-            setting.winner
-        )
+        dataset, model = setting.entry.dataset, setting.entry.model
+        configuration = per_setting.setdefault(dataset, {})[model] = setting.final_configuration(setting.winner)
+        if chosen := setting.decided(setting.winner):
+            kept = Decided(
+                configuration=configuration, taxonomy=record.datasets[dataset].fingerprint.get("taxonomy", ""), **chosen
+            )
+            decided.setdefault(dataset, {})[model] = packed(
+                np.frombuffer(kept.model_dump_json().encode(), BYTES), BYTES
+            )
+    entries = [setting.entry for setting in winners]
     space = {
         "description": "Each setting's best configuration. `search --space` reruns their final runs.",
-        "datasets": [results.record.datasets[name].source for name in per_setting],
-        "models": list(dict.fromkeys(setting.entry.model_source for setting in winners)),
+        "datasets": [record.datasets[name].source for name in per_setting],
+        "models": list(
+            {each.model_source if each.base else source(each.model_source, each.class_version): 0 for each in entries}
+        ),
         "method": "fixed",
-        "seeds": max((setting.entry.n_seeds for setting in winners), default=0) or 3,
+        "seeds": max((entry.n_seeds for entry in entries), default=0) or 3,
         "per_setting": per_setting,
+        "variants": {each.model: {"model": source(each.base, each.class_version)} for each in entries if each.base},
+        "metrics": [source(metric.source, name) for name, metric in record.run.metrics.items()],
+        "decided": decided,
     }
-    if variants := {s.entry.model: {"model": s.entry.base} for s in winners if s.entry.base}:
-        space["variants"] = variants
-    if metrics := [metric.source for metric in results.record.run.metrics.values()]:
-        space["metrics"] = metrics
-    return yaml.safe_dump(space, sort_keys=False, default_flow_style=None, width=400)
+    space = {key: value for key, value in space.items() if value or key == "per_setting"}
+    return as_yaml(with_home(space, folder) if folder and paths_in(space) else space)
+
+
+def code_files(results: Results) -> dict[Path, str]:
+    """Of the user's models and metrics, by their paths in the report's folder."""
+    run = results.record.run
+    names = [*(setting.entry.class_version for setting in results.settings if setting.entry.model_code), *run.metrics]
+    files = {Path(CODE, name, path): text for name in names for path, text in run.code.get(name, {}).items()}
+    return {path: text for path, text in files.items() if ".." not in path.parts and not path.is_absolute()}
 
 
 class _JournalInMemory(BaseJournalBackend):

@@ -4,14 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from importlib import resources
-from itertools import chain
 
 from tune_hmc.report.glossary import about, title, titles
 from tune_hmc.report.results import Results
 from tune_hmc.runs.entries import DatasetEntry
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.spaces.domain import Domain
-from tune_hmc.spaces.space import OBJECTIVE_TITLES, Protocol, n_starts
+from tune_hmc.spaces.space import Protocol, n_starts, objective_title
 from tune_hmc.support.formatting import counted, duration, span
 
 CITATION = re.compile(r" ?\x00([^\x00]*)\x00")  # between two NULs, which no user's name contains
@@ -41,7 +40,9 @@ def methods(results: Results) -> list[str]:
     groups = [[setting for setting in settings if setting.entry.protocol == protocol] for protocol in protocols]
     searches = [_search(group, _scope(group, settings)) for group in groups]
     opening = f"We evaluated {titles(models)} on these datasets: {data}."
-    paragraph = " ".join([opening, *searches, *_final_runs(results, settings), _compute(results, settings)])
+    paragraph = " ".join(
+        [opening, *_sweeps(settings), *searches, *_ensembles(results), *_final_runs(results), _compute(results)]
+    )
     return [paragraph, *(_space(model, own) for model, own in by_model.items() if own and own[0].entry.parameters)]
 
 
@@ -86,7 +87,7 @@ def _search(settings: list[SettingRecord], scope: str) -> str:
     else:
         held_out = "on the validation split" + (", or a sample of a large one" if protocol.max_validation_cells else "")
     rule = (
-        f"The configuration and its number of epochs were chosen by {OBJECTIVE_TITLES[protocol.objective]} {held_out}."
+        f"The configuration and its number of epochs were chosen by {objective_title(protocol.objective)} {held_out}."
     )
     return " ".join([*sentences, rule])
 
@@ -121,34 +122,53 @@ def _endings(protocol: Protocol, settings: list[SettingRecord]) -> Iterator[str]
     if states["failed"]:
         yield f"{counted(states['failed'], 'trial')} failed."
     if states["cut short"]:
-        yield f"A time budget cut {states['cut short']} of the trials short."
+        yield f"A time budget, or an earlier limit of epochs, cut {states['cut short']} of the trials short."
     stops = Counter(str(setting.entry.stopped_by) for setting in settings)
     for cause, words in ("time", "a time budget"), ("no gain", "the ensemble's gain levelling off"):
         if stops[cause]:
             yield f"The search of {counted(stops[cause], 'setting')} was ended early by {words}."
 
 
-def _final_runs(results: Results, settings: list[SettingRecord]) -> Iterator[str]:
-    if n_seeds := [len(setting.results) for setting in settings if setting.results]:
-        yield (
-            f"That configuration was then trained on the training and validation rows with {span(n_seeds, 'seed')}, "
-            "and each run was scored once on the test split."
-        )
-    if lacking := [setting.name for setting in settings if not setting.results and n_seeds]:
-        yield f"There is no test result for {', '.join(lacking)}."
-    built = [dataset for dataset, ensemble in results.record.ensembles.items() if ensemble.members]
+def _sweeps(settings: list[SettingRecord]) -> Iterator[str]:
+    points = [setting.entry.point for setting in settings if setting.entry.point]
+    for factor in dict.fromkeys(point.factor for point in points):
+        models, _, values = map(dict.fromkeys, zip(*(point for point in points if point.factor == factor), strict=True))
+        yield f"We swept {factor} over {', '.join(values)}, and tuned {titles(models)} anew at each value."
+
+
+def _ensembles(results: Results) -> Iterator[str]:
+    built = [name for name, each in results.record.ensembles.items() if each.members and results.aims_at_ensembles]
     is_weighted = {results.record.selections[dataset][-1].unseen_score is not None for dataset in built}
     if False in is_weighted:
         yield "An ensemble of equal weights had its members chosen greedily, by the same validation score."
     if True in is_weighted:
         yield (
-            "An ensemble was chosen by its score on the same held-out rows, among means of the best trials' calibrated "
+            "An ensemble was chosen by the same validation score, among means of the best trials' calibrated "
             "probabilities, with equal or least-squares weights. Members that added no more than noise were left out."
         )
 
 
-def _compute(results: Results, settings: list[SettingRecord]) -> str:
-    jobs = list(chain.from_iterable(setting.jobs for setting in settings))
+def _final_runs(results: Results) -> Iterator[str]:
+    tested = [setting for setting in results.settings if setting.results]
+    if not tested:
+        return
+    yield (
+        "Each setting's configuration was then trained on the training and validation rows with "
+        f"{span([len(setting.results) for setting in tested], 'seed')}, and each run was scored once on the test split."
+    )
+    for name, what in ("train_share", "those rows"), ("taxonomy_share", "the taxonomy's edges"):
+        shares = {float(setting.final_configuration(setting.winner).get(name, 1)) for setting in tested}
+        if partial := [f"{100 * share:g}%" for share in sorted(shares) if share < 1]:
+            yield f"Where {name} was below 1, trials and final runs had a random {' or '.join(partial)} of {what}."
+    lacking = [setting for setting in results.settings if not setting.results]
+    if names := ", ".join(setting.name for setting in lacking if setting.jobs):
+        yield f"There is no test result for {names}."
+    if names := ", ".join(setting.name for setting in lacking if not setting.jobs):
+        yield f"These settings never ran: {names}."
+
+
+def _compute(results: Results) -> str:
+    jobs = results.record.log
     devices = {(job.device.partition(" on ")[0], job.processor) for job in jobs if job.device}
     names = sorted({f"CPU cores ({processor})" if name == "CPU" and processor else name for name, processor in devices})
     software = dict.fromkeys(f"{name} {v}" for used in results.record.run.versions for name, v in used.items())
@@ -164,13 +184,20 @@ def _space(model: str, settings: list[SettingRecord]) -> str:
     parts = []
     for name in dict.fromkeys(name for setting in settings for name in setting.entry.parameters):
         datasets: dict[str, list[str]] = {}
-        for entry in (setting.entry for setting in settings if name in setting.entry.parameters):
-            datasets.setdefault(_domain(entry.parameters[name]), []).append(entry.dataset)
+        for setting in (setting for setting in settings if name in setting.entry.parameters):
+            datasets.setdefault(_domain(_as_tried(setting, name)), []).append(setting.entry.dataset)
         domains = (
             words + (f" on {titles(where)}" if len(where) < len(settings) else "") for words, where in datasets.items()
         )
         parts.append(f"{name} {', or '.join(domains)}")
     return f"The space of {title(model)}: {'; '.join(parts)}."
+
+
+def _as_tried(setting: SettingRecord, name: str) -> Domain:
+    """A range in which every trial had the same value was not searched."""
+    domain = setting.entry.parameters[name]
+    values = {trial.configuration[name] for trial in setting.trials.values() if name in trial.configuration}
+    return Domain(value=values.pop(), when=domain.when) if len(values) == 1 else domain
 
 
 def _domain(domain: Domain) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ _TRIAL_COLUMNS = ["dataset", "model", "trial", "state", "valid_map", "valid_cv",
 
 @dataclass(eq=False)
 class Results:
-    """`results`, `trials`, `best`, `ensembles` and `failures` are public."""
+    """`results`, `trials`, `curves`, `best`, `ensembles` and `failures` are public."""
 
     record: Record
     scores: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -34,6 +35,7 @@ class Results:
     compared: Sequence[str] = ()
     """The metrics that were chosen, if any were."""
     left_out_versions: Sequence[str] = ()
+    score_files: Sequence[Path] = ()
 
     @classmethod
     def read(
@@ -58,11 +60,16 @@ class Results:
         if unknown := [key for key in lower if key not in (*table, *record.run.metrics)]:
             raise InputError(f"--lower-is-better: no score file has a column {unknown[0]!r}, and no run such a metric")
         lower += [name for name, metric in record.run.metrics.items() if metric.lower_is_better]
-        return cls(record, table, lower, folders)
+        return cls(record, table, lower, folders, score_files=scores)
 
     @property
     def settings(self) -> list[SettingRecord]:
         return list(self.record.settings.values())
+
+    @property
+    def aims_at_ensembles(self) -> bool:
+        """Otherwise it is a comparison of models."""
+        return any(setting.entry.protocol.aim == "ensemble" for setting in self.settings)
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -83,6 +90,19 @@ class Results:
         return frame.astype({"best_epoch": "Int64"})
 
     @cached_property
+    def curves(self) -> pd.DataFrame:
+        """One row per epoch of each trial: its validation `score`, and its training `loss` if it has one."""
+        trials = (trial for setting in self.settings for _, trial in sorted(setting.trials.items()))
+        rows = [
+            (*trial.key[:3], epoch, *figures)
+            for trial in trials
+            for epoch, figures in enumerate(zip_longest(trial.scores, trial.losses), start=1)
+        ]
+        return pd.DataFrame(rows, columns=["dataset", "model", "trial", "epoch", "score", "loss"]).astype(
+            {"loss": float}
+        )
+
+    @cached_property
     def best(self) -> pd.DataFrame:
         """One row per setting: the winning configuration and its validation MAP."""
         rows = [
@@ -97,13 +117,16 @@ class Results:
     def objective(self) -> Metric:
         """What the searches optimised; MAP where they differ."""
         first, *others = self.record.objectives
-        return METRICS["map" if others else COLUMNS.get(first, first)]
+        key = "map" if others else COLUMNS.get(first, first.lstrip("-"))
+        return METRICS.get(key) or Metric(key, key, key in self.lower_is_better, digits=3)
 
     @cached_property
     def validation(self) -> pd.DataFrame:
         """One row per setting: its winner's `score`, in the objective."""
         winners = filter(None, (setting.winner for setting in self.settings))
-        return pd.DataFrame([(w.dataset, w.model, w.score) for w in winners], columns=["dataset", "model", "score"])
+        rows = [(each.dataset, each.model, each.score) for each in winners]
+        frame = pd.DataFrame(rows, columns=["dataset", "model", "score"])
+        return frame.assign(score=-frame["score"]) if self.objective.lower_is_better else frame
 
     @cached_property
     def ensembles(self) -> pd.DataFrame:

@@ -52,7 +52,8 @@ def _shipment(results: Results, dataset: str, number: int) -> Shipment | None:
         [(part.model, part.seed) for part in job.members] if isinstance(job, EnsembleEntry) else [(job.model, job.seed)]
     )
     models, seeds = (list(dict.fromkeys(column)) for column in zip(*members, strict=True))
-    name = f"the ensemble of {titles(models)}" if shipped.is_ensemble else title(job.model)
+    name = f"the mean of {len(members)} runs of {title(models[0])}" if shipped.is_ensemble else title(job.model)
+    name = f"the ensemble of {titles(models)}" if len(models) > 1 else name
     run = results.folders[dataset, models[0]]
     facts = {f"Validation {record.objective}": f"{score:.2f}"} if score else {}
     shown = (

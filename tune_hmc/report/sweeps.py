@@ -1,5 +1,7 @@
 """Each model's scores against the factor that a space has swept: two tables, and a figure for each metric."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,7 +13,9 @@ from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.differences import difference
 from tune_hmc.report.tables.difference_table import INTERVALS, interval_cell
 from tune_hmc.report.tables.table import Cell, Column, ReportTable, with_digits
-from tune_hmc.spaces.sweeps import Point, point_of, unswept
+from tune_hmc.runs.columns import Metric
+from tune_hmc.spaces.sweeps import point_of, unswept
+from tune_hmc.support.formatting import counted
 
 _PLACE = ["dataset", "model", "factor", "value"]
 
@@ -28,7 +32,7 @@ def sweep_items(results: Results, names: dict[str, str], control: str) -> list[R
     if frame.empty:
         return []
     figures = (_figure(results, curves, names[metric]) for metric, curves in frame.groupby("metric", sort=False))
-    return [*figures, _difference_table(results, points, list(names), unswept(control)), _table(results, frame)]
+    return [*figures, _difference_table(results, list(names), control), _table(results, frame)]
 
 
 def _table(results: Results, frame: pd.DataFrame) -> ReportTable:
@@ -42,25 +46,49 @@ def _table(results: Results, frame: pd.DataFrame) -> ReportTable:
     return ReportTable.of_frame("sweep", "The sweep", caption, frame, 5, columns)
 
 
-def _difference_table(results: Results, points: list[Point], metrics: list[str], control: str) -> ReportTable | None:
+def sweep_gaps(results: Results, metrics: list[str], control: str) -> pd.DataFrame:
+    """Each model less the control, at the same value. A factor that the control lacks takes its own first model."""
+    points = [point for point in map(point_of, results.models) if point]
+    control = unswept(control)
     rows = []
-    data = []
-    for dataset in results.datasets:
-        is_first = True
-        for point in (point for point in points if point.model != control):
-            pair = point.name, point._replace(model=control).name
-            gaps = {metric: difference(results, dataset, *pair, metric) for metric in metrics}
-            if any(gaps.values()):
-                names = [dataset if is_first else "", title(point.model), f"{point.factor} = {point.value}"]
-                rows.append([*map(Cell, names), *(interval_cell(*gap) if gap else Cell() for gap in gaps.values())])
-                data += [(dataset, *point, control, metric, *gap) for metric, gap in gaps.items() if gap]
-                is_first = False
-    if not rows:
-        return None
-    caption = f"Each model's mean on the test split less that of {title(control)} at the same value, {INTERVALS}"
-    header = ["Dataset", "Model", "At", *(results.metrics[metric].heading for metric in metrics)]
-    frame = pd.DataFrame(data, columns=[*_PLACE, "control", "metric", "difference", "low", "high"])
-    return ReportTable("sweep_differences", f"The sweep, against {title(control)}", caption, header, rows, frame, 3)
+    for dataset, point, metric in product(results.datasets, points, metrics):
+        swept = [other.model for other in points if other.factor == point.factor]
+        rival = point._replace(model=control if control in swept else swept[0])
+        if point != rival and (gap := difference(results, dataset, point.name, rival.name, metric)):
+            rows.append((dataset, *point, rival.model, metric, *gap))
+    return pd.DataFrame(rows, columns=[*_PLACE, "control", "metric", "difference", "low", "high"])
+
+
+def sweep_findings(results: Results, metric: Metric, control: str) -> list[str]:
+    sentences = []
+    pairs = sweep_gaps(results, [metric.key], control).groupby(["factor", "model", "control"], sort=False)
+    for (factor, model, rival), gaps in pairs:
+        sentences.append(
+            f"Along {factor}, {title(model)}'s {metric.title} is clearly above {title(rival)}'s in "
+            f"{(gaps['low'] > 0).sum()} of {counted(len(gaps), 'comparison')}, and clearly below it in "
+            f"{(gaps['high'] < 0).sum()}."
+        )
+    return sentences
+
+
+def _difference_table(results: Results, metrics: list[str], control: str) -> ReportTable | None:
+    frame = sweep_gaps(results, metrics, control)
+    rows = []
+    last_dataset = None
+    for (dataset, model, factor, value, rival), gaps in frame.groupby([*_PLACE, "control"], sort=False):
+        cells = {gap.metric: interval_cell(gap.difference, gap.low, gap.high) for gap in gaps.itertuples()}
+        names = [
+            "" if dataset == last_dataset else dataset,
+            f"{title(model)} less {title(rival)}",
+            f"{factor} = {value}",
+        ]
+        rows.append([*map(Cell, names), *(cells.get(metric, Cell()) for metric in metrics)])
+        last_dataset = dataset
+    caption = f"The difference between two models' means on the test split, at the same value, {INTERVALS}"
+    header = ["Dataset", "Models", "At", *(results.metrics[metric].heading for metric in metrics)]
+    return (
+        ReportTable("sweep_differences", "Differences in the sweep", caption, header, rows, frame, 3) if rows else None
+    )
 
 
 def _figure(results: Results, curves: pd.DataFrame, name: str) -> Picture:

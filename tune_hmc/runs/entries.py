@@ -107,6 +107,15 @@ class DatasetEntry(BaseModel):
     """By their number: the fold of each training and validation row, packed."""
 
 
+class Decided(BaseModel):
+    """What a winning trial chose on its held-out rows. It holds for that configuration and that data alone."""
+
+    configuration: Configuration
+    taxonomy: str
+    threshold: float | None
+    decisions: Decisions
+
+
 class SettingEntry(BaseModel):
     dataset: str
     model: str
@@ -128,6 +137,8 @@ class SettingEntry(BaseModel):
     parameters: Parameters
     limits: dict[str, list[float]] = {}
     """The values other than 0 that a hyperparameter may take, but not pass."""
+    decided: Decided | None = None
+    """Of a fixed configuration, if it comes from a search."""
     n_trials: int
     n_seeds: int
     stopped_by: StopCause | None = None
@@ -158,9 +169,11 @@ class SettingEntry(BaseModel):
         return self.parent or self.plain_name
 
     def differences(self, recorded: "SettingEntry") -> list[str]:
-        """What keeps this setting's results from being mixed with the recorded one's. Budgets may differ."""
+        """What keeps its results from being mixed with the recorded one's. Budgets may differ, and epochs may rise."""
         now = self._definition()
         then = recorded._definition()
+        if now["max_epochs"] > then["max_epochs"]:
+            then |= {key: now[key] for key in ("max_epochs", "rungs")}
         return [
             f"{key} was {then.get(key, 'not set')}, and is now {now.get(key, 'not set')}"
             for key in now | then

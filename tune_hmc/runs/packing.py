@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 FIGURES = "<f2"
 WHOLE_NUMBERS = "<u2"
+BYTES = "u1"
 DIGESTS = "<i8"
+GROUPS = "groups of rows"  # among the figures by row, where some rows are variants of each other
 
 
 def packed(values: NDArray[Any], kind: str = FIGURES) -> str:

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from tune_hmc.runs.entries import (
     NO_TRIAL,
@@ -22,7 +23,7 @@ from tune_hmc.runs.entries import (
     TrialEntry,
 )
 from tune_hmc.spaces.hyperparameters import Configuration
-from tune_hmc.spaces.space import OBJECTIVE_TITLES, Objective
+from tune_hmc.spaces.space import Objective, objective_title
 from tune_hmc.support.errors import InputError
 
 
@@ -134,6 +135,11 @@ class SettingRecord:
         if trial is None:
             return {name: domain.choices[0] for name, domain in self.entry.parameters.items()}
         return trial.configuration | {"epochs": trial.best_epoch or 1}
+
+    def decided(self, trial: TrialEntry | None) -> dict[str, Any]:
+        """The threshold and the decisions of that trial's final runs."""
+        source = trial or self.entry.decided
+        return {"threshold": source.threshold, "decisions": source.decisions} if source else {}
 
     @property
     def settled_proposals(self) -> set[int]:
@@ -268,7 +274,7 @@ class Record:
 
     @property
     def objective(self) -> str:
-        return " or ".join(OBJECTIVE_TITLES[objective] for objective in self.objectives)
+        return " or ".join(objective_title(objective) for objective in self.objectives)
 
     def status(self) -> dict[str, int]:
         jobs = [job for setting in self.settings.values() for job in setting.jobs]
@@ -309,6 +315,7 @@ class Record:
             asked=other.run.asked,
             versions=self.run.versions + other.run.versions,
             metrics=self.run.metrics | other.run.metrics,
+            code=self.run.code | other.run.code,
             gpu_time=GpuTime(held=sum(each.held for each in times), used=sum(each.used for each in times)),
             left_out={name: reason for name, reason in left_out.items() if name not in self.datasets},
         )

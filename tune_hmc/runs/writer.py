@@ -53,6 +53,17 @@ class RecordWriter:
         with self._transaction() as database:
             database.executemany("DELETE FROM jobs WHERE failed AND dataset = ? AND model = ?", settings)
 
+    def reopen_trials(self, setting: SettingRecord, max_epochs: int) -> None:
+        """Those that a lower limit of epochs has ended count as cut short, and so run again."""
+        entry = setting.entry
+        if max_epochs > entry.protocol.max_epochs:
+            with self._transaction() as database:
+                database.execute(
+                    "UPDATE jobs SET body = json_set(body, '$.state', 'cut short') WHERE kind = 'trial' AND NOT failed "
+                    "AND dataset = ? AND model = ? AND json_extract(body, '$.epochs') = ?",
+                    (entry.dataset, entry.model, entry.protocol.max_epochs),
+                )
+
     def add(self, job: JobEntry, files: Files | None = None) -> None:
         """The files come first, so that the record never keeps what is not there.
 

@@ -18,7 +18,7 @@ from tune_hmc.search.capacity import Capacity, declared_capacity, describe, is_b
 from tune_hmc.search.checks import machine
 from tune_hmc.search.planning.dry_run import describe_plan
 from tune_hmc.search.planning.plan import Plan, make_plan
-from tune_hmc.search.planning.recording import check_folder, enter
+from tune_hmc.search.planning.recording import check, enter
 from tune_hmc.search.planning.resuming import NO_BACKUP, backup_of
 from tune_hmc.search.ray.cluster import RayCluster
 from tune_hmc.search.request import Request
@@ -29,7 +29,7 @@ from tune_hmc.search.watchers.backup import Backup
 from tune_hmc.search.watchers.meter import GpuMeter
 from tune_hmc.search.watchers.progress import Progress
 from tune_hmc.search.watchers.tracker import Tracker
-from tune_hmc.support.errors import RunError
+from tune_hmc.support.errors import InputError, RunError
 from tune_hmc.support.formatting import counted, duration
 from tune_hmc.support.memory import release_memory
 
@@ -73,7 +73,7 @@ def search(
         plan = make_plan(
             request.model_copy(update={"backup": place or NO_BACKUP, "datasets": datasets}), space_name, record
         )
-        check_folder(plan, record, folder)
+        check(plan, record, folder)
         release_memory()  # what reading the datasets took
         writer = stack.enter_context(closing(RecordWriter(folder)))
         enter(plan, writer, retry_failed=request.retry_failed)
@@ -96,10 +96,15 @@ def dry_run(request: Request) -> str:
     if not space_name:
         space_name, reason = _preset_for(request, declared_capacity(request))
         lines.append(reason)
-    record = record_so_far(request.folder(space_name))
+    folder = request.folder(space_name)
+    if not next(path for path in (folder, *folder.parents) if path.exists()).is_dir():
+        raise InputError(f"{folder}: cannot be a run folder, since a file is in its way")
+    record = record_so_far(folder)
     if (place := backup_of(request, record)) and not record.settings:
         record = read_run(place, missing_ok=True)
-    return "\n".join(lines + describe_plan(make_plan(request, space_name, record, dry=True), record))
+    plan = make_plan(request, space_name, record, dry=True)
+    check(plan, record, folder)
+    return "\n".join(lines + describe_plan(plan, record))
 
 
 def _do_jobs(

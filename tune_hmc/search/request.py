@@ -3,12 +3,12 @@
 import os
 import re
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tune_hmc.readers.table_options import TableOptions
-from tune_hmc.spaces.space import Objective
+from tune_hmc.spaces.space import OBJECTIVE_TITLES, GivenObjective
 from tune_hmc.support.errors import InputError
 from tune_hmc.support.formatting import split_names
 
@@ -41,8 +41,9 @@ class Request(BaseModel):
     )
     out: Path | None = flag("The run folder; an existing run is resumed. Default: runs/PRESET.")
     data_dir: Path | None = flag("Where the benchmarks' files are. Default: $TUNE_HMC_DATA, then a cache.")
-    objective: Objective | None = flag(
-        f"What to optimise: {', '.join(get_args(Objective))}. Default: map.", written_as="NAME"
+    objective: GivenObjective | None = flag(
+        f"What to optimise: {', '.join(OBJECTIVE_TITLES)}, or your own FILE.py:function. Default: map.",
+        written_as="NAME",
     )
     metrics: list[str] | None = flag(
         "More metrics to compare by: fmax, smin, or your own. The run remembers them, until you give others, or none.",

@@ -1,38 +1,29 @@
 """The values that one hyperparameter may take, in the vocabulary of W&B sweeps."""
 
 import math
-import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tune_hmc.spaces.hyperparameters import Value
 
-
-def number_or_text(value: Any) -> Any:
-    """PyYAML reads `1e-4` as a string."""
-    is_number = isinstance(value, str) and re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)[eE][+-]?\d+", value)
-    return float(value) if is_number else value
-
-
-Written = Annotated[Value, BeforeValidator(number_or_text)]
-Bound = Annotated[int | float, BeforeValidator(number_or_text)]
+Bound = int | float
 
 
 class Domain(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    value: Written | None = None
-    values: list[Written] | None = Field(default=None, min_length=1)
+    value: Value | None = None
+    values: list[Value] | None = Field(default=None, min_length=1)
     min: Bound | None = None
     max: Bound | None = None
     distribution: Literal["uniform", "int_uniform", "log_uniform_values"] | None = None
-    start: Written | list[Written] | None = None
+    start: Value | list[Value] | None = None
     """The value of a study's first trial, or the values of its first few."""
     max_work: float | None = Field(default=None, gt=0)
     """Leave out the `values` for which value × training rows × labels is larger than this."""
-    when: dict[str, Written | list[Written]] | None = None
+    when: dict[str, Value | list[Value]] | None = None
     """It counts only where each of these hyperparameters has that value, or one of those."""
 
     @model_validator(mode="before")

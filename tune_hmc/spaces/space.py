@@ -1,16 +1,18 @@
 """A space file: what to search, how, and over which values."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from tune_hmc.spaces.domain import Bound, Domain, Written
-from tune_hmc.spaces.hyperparameters import Configuration
+from tune_hmc.spaces.domain import Bound, Domain
+from tune_hmc.spaces.hyperparameters import Configuration, Value
 from tune_hmc.support.errors import InputError, explain
 from tune_hmc.support.files import read_yaml
 from tune_hmc.support.formatting import split_names
+from tune_hmc.support.storing import followed
 
 Content = dict[str, Any]
 _SHARED = ("parameters", "for_text", "for_much_text")
@@ -20,10 +22,9 @@ SET_ASIDE_BY = {
     "objective": "objective_for_one_path",
 }  # as by the flags of these names
 Parameters = dict[str, Domain]
-Objective = Literal[
-    "map", "cmap", "auprc", "micro_f1", "macro_f1", "hierarchical_f1", "p_at_1", "p_at_5", "ndcg_at_5", "exact_match"
-]
-OBJECTIVE_TITLES: dict[Objective, str] = {
+Objective = str
+"""One of these, or a user's metric: `FILE.py:function`, and in a record its name, after a minus if lower is better."""
+OBJECTIVE_TITLES = {
     "map": "MAP", "cmap": "CMAP", "auprc": "AU(PRC)", "micro_f1": "micro F1", "macro_f1": "macro F1",
     "hierarchical_f1": "hierarchical F1", "p_at_1": "P@1", "p_at_5": "P@5", "ndcg_at_5": "nDCG@5",
     "exact_match": "exact match",
@@ -33,6 +34,19 @@ AUTO_RUNGS = (8, 24, 72, 216)  # earlier ones save no time in the replays, and w
 # A wheel carries the presets inside the package; a checkout has them beside it.
 _PACKAGED = Path(__file__).parent / "presets"
 PRESETS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "search_spaces"
+
+
+def objective_title(objective: Objective) -> str:
+    return OBJECTIVE_TITLES.get(objective) or re.sub("^-", "minus ", objective)
+
+
+def _checked_objective(objective: str) -> str:
+    if objective not in OBJECTIVE_TITLES and ".py:" not in objective:
+        raise ValueError(f"choose from {', '.join(OBJECTIVE_TITLES)}, or give FILE.py:function; got {objective!r}")
+    return objective
+
+
+GivenObjective = Annotated[str, AfterValidator(_checked_objective)]
 
 
 class Protocol(BaseModel):
@@ -114,14 +128,15 @@ class Space(Protocol):
     datasets: list[str | dict[str, Any]] = []
     models: list[str] = []
     variants: dict[str, Variant] = {}
-    sweep: dict[str, Annotated[list[Written], Field(min_length=1)]] = {}
+    sweep: dict[str, Annotated[list[Value], Field(min_length=1)]] = {}
     """Each model is tuned at each value of these hyperparameters, one at a time."""
     metrics: list[str] = []
     suits: dict[str, Suits] = {}
     """By model. Models that are asked for by name run anyway."""
     folds_suit: Suits | None = None
     """The datasets on which `folds` are worth their time. `--folds` holds on all."""
-    objective_for_one_path: Objective | None = None
+    objective: GivenObjective = "map"
+    objective_for_one_path: GivenObjective | None = None
     """It replaces `objective` on a table in which each row has one path. `--objective` holds on all."""
     time_budget: float | None = Field(default=None, gt=0)
     """In seconds."""
@@ -139,6 +154,8 @@ class Space(Protocol):
     """A key may name several models: `mbm, mbm-t`."""
     per_setting: dict[str, dict[str, Parameters]] = {}
     """By dataset, then by model."""
+    decided: dict[str, dict[str, str]] = {}
+    """Likewise: the thresholds and the calibration that a search chose for a fixed configuration, packed."""
 
     @property
     def protocol(self) -> Protocol:
@@ -187,7 +204,7 @@ def load_preset(name: str) -> Space:
 
 
 def load_space(path: Path) -> Space:
-    content = read_yaml(path)
+    content = followed(read_yaml(path), path.parent)
     space = parse_space(content, path)
     if space.extends is None:
         return space

@@ -13,12 +13,12 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
 from tqdm import tqdm
 
 from tune_hmc.support.errors import InputError, first_line
@@ -128,26 +128,36 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """By YAML 1.2, in which 064 is 64. A key that is given twice is refused."""
     text = read_text(path)
     with reading(path):
         try:
-            if _n_values(yaml.compose(text, yaml.SafeLoader)) > MAX_YAML_VALUES:
-                raise ValueError(f"with its references, it has more than the limit of {MAX_YAML_VALUES:,} values")
-            content = yaml.safe_load(text)
-        except yaml.YAMLError as error:
-            raise InputError(f"{path}: not valid YAML: {error}") from error
+            content = YAML(typ="safe", pure=True).load(text)
+        except MarkedYAMLError as error:
+            problem = str(error.problem).partition(" with value")[0]
+            raise InputError(f"{path}, line {error.problem_mark.line + 1}: not valid YAML: {problem}") from error
+        if _n_values(content, {}) > MAX_YAML_VALUES:
+            raise ValueError(f"with its references, it has more than the limit of {MAX_YAML_VALUES:,} values")
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected `key: value` lines")
     return content
 
 
-def _n_values(root: yaml.Node | None) -> int:
-    @cache
-    def within(node: yaml.Node | tuple[yaml.Node, yaml.Node] | None) -> int:
-        parts = node if isinstance(node, tuple) else node.value if isinstance(node, yaml.CollectionNode) else ()
-        return 1 + sum(map(within, parts))
+def _n_values(value: Any, counted: dict[int, int]) -> int:
+    if id(value) not in counted:
+        parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        counted[id(value)] = 1 + sum(_n_values(part, counted) for part in parts)
+    return counted[id(value)]
 
-    return within(root)
+
+def as_yaml(content: dict[str, Any]) -> str:
+    """Readers of YAML 1.1, as Ray's is, read it alike."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.version = (1, 1)
+    yaml.width = 10_000
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.dump(content, text := io.StringIO())
+    return text.getvalue().removeprefix("%YAML 1.1\n---").lstrip()
 
 
 def short_name(name: str, max_bytes: int = 255) -> str:

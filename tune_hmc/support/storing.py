@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -135,15 +135,30 @@ def followed(fields: Json, folder: Path) -> Json:
     fields = dict(fields)
     then = fields.pop(HOME, str(now))
 
-    def follow(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: follow(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return list(map(follow, value))
-        if not (isinstance(value, str) and re.match(r"/\w.*/", value)):
-            return value
-        file, name = re.split(r"(?<=\.py)(?=:\w+$)|$", value, maxsplit=1)
+    def follow(file: Path) -> Path:
         beside = Path(os.path.normpath(now / os.path.relpath(file, then)))
-        return f"{beside}{name}" if (beside.parent if "*" in beside.name else beside).exists() else value
+        return beside if (beside.parent if "*" in beside.name else beside).exists() else file
 
-    return fields if then == str(now) else dict(follow(fields))
+    return fields if then == str(now) else dict(_with_paths(fields, follow))
+
+
+def paths_in(fields: Any) -> list[Path]:
+    """The files that these stored fields name."""
+    found: list[Path] = []
+
+    def note(file: Path) -> Path:
+        found.append(file)
+        return file
+
+    _with_paths(fields, note)
+    return found
+
+
+def _with_paths(value: Any, change: Callable[[Path], Path]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_paths(each, change) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_paths(each, change) for each in value]
+    if not (isinstance(value, str) and (found := re.fullmatch(r"(/[^/\n]+/.+?)((?<=\.py):\w+)?", value))):
+        return value
+    return f"{change(Path(found[1]))}{found[2] or ''}"

@@ -2,12 +2,13 @@
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
-from numpy.linalg import norm
 from scipy import sparse
 
 from tune_hmc.data.dataset import Dataset
@@ -23,9 +24,9 @@ from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.probabilities import Array
 from tune_hmc.prediction.promises import acceptance, without_failed
-from tune_hmc.prediction.saving import files_of, from_files
+from tune_hmc.prediction.saving import UnfaithfulError, agree, files_of, from_files
 from tune_hmc.runs.entries import Usage
-from tune_hmc.runs.packing import packed
+from tune_hmc.runs.packing import DIGESTS, GROUPS, packed
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.support.memory import release_memory
 from tune_hmc.support.storing import Files
@@ -34,11 +35,6 @@ from tune_hmc.training.fitting import Configured, train
 CHECKED_ROWS = 64
 N_WORST = 8
 MIN_SUPPORT = 10
-TOLERANCE = 1e-3  # of a row's scores, between a card's kernels and a CPU's
-
-
-class UnfaithfulError(Exception):
-    """A saved model would not be the one that was tested."""
 
 
 @dataclass(frozen=True)
@@ -57,18 +53,16 @@ class FinalRun:
     def files(self) -> Files:
         """The saved predictor, once it has been loaded again and has given the tested scores."""
         files = files_of(self.predictor)
-        loaded = from_files(files, [self.spec]).raw_scores(self.sample)
+        is_faithful = False
+        with suppress(UnfaithfulError):
+            is_faithful = agree(from_files(files, [self.spec]).raw_scores(self.sample), self.tested)
         # A model whose scores are random cannot repeat them, saved or not.
-        if not _agree(loaded, self.tested) and _agree(self.predictor.raw_scores(self.sample), self.tested):
+        if not is_faithful and agree(self.predictor.raw_scores(self.sample), self.tested):
             raise UnfaithfulError(
                 f"{self.spec.name} is not saved, since it gives other scores once it is loaded again. Keep all that "
                 "it learns in parameters or in persistent buffers."
             )
         return files
-
-
-def _agree(scores: Array, tested: Array) -> bool:
-    return bool((norm(scores - tested, axis=1) <= TOLERANCE * (1 + norm(tested, axis=1))).all())
 
 
 def final_run(
@@ -122,7 +116,9 @@ def with_kept_promises(predictor: Predictor, tested: Judged) -> Predictor:
 
 def recorded_rows(metrics: dict[str, float], tested: Judged) -> dict[str, str]:
     """Each test row's part in those of the metrics that have one, packed for the record."""
-    return {name: packed(values) for name, values in tested.by_row().items() if name in metrics}
+    figures = {name: packed(values) for name, values in tested.by_row().items() if name in metrics}
+    groups = np.unique(tested.answers.groups, return_inverse=True)[1]
+    return figures | {GROUPS: packed(groups, DIGESTS)} if groups.max() + 1 < len(groups) else figures
 
 
 def in_use(tested: Judged, rows_per_second: float) -> Usage:

@@ -34,6 +34,7 @@ class Job:
     cpus: int = 1
     threads: int = 1
     gpu_share: float = 0.0
+    metrics: Sequence[OwnMetric] = field(default=(), repr=False)
 
     @property
     def dataset(self) -> str:
@@ -103,7 +104,6 @@ class FinalJob(Job):
     returns_model: bool = False
     is_described: bool = True
     """The report describes only the seed whose predictor is served."""
-    metrics: Sequence[OwnMetric] = ()
 
     @property
     def seed(self) -> int:
@@ -122,7 +122,6 @@ class MetricsJob(Job):
     sees_test_split = True
     final: FinalEntry = field(repr=False)
     files: Files = field(repr=False)
-    metrics: Sequence[OwnMetric]
 
     def entry(self, **results: Any) -> JobEntry:
         return self.final.model_copy(update=results)

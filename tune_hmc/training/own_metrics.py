@@ -9,17 +9,21 @@ from typing import Any
 import numpy as np
 
 from tune_hmc.data.dataset import Dataset
+from tune_hmc.data.decisions import Decisions
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.own_code import read_code
-from tune_hmc.learners.own_code.digests import digest_behind
 from tune_hmc.learners.own_code.running import module_of, place_of
-from tune_hmc.learners.own_code.sources import OwnCode
+from tune_hmc.learners.own_code.sources import OwnCode, digest_of
+from tune_hmc.learners.scored import Scored
+from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import Chunks
+from tune_hmc.prediction.decisions import held_out_score
 from tune_hmc.prediction.probabilities import Array
 from tune_hmc.prediction.rules import Rules
 from tune_hmc.runs.columns import KEYS, METRICS
 from tune_hmc.runs.entries import FinalEntry, MetricEntry
 from tune_hmc.runs.packing import FIGURES, packed
+from tune_hmc.spaces.space import Objective
 from tune_hmc.support.errors import InputError, first_line
 
 TRIED_ROWS = 200
@@ -52,7 +56,7 @@ class OwnMetric:
     def entry(self) -> MetricEntry:
         return MetricEntry(
             source=f"{self.code[0].path}:{self.name}",
-            code=digest_behind(self.name, self.code),
+            code=digest_of(self.code),
             lower_is_better=getattr(self.function, "lower_is_better", False),
         )
 
@@ -91,9 +95,7 @@ def with_own_metrics(final: FinalEntry, metrics: Sequence[OwnMetric], scored: Ch
     if not metrics:
         return final
     final = final.without_metrics(metric.name for metric in metrics)
-    chunks = (rules.in_units(rules.decided(scores.cpu().numpy(), coherent=False)) for scores, _ in scored)
-    scores = np.concatenate(list(chunks))
-    truth = np.concatenate([truth.cpu().numpy() for _, truth in scored])
+    scores, truth = _whole(scored, rules)
     for metric in metrics:
         final.metric_code[metric.name] = metric.entry.code
         try:
@@ -105,3 +107,22 @@ def with_own_metrics(final: FinalEntry, metrics: Sequence[OwnMetric], scored: Ch
         if values.ndim and np.nanmax(np.abs(values)) <= np.finfo(FIGURES).max:
             final.by_row[metric.name] = packed(values)
     return final
+
+
+def _whole(scored: Chunks, rules: Rules) -> tuple[Array, Array]:
+    chunks = (rules.in_units(rules.decided(scores.cpu().numpy(), coherent=False)) for scores, _ in scored)
+    return np.concatenate(list(chunks)), np.concatenate([truth.cpu().numpy() for _, truth in scored])
+
+
+def scorer(
+    objective: Objective, dataset: Dataset, hierarchy: Hierarchy, own: Sequence[OwnMetric]
+) -> Callable[[Scored], float]:
+    """What a search makes as high as it can."""
+    if not (metric := next((metric for metric in own if metric.name == objective.lstrip("-")), None)):
+        return lambda scored: held_out_score(objective, scored, dataset, hierarchy)
+
+    def score(scored: Scored) -> float:
+        values = metric(*_whole(scored, Rules(dataset.taxonomy, scored.meaning, None, Decisions())), dataset.taxonomy)
+        return float(np.nanmean(-values if objective.startswith("-") else values))
+
+    return score

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -17,13 +17,14 @@ from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.objectives import threshold_for, violation_metrics
 from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.prediction.decisions import decide, held_out_score
+from tune_hmc.prediction.decisions import decide
 from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.saving import task_of
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.training.fitting import fit
+from tune_hmc.training.own_metrics import OwnMetric, scorer
 from tune_hmc.training.phases import Share, phase_data, search_phases
 
 
@@ -54,6 +55,7 @@ class SearchTrial:
         device: torch.device,
         *,
         keeps_model: bool = False,
+        metrics: Sequence[OwnMetric] = (),
     ) -> None:
         self._hyper = hyper
         self._keeps_model = keeps_model
@@ -63,6 +65,7 @@ class SearchTrial:
         phases = search_phases(dataset, protocol)
         self.folds = [phase_data(dataset, phase, hyper.recipe, device, share) for phase in phases]
         self._hierarchy = self.folds[0].hierarchy
+        self._score = scorer(protocol.objective, dataset, self._hierarchy, metrics)
         fits = [fit(dataset, fold, learner, hyper, protocol.search_seed) for fold in self.folds]
         self._fitting = zip(*fits, strict=True)
         self._scoring = RandomStream(protocol.search_seed, device)
@@ -135,6 +138,3 @@ class SearchTrial:
         with self._scoring.in_use():
             pairs = zip(models, self.folds, strict=True)
             return Scored.joined([Scored.of(model, fold.held_out, n_rows, sketched=sketched) for model, fold in pairs])
-
-    def _score(self, scored: Scored) -> float:
-        return held_out_score(self._protocol.objective, scored, self._dataset, self._hierarchy)

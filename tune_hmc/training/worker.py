@@ -20,7 +20,7 @@ from tune_hmc.learners.device import CPU, CUDA_CONTEXT_BYTES, processor_name
 from tune_hmc.learners.own_code.running import place_of
 from tune_hmc.prediction.judging import scored
 from tune_hmc.prediction.manifest import MANIFEST
-from tune_hmc.prediction.saving import files_of, from_files, saved_tensors
+from tune_hmc.prediction.saving import UnfaithfulError, files_of, from_files, saved_tensors
 from tune_hmc.runs.artefacts import VALIDATION
 from tune_hmc.runs.entries import FinalEntry, JobEntry, Usage
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
@@ -29,7 +29,7 @@ from tune_hmc.support.memory import release_memory
 from tune_hmc.support.storing import Files
 from tune_hmc.training.ensemble.building import build_ensemble, score_seed_mean, weights_of
 from tune_hmc.training.ensemble.selection import choose_members
-from tune_hmc.training.final import UnfaithfulError, final_run, in_use, recorded_rows
+from tune_hmc.training.final import final_run, in_use, recorded_rows
 from tune_hmc.training.jobs import (
     EnsembleJob,
     FinalJob,
@@ -91,7 +91,9 @@ def _outcomes(job: Job, dataset: Dataset) -> Iterator[Outcome]:
         case SeedMeanJob():
             yield Outcome(job.entry(metrics=score_seed_mean(dataset, job.runs, device)))
         case SelectionJob():
-            yield Outcome(job.entry(**choose_members(dataset, job.candidates, job.max_members, job.to_beat)))
+            yield Outcome(
+                job.entry(**choose_members(dataset, job.candidates, job.max_members, job.to_beat, job.metrics))
+            )
         case EnsembleJob():
             yield _ensemble(job, dataset)
 
@@ -102,7 +104,13 @@ def _hyperparameters(job: TrialJob | FinalJob) -> CommonHyperparameters:
 
 def _trial(job: TrialJob, dataset: Dataset, device: torch.device) -> Iterator[Outcome]:
     trial = SearchTrial(
-        dataset, job.model.learner(), _hyperparameters(job), job.protocol, device, keeps_model=job.returns_model
+        dataset,
+        job.model.learner(),
+        _hyperparameters(job),
+        job.protocol,
+        device,
+        keeps_model=job.returns_model,
+        metrics=job.metrics,
     )
     rungs: dict[int, float] = {}
 

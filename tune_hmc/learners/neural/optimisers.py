@@ -8,6 +8,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from tune_hmc.kernels import backend_for
 from tune_hmc.kernels.optimiser import AdamWGroup, AdamWState
+from tune_hmc.learners.base import UntrainedError
 from tune_hmc.learners.neural.fine_tuned import FineTuned
 from tune_hmc.models.base import Model
 from tune_hmc.spaces.hyperparameters import Hyperparameters
@@ -52,9 +53,17 @@ class OwnOptimiser:
 
 
 def optimiser_for(model: Model, hyper: Hyperparameters, steps_per_epoch: int) -> AdamW | OwnOptimiser:
-    groups = model.parameter_groups(hyper.lr)
+    groups = [group | {"params": list(group["params"])} for group in model.parameter_groups(hyper.lr)]
     chooser = model.head if isinstance(model, FineTuned) else model
     optimiser = chooser.optimiser(groups, hyper)
+    trained = {weight for group in (optimiser.param_groups if optimiser else groups) for weight in group["params"]}
+    if left_out := [
+        name for name, weight in model.named_parameters() if weight.requires_grad and weight not in trained
+    ]:
+        raise UntrainedError(
+            f"{type(chooser).__name__} would never train {', '.join(left_out)}, since no group of its optimiser has "
+            "them. Add them in `parameter_groups`, or freeze them with `requires_grad_(False)`"
+        )
     if optimiser is None and type(chooser).schedule is Model.schedule:
         return AdamW(groups, lr=hyper.lr, weight_decay=hyper.weight_decay)
     optimiser = optimiser or torch.optim.AdamW(groups, hyper.lr, weight_decay=hyper.weight_decay)

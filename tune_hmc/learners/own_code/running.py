@@ -15,8 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tune_hmc.learners.own_code.digests import digest
-from tune_hmc.learners.own_code.sources import OwnCode
+from tune_hmc.learners.own_code.sources import OwnCode, digest
 from tune_hmc.support.errors import InputError
 
 

@@ -1,7 +1,9 @@
 """Finding the files that a user's code consists of. Installed libraries are not among them."""
 
 import ast
+import hashlib
 import importlib.util
+import json
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -51,6 +53,15 @@ class SourceFile:
 
 OwnCode = tuple[SourceFile, ...]
 """The file that the user has named comes first."""
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def digest_of(code: OwnCode) -> str:
+    """Of the whole files, since a definition may take effect in any way, such as by a decorator."""
+    return digest(json.dumps([file.text for file in code]))
 
 
 def gathered(path: Path) -> OwnCode:

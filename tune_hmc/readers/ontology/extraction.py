@@ -8,13 +8,12 @@ from itertools import chain
 from pathlib import Path
 
 import networkx as nx
-import yaml
 
 from tune_hmc.data.taxonomy import MAX_LABELS
 from tune_hmc.readers.ontology import sources
 from tune_hmc.readers.ontology.sources import Pairs
 from tune_hmc.support.errors import InputError
-from tune_hmc.support.files import write_rows
+from tune_hmc.support.files import as_yaml, write_rows
 
 FILES = ("dataset.yaml", "items.csv", "taxonomy.csv", "dropped_edges.csv")
 
@@ -87,7 +86,7 @@ def extract(
         _write(out / "items.csv", ["item", "text", "labels"], rows())
         _write(out / "taxonomy.csv", ["parent", "child"], tops + sorted(taxonomy.edges))
         _write(out / "dropped_edges.csv", ["parent", "child"], dropped)
-        (out / "dataset.yaml").write_text(yaml.safe_dump(description, sort_keys=False))
+        (out / "dataset.yaml").write_text(as_yaml(description))
     except OSError as error:
         raise InputError(f"{out}: {error.strerror}") from error
     return Extraction(n_items, len(kept), len(graph), dropped)

@@ -16,7 +16,6 @@ from tune_hmc.support.files import short_name
 
 def draw_audits(audits: Sequence[Audit], folder: Path) -> None:
     """A figure for each, and of several also one with a row for each, as in the supplement to Ontologue."""
-    folder.mkdir(parents=True, exist_ok=True)
     figures = {short_name(quote(audit.dataset.name, safe=" "), max_bytes=250): [audit] for audit in audits}
     if len(audits) > 1:
         figures["all_datasets"] = list(audits)

@@ -167,8 +167,11 @@ if (studies.length) {
   const choose = (datasetName, modelName) => {
     offer(dataset, studies.map((study) => study.dataset), datasetName);
     const own = studies.filter((study) => study.dataset === dataset.value);
-    offer(model, own.map((study) => study.model), modelName);
+    const named = own.find((study) => [study.model, study.key].some((name) => name.toLowerCase() === modelName.toLowerCase()));
+    offer(model, own.map((study) => study.model), named?.model);
     showStudy(own.find((study) => study.model === model.value));
+    if (modelName && !(named && dataset.value === datasetName))
+      document.getElementById("study").prepend(element("p", { role: "alert" }, `This run has no ${modelName} on ${datasetName}, so another setting is shown.`));
   };
   // The address alone says which setting is shown, so a link and the Back button both keep it.
   const followAddress = () => {
@@ -183,6 +186,7 @@ if (studies.length) {
   for (const name of document.querySelectorAll("#leaderboard tbody th span")) {
     const study = studies.find((study) => study.model === name.textContent);
     if (study) name.replaceChildren(element("a", { href: `#${new URLSearchParams({ dataset: study.dataset, model: study.model })}` }, study.model));
+    if (study) name.onclick = () => name.firstChild.hash === location.hash && followAddress(); // the address would not change
   }
   onpageshow = onhashchange = followAddress;
   followAddress();

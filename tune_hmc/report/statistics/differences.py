@@ -8,10 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
+from tune_hmc.data.taxonomy import Indices
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.significance import ALPHA
 from tune_hmc.runs.entries import EnsembleEntry, FinalEntry
-from tune_hmc.runs.packing import unpacked
+from tune_hmc.runs.packing import DIGESTS, GROUPS, unpacked
 
 COLUMNS = ["dataset", "model", "control", "metric", "difference", "low", "high"]
 Scores = NDArray[np.float64]  # [seeds, rows]
@@ -40,11 +41,20 @@ def gap_between(our_runs: Tested, their_runs: Tested, metric: str) -> tuple[floa
     if ours is None or theirs is None:
         return None
     is_scored = ~np.isnan(np.vstack([ours, theirs])).any(0)  # a ranking metric leaves out the rows without a leaf
-    if is_scored.sum() < 2:
+    stored = our_runs[0].by_row.get(GROUPS)
+    groups = (unpacked(stored, DIGESTS) if stored else np.arange(ours.shape[1]))[is_scored]
+    if len(set(groups)) < 2:
         return None
     gap = _mean(our_runs, metric) - _mean(their_runs, metric)
-    margin = half_width(ours[:, is_scored], theirs[:, is_scored])
+    margin = half_width(*(_by_group(scores[:, is_scored], groups) for scores in (ours, theirs)))
     return gap, gap - margin, gap + margin
+
+
+def _by_group(scores: Scores, groups: Indices) -> Scores:
+    """With the same means. Variants are right or wrong together, so it is the groups that are independent."""
+    means = scores.mean(1, keepdims=True)
+    sums = pd.DataFrame((scores - means).T).groupby(groups).sum().to_numpy().T
+    return np.asarray(means + sums * sums.shape[1] / len(groups))
 
 
 def half_width(ours: Scores, theirs: Scores) -> float:

@@ -12,7 +12,7 @@ from tune_hmc.runs.entries import TrialEntry
 from tune_hmc.runs.optuna_view import as_optuna_trial, distributions
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.spaces.domain import Domain
-from tune_hmc.spaces.space import OBJECTIVE_TITLES
+from tune_hmc.spaces.space import objective_title
 from tune_hmc.support.formatting import counted
 
 EDGE_SHARE = 0.05
@@ -31,7 +31,8 @@ def study_data(setting: SettingRecord, importances: dict[str, float], space: str
     return {
         "dataset": setting.entry.dataset,
         "model": title(setting.entry.model),
-        "objective": OBJECTIVE_TITLES[setting.entry.protocol.objective],
+        "key": setting.entry.model,
+        "objective": objective_title(setting.entry.protocol.objective),
         "winner": winner and winner.trial,
         "advice": " ".join(_advice(setting)),
         "failures": Counter(job.error for job in setting.jobs if job.error),

@@ -2,10 +2,11 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tune_hmc.report.tables.table import NO_VALUE, Cell, ReportTable
+from tune_hmc.report.tables.table import Cell, ReportTable
 
 # In points, at \footnotesize in the article class, whose lines are 345 wide: a part shrinks by a tenth at most.
 CHARACTER = 4.0
@@ -23,32 +24,21 @@ _ESCAPES = str.maketrans(
     | {"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "′": r"$'$", "ρ": r"$\rho$", "×": r"$\times$"}
     | {"−": "$-$", "“": "``", "”": "''", "†": r"\dag{}"}
 )
+_LIKE_LATIN = str.maketrans("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo")  # LaTeX has no commands for these
 
 
 def latex(table: ReportTable) -> str:
-    """Where the small figures beside the large ones would not fit, they follow in a table of their own."""
+    """A table that has a caption without its small figures drops those where they would not fit."""
     columns = list(range(len(table.header)))
     fits = _width(table, columns) <= MAX_WIDTH
     has_asides = any(cell.aside for row in table.rows for cell in row)
     large = replace(table, rows=[[replace(cell, aside="") for cell in row] for row in table.rows])
     if table.caption_without_asides and not (fits and has_asides):
         table = replace(large, caption=table.caption_without_asides)
-        has_asides = False
         under_upright_heads = _width(replace(table, header=[""] * len(columns)), columns)
         if under_upright_heads <= SMALLEST_PRINT * MAX_WIDTH and len(table.rows) <= MAX_LINES:
             return NEEDS + _float(table, columns, 0, upright_heads=_width(table, columns) > MAX_WIDTH)
-    if fits or not has_asides:
-        return NEEDS + "\\clearpage\n".join(_parts(table))
-    n = table.n_label_columns
-    small = [
-        [*row[:n], *(Cell(cell.aside or NO_VALUE) for cell in row[n:])]
-        for row in table.rows
-        if any(c.aside for c in row)
-    ]
-    caption = "What stands beside each figure of the table before."
-    return (
-        latex(large) + "\\clearpage\n" + latex(replace(table, name=f"{table.name}_beside", caption=caption, rows=small))
-    )
+    return NEEDS + "\\clearpage\n".join(_parts(table))
 
 
 def _parts(table: ReportTable) -> Iterator[str]:
@@ -130,7 +120,23 @@ def _float(table: ReportTable, columns: list[int], number: int, *, upright_heads
 
 
 def escaped(text: str) -> str:
-    return text.translate(_ESCAPES)
+    return "".join(map(_escaped_character, unicodedata.normalize("NFC", text).translate(_LIKE_LATIN)))
+
+
+def _escaped_character(character: str) -> str:
+    greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(character, ""))
+    if not greek:
+        return character.translate(_ESCAPES)
+    name = greek[2].lower().replace("lamda", "lambda")
+    name = name.capitalize() if greek[1] == "CAPITAL" else name
+    return f"$\\{name}$"
+
+
+def with_engine(latex: str) -> str:
+    """pdflatex sets only the Latin script."""
+    if all(character < "\u0180" or character in "—‘’…‡" for character in latex):
+        return latex
+    return f"% Some names here need xelatex or lualatex, with fontspec and a font that has their script.\n{latex}"
 
 
 def _wrapped(text: str) -> str:

@@ -40,7 +40,7 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
         ]
         for model, row in data.iterrows()
     ]
-    if (ensemble := _ensemble_mean(results, comparison)) is not None:
+    if results.aims_at_ensembles and (ensemble := _ensemble_mean(results, comparison)) is not None:
         mean = Cell(f"{ensemble:.{metric.digits}f}")
         what = Cell("The mean of several tuned models; it enters no rank")
         rows.append([Cell("Ensemble"), mean, Cell(), Cell(), Cell(), Cell(), what])
@@ -49,6 +49,8 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
         f"On the test split of {counted(comparison.n_datasets, 'dataset')}. {METRIC_WORDS.get(metric.key, '')} "
         "Cost is the time of all a model's trials and final runs."
     )
+    if n_others := len(results.datasets) - comparison.n_datasets:
+        caption += f" It leaves out {counted(n_others, 'dataset')} on which some model has no result."
     if comparison.n_datasets > 1:
         caption += " A win is a dataset on which it alone is best. A gap is established by Wilcoxon's test, with Holm's"
         caption += " correction."
@@ -60,11 +62,11 @@ def leaderboard(results: Results, comparison: Comparison | None) -> ReportTable 
 
 
 def _ensemble_mean(results: Results, comparison: Comparison) -> float | None:
-    """None unless every dataset of the comparison has one."""
+    """None unless every dataset has one, and is compared. A second mean, of fewer datasets, would only confuse."""
     ensembles = results.record.ensembles
     key = comparison.metric.key
     scores = [ensembles[name].metrics.get(key) if name in ensembles else None for name in comparison.table.index]
-    return None if None in scores else float(pd.Series(scores).mean())
+    return None if None in scores or len(scores) < len(results.datasets) else float(pd.Series(scores).mean())
 
 
 def _variant_words(results: Results, model: str) -> str:

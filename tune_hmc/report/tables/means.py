@@ -26,6 +26,11 @@ def mean_table(comparisons: dict[str, Comparison], published: ReportTable | None
     return ReportTable.of_frame("means", "Means", caption, data, columns={"model": Column("Model", title)} | columns)
 
 
+def against_the_paper(published: ReportTable | None) -> str | None:
+    """It stands beside the published figures."""
+    return "".join(_in_the_paper(published, *pair) for pair in BOXES_AND_VECTORS).strip() or None
+
+
 def findings(comparisons: dict[str, Comparison], published: ReportTable | None) -> list[str]:
     sentences = []
     for box, vector in BOXES_AND_VECTORS:
@@ -53,6 +58,19 @@ def _gap(comparison: Comparison, box: str, vector: str) -> str:
         return f"{sentence}."
     p = f"Wilcoxon's p with Holm's correction is {p_value(comparison.adjusted_p(box, vector))}"
     return f"{sentence}: they are {comparison.standing(box, vector)} the vectors ({p})."
+
+
+def _in_the_paper(published: ReportTable | None, box: str, vector: str) -> str:
+    if (figures := _against_the_paper(published)).empty or not {box, vector} <= set(figures["model"]):
+        return ""
+    theirs, ours = (
+        figures.pivot(index="dataset", columns="model", values=whose)[[box, vector]].dropna()
+        for whose in ("published", "ours")
+    )
+    n_theirs, n_ours = ((each[box] > each[vector]).sum() for each in (theirs, ours))
+    agreement = "as it is here" if n_ours == n_theirs else f"but here on {n_ours}"
+    share = f"{n_theirs} of these {counted(len(theirs), 'dataset')}"
+    return f" In the paper, {title(box)}'s MAP is above {title(vector)}'s on {share}, {agreement}."
 
 
 def _against_the_paper(published: ReportTable | None) -> pd.DataFrame:

@@ -1,15 +1,18 @@
 """What a space asks of one setting: its domains, its protocol and its number of trials."""
 
-from tune_hmc.data.dataset import Schema, Size
+from tune_hmc.data.dataset import Dataset, Size
 from tune_hmc.learners.parameters import setting_parameters
 from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.runs.entries import SettingEntry
+from tune_hmc.runs.entries import Decided, SettingEntry
+from tune_hmc.runs.packing import BYTES, unpacked
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.search.methods.grid import n_points
 from tune_hmc.search.planning.resuming import with_recorded_method
 from tune_hmc.spaces.domain import Domain
-from tune_hmc.spaces.space import Parameters, Space, n_starts
+from tune_hmc.spaces.space import Parameters, Space, n_starts, start_configuration
 from tune_hmc.support.errors import InputError
+from tune_hmc.support.files import reading
+from tune_hmc.training.first_step import unread_parameters
 
 MIN_AUTO_TRIALS = 3
 
@@ -20,15 +23,32 @@ def define_setting(
     dataset: str,
     model: ModelSpec,
     size: Size,
-    schema: Schema | None,
+    loaded: Dataset | None,
     recorded: SettingRecord | None,
+    warnings: list[str],
 ) -> SettingEntry:
     space = with_recorded_method(space, recorded)
     parent = recorded.entry.parent if recorded and recorded.has_success else model.parent
     domains = recorded.entry.parameters if recorded and recorded.has_success else {}
     parameters = setting_parameters(
-        space, dataset, model, size.train * size.labels, place, schema, parent, size.characters, domains
+        space,
+        dataset,
+        model,
+        size.train * size.labels,
+        place,
+        loaded.schema if loaded else None,
+        parent,
+        size.characters,
+        domains,
     )
+    if model.code and loaded and space.method != "fixed":
+        unread = unread_parameters(model, parameters, loaded) - domains.keys()
+        if model.point and model.point.factor in unread:
+            raise InputError(f"{place}: sweep: {model.class_name} never reads {model.point.factor}")
+        if unread:
+            warnings.append(f"{model.name} never reads {', '.join(sorted(unread))}; these are left out of its space.")
+        conditions = {name for domain in parameters.values() for name in domain.conditions}
+        parameters = {name: domain for name, domain in parameters.items() if name not in unread - conditions}
     if space.method == "fixed":
         parameters = _fixed(parameters, space, place)
         n_trials = 0
@@ -46,9 +66,20 @@ def define_setting(
         protocol=space.protocol,
         parameters=parameters,
         limits={name: limits for name in parameters if (limits := model.learner().Hyper.limits(name))},
+        decided=_decided(space, model, parameters, loaded) if space.method == "fixed" and loaded else None,
         n_trials=n_trials,
         n_seeds=space.seeds,
     )
+
+
+def _decided(space: Space, model: ModelSpec, parameters: Parameters, dataset: Dataset) -> Decided | None:
+    """None if the file has been edited to another configuration, or the data has other labels."""
+    if not (text := space.decided.get(dataset.name, {}).get(model.name)):
+        return None
+    with reading(f"`decided` of {dataset.name} / {model.name}"):
+        decided = Decided.model_validate_json(unpacked(text, BYTES).astype(BYTES).tobytes())
+    is_same = decided.configuration == start_configuration(parameters)
+    return decided if is_same and decided.taxonomy == dataset.fingerprint["taxonomy"] else None
 
 
 def _fixed(parameters: Parameters, space: Space, place: str) -> Parameters:

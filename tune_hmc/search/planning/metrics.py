@@ -27,6 +27,9 @@ def asked_metrics(
         if request.space_name:
             named = {source.rpartition(":")[2] for source in space.metrics}
             sources = [source for source in sources if source.rpartition(":")[2] not in named] + space.metrics
+    if ".py:" in space.objective:  # on resuming, the run has its whole path
+        recorded = record.run.metrics.get(space.objective.rpartition(":")[2])
+        sources.append(recorded.source if recorded and not (request.objective or request.space) else space.objective)
     own: dict[str, OwnMetric] = {}
     for source in sources:
         if source.lower() in METRICS:

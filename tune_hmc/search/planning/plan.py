@@ -85,7 +85,8 @@ class Plan:
 
     def notes(self) -> list[str]:
         notes = [f"{name}: {note}" for name, dataset in self.datasets.items() for note in dataset.notes]
-        return notes + self.warnings + [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
+        notes += dict.fromkeys(self.warnings)
+        return notes + [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
 
 
 def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = False) -> Plan:
@@ -156,15 +157,17 @@ def _entry(
     if reason := _why_not(plan, dataset, model):
         plan.left_out[f"{dataset} / {model.name}"] = reason
         return None
-    schema = plan.datasets[dataset].schema if dataset in plan.datasets else None
+    loaded = plan.datasets.get(dataset)
     space = plan.space
     if space.folds_suit and not _suits_folds(plan, dataset, space.folds_suit):
         space = space.model_copy(update={"folds": 1})
-    if space.objective_for_one_path and schema and schema.labelling and plan.datasets[dataset].is_single_path:
+    if space.objective_for_one_path and loaded and loaded.schema.labelling and loaded.is_single_path:
         space = space.model_copy(update={"objective": space.objective_for_one_path})
+    if metric := plan.metrics.get(name := space.objective.partition(".py:")[2]):
+        space = space.model_copy(update={"objective": "-" * metric.lower_is_better + name})
     if recorded and not recorded.has_success and record.run.asked.space_name != plan.space_name:
         recorded = None  # nothing ties it to the space that it was first planned in
-    return define_setting(space, plan.space_name, dataset, model, plan.sizes[dataset], schema, recorded)
+    return define_setting(space, plan.space_name, dataset, model, plan.sizes[dataset], loaded, recorded, plan.warnings)
 
 
 def _encoders(plan: Plan, record: Record) -> set[str]:

@@ -12,6 +12,7 @@ from tune_hmc.runs.served import copy_folder
 from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.checks import machine
 from tune_hmc.search.planning.plan import Plan
+from tune_hmc.spaces.space import OBJECTIVE_TITLES
 from tune_hmc.support.errors import InputError
 
 REMEDY = "Results of the two cannot be mixed: undo the change, or start a new run with --out."
@@ -22,12 +23,15 @@ def enter(plan: Plan, writer: RecordWriter, *, retry_failed: bool) -> None:
     record = writer.record
     changed_datasets = _changed_datasets(plan, record, writer.folder)
     changed_settings = _changed_settings(plan, record, writer.folder)
-    _check_scoring(plan, record, writer.folder)
     entries = {setting.key: setting.entry for setting in plan.settings}
     retried = [*entries, *((dataset, ENSEMBLE) for dataset in plan.datasets)] if retry_failed else []
     writer.forget_failures(
         [*retried, *changed_settings, *(key for key in record.settings if key[0] in changed_datasets)]
     )
+
+    for setting in plan.settings:
+        if (recorded := record.settings.get(setting.key)) and setting.model.learner().has_epochs:
+            writer.reopen_trials(recorded, setting.entry.protocol.max_epochs)
 
     included = {*plan.datasets, *(f"{entry.dataset} / {entry.name}" for entry in entries.values())}
     left_out = {name: why for name, why in record.run.left_out.items() if name not in included}
@@ -45,7 +49,15 @@ def enter(plan: Plan, writer: RecordWriter, *, retry_failed: bool) -> None:
     writer.reload()
 
 
-def check_folder(plan: Plan, record: Record, folder: Path) -> None:
+def check(plan: Plan, record: Record, folder: Path) -> None:
+    """All that would keep the plan from being entered."""
+    _changed_datasets(plan, record, folder)
+    _changed_settings(plan, record, folder)
+    _check_scoring(plan, record, folder)
+    _check_models_folder(plan, record, folder)
+
+
+def _check_models_folder(plan: Plan, record: Record, folder: Path) -> None:
     """A predictor that the record does not know is the user's, or another run's."""
     known = {(job.dataset, job.model) for job in record.log if job.kind != "trial"}
     known |= {(key[0], setting.entry.plain_name) for key, setting in record.settings.items() if key in known}
@@ -59,8 +71,9 @@ def check_folder(plan: Plan, record: Record, folder: Path) -> None:
 
 
 def _code(plan: Plan) -> dict[str, dict[str, str]]:
-    own = (setting for setting in plan.settings if setting.model.code)
-    return {each.entry.class_version: {file.relative_path: file.text for file in each.model.code} for each in own}
+    own = {each.entry.class_version: each.model.code for each in plan.settings if each.model.code}
+    own |= {metric.name: metric.code for metric in plan.own_metrics}
+    return {name: {file.relative_path: file.text for file in code} for name, code in own.items()}
 
 
 def _with_earlier_sources(asked: Asked, earlier: Choices) -> Asked:
@@ -103,6 +116,11 @@ def _changed_settings(plan: Plan, record: Record, folder: Path) -> list[tuple[st
 def _check_scoring(plan: Plan, record: Record, folder: Path) -> None:
     """The validation scores of one dataset's models must be comparable."""
     planned = {setting.key: setting.entry for setting in plan.settings}
+    for name in (setting.entry.protocol.objective.lstrip("-") for setting in record.settings.values() if setting.best):
+        if name not in OBJECTIVE_TITLES and (
+            name not in plan.metrics or plan.metrics[name].code != record.run.metrics[name].code
+        ):
+            raise InputError(f"{folder}: its trials were scored by {name}, which has changed or is not given. {REMEDY}")
     others = [setting.entry for key, setting in record.settings.items() if key not in planned and setting.best]
     for new, old in product(planned.values(), others):
         if new.dataset == old.dataset and (was := old.protocol.scoring) != new.protocol.scoring:

@@ -23,7 +23,9 @@ class LostArtefactError(Exception):
 
 
 class JobMaker:
-    def __init__(self, work: Work, stages: Stages, writer: RecordWriter, cpus: int) -> None:
+    def __init__(
+        self, work: Work, stages: Stages, writer: RecordWriter, cpus: int, metrics: Sequence[OwnMetric]
+    ) -> None:
         self._work = work
         self._stages = stages
         self._writer = writer
@@ -33,6 +35,7 @@ class JobMaker:
             "key": work.key,
             "model": setting.planned.model if setting else ModelSpec(ENSEMBLE),
             "cpus": cpus,
+            "metrics": metrics,
             "threads": (recorded and recorded.threads) or cpus,
             "gpu_share": setting.gpu_share if setting else 0.0,
         }
@@ -56,17 +59,17 @@ class JobMaker:
             **self._common,
         )
 
-    def other_job(self, metrics: Sequence[OwnMetric]) -> Job:
+    def other_job(self) -> Job:
         key = self._work.key
         match self._work.kind:
             case "trial":
                 return self._recorded_trial()
             case "final":
-                return self._final_run(metrics)
+                return self._final_run()
             case "metrics":
                 final = self._stages.record.entry_of(key)
                 assert isinstance(final, FinalEntry)
-                return MetricsJob(final=final, files=self._read(key), metrics=metrics, **self._common)
+                return MetricsJob(final=final, files=self._read(key), **self._common)
             case "seed mean":
                 members = self._setting.record.unaveraged_seeds
                 return SeedMeanJob(members=members, runs=self._saved_runs(members), **self._common)
@@ -87,14 +90,12 @@ class JobMaker:
             **self._common,
         )
 
-    def _final_run(self, metrics: Sequence[OwnMetric]) -> FinalJob:
+    def _final_run(self) -> FinalJob:
         record = self._setting.record
         trial = record.trials.get(self._work.key.trial)
         return FinalJob(
-            metrics=metrics,
             configuration=record.final_configuration(trial),
-            threshold=trial.threshold if trial else None,
-            decisions=trial.decisions if trial else None,
+            **record.decided(trial),
             returns_model=self._stages.keeps(self._work.key),
             is_described=record.place_among_seeds(self._work.key) == 0,
             **self._common,

@@ -97,7 +97,7 @@ class Scheduler:
             if free < 1 / slots:
                 return None
             job: Job | None = None
-            maker = JobMaker(work, stages, self._writer, self.cpus)
+            maker = JobMaker(work, stages, self._writer, self.cpus, self._plan.own_metrics)
             if setting and self._is_new_trial(work):
                 if (limit := self.deadline.trial_limit(setting, self.datasets, slots)) is not None:
                     job = maker.new_trial(self._study(setting), limit)
@@ -107,7 +107,7 @@ class Scheduler:
                     self._give_up(work)
             elif self.deadline.allows(work, self.datasets, slots):
                 with suppress(LostArtefactError):
-                    job = maker.other_job(self._plan.own_metrics)
+                    job = maker.other_job()
             else:
                 self._give_up(work)
             if job:
@@ -183,7 +183,12 @@ class Scheduler:
         elif entry.error and job.kind not in ("trial", "final"):
             self._say(f"{job.name}: its {job.title} FAILED, {entry.error}")
         elif isinstance(entry, EnsembleEntry) and entry.members and entry.score is not None:
-            self._say(f"{job.name} ({percentages(entry.weights)}): validation {record.objective} {entry.score:.2f}")
+            parts = (
+                percentages(entry.weights)
+                if len(entry.weights) > 1
+                else f"{len(entry.members)} runs of {entry.members[0].model}"
+            )
+            self._say(f"{job.name} ({parts}): validation {record.objective} {entry.score:.2f}")
 
     def _look_at(self, dataset: str) -> Stages:
         record = self._writer.record

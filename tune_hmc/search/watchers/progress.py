@@ -15,7 +15,7 @@ from tune_hmc.runs.record import SettingRecord
 from tune_hmc.search.capacity import NO_WORKER, describe
 from tune_hmc.search.scheduling.scheduler import Scheduler
 from tune_hmc.search.watchers.time_left import open_settings, seconds_left
-from tune_hmc.spaces.space import OBJECTIVE_TITLES
+from tune_hmc.spaces.space import objective_title
 from tune_hmc.support.formatting import counted, duration
 
 REFRESH_SECONDS = 0.5
@@ -88,7 +88,7 @@ class Progress:
         )
 
     def _panel(self, scheduler: Scheduler, n_done: int, n_waiting: int) -> RenderableType:
-        objective = OBJECTIVE_TITLES[scheduler.settings[0].record.entry.protocol.objective]
+        objective = objective_title(scheduler.settings[0].record.entry.protocol.objective)
         table = Table("Setting", "Trials", "Running", f"Best validation {objective}", box=None, pad_edge=False)
         running: dict[SettingRecord, list[str]] = {}
         for work in scheduler.running:
@@ -109,7 +109,7 @@ def _conclusion(setting: SettingRecord) -> str:
     if setting.failure:
         return f"{setting.name}: FAILED, {setting.failure}"
     best = setting.best
-    objective = OBJECTIVE_TITLES[setting.entry.protocol.objective]
+    objective = objective_title(setting.entry.protocol.objective)
     figures = [f"validation {objective} {best.score:.2f} after {counted(len(setting.trials), 'trial')}"] if best else []
     if setting.results:
         metric = METRICS[key if (key := setting.entry.protocol.objective) in setting.results[0].metrics else "map"]

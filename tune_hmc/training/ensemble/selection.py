@@ -5,7 +5,7 @@ of the best one, two, three and more trials, with equal weights and with those o
 chooses among these, since on data with little signal the least squared error can go with a poor ranking.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from scipy.optimize import nnls
 
 from tune_hmc.data.dataset import Dataset
+from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.data.walks import Walks
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.prediction.decisions import held_out_score
 from tune_hmc.runs.entries import SelectionEntry
-from tune_hmc.spaces.space import Objective
 from tune_hmc.training.ensemble.votes import Candidate, Vote, mean_of, votes_of
+from tune_hmc.training.own_metrics import OwnMetric, scorer
 
 Floats = NDArray[np.float64]
 POOL_SIZES = 1, 2, 3, 4, 6, 9
@@ -45,13 +45,18 @@ class Selection:
 
 
 def choose_members(
-    dataset: Dataset, candidates: Sequence[Candidate], max_members: int, to_beat: SelectionEntry | None
+    dataset: Dataset,
+    candidates: Sequence[Candidate],
+    max_members: int,
+    to_beat: SelectionEntry | None,
+    metrics: Sequence[OwnMetric],
 ) -> dict[str, Any]:
     """The fields of a `SelectionEntry`. It keeps the weights `to_beat`, unless others score as high."""
     votes = zip(candidates, votes_of(dataset, candidates) if candidates else (), strict=True)
     if not (usable := {(each.trial.model, each.trial.trial): vote for each, vote in votes if vote.gives_probabilities}):
         return {}
-    found = select(list(usable.values()), dataset, candidates[0].protocol.objective, max_members)
+    scoring = scorer(candidates[0].protocol.objective, dataset, Hierarchy(dataset.taxonomy), metrics)
+    found = select(list(usable.values()), dataset.taxonomy, scoring, max_members)
     shares = {candidate.trial.model: 0.0 for candidate in candidates}
     for (model, _), share in zip(usable, found.shares, strict=True):
         shares[model] += share
@@ -64,8 +69,10 @@ def choose_members(
     return {"weights": weights, "useful": useful, "shares": shares, "score": score, "unseen_score": found.unseen_score}
 
 
-def select(votes: Sequence[Vote], dataset: Dataset, objective: Objective, max_members: int) -> Selection:
-    judge = _Judge(votes, dataset, Hierarchy(dataset.taxonomy), Walks(dataset.taxonomy), objective)
+def select(
+    votes: Sequence[Vote], taxonomy: Taxonomy, scoring: Callable[[Scored], float], max_members: int
+) -> Selection:
+    judge = _Judge(votes, Walks(taxonomy), scoring)
     groups = np.unique(votes[0].scored.truth.group_numbers, return_inverse=True)[1]
     parts = np.random.RandomState(0).permutation(groups.max() + 1)[groups] % N_PARTS
     halves = [rows for rows in (parts % 2 == 0, parts % 2 == 1) if rows.any()]
@@ -81,10 +88,8 @@ def select(votes: Sequence[Vote], dataset: Dataset, objective: Objective, max_me
 @dataclass(frozen=True)
 class _Judge:
     votes: Sequence[Vote]
-    dataset: Dataset
-    hierarchy: Hierarchy
     walks: Walks
-    objective: Objective
+    score: Callable[[Scored], float]
 
     def on(self, rows: NDArray[np.bool_]) -> "_Judge":
         return replace(self, votes=[Vote(vote.scored.take(rows)) for vote in self.votes])
@@ -92,9 +97,6 @@ class _Judge:
     def mean(self, weights: Floats) -> Scored:
         chosen = np.flatnonzero(weights)
         return mean_of([self.votes[number] for number in chosen.tolist()], weights[chosen], self.walks)
-
-    def score(self, scored: Scored) -> float:
-        return held_out_score(self.objective, scored, self.dataset, self.hierarchy)
 
     def best_weights(self, products: Floats, max_members: int) -> Floats:
         ranking = np.argsort([-self.score(vote.scored) for vote in self.votes], kind="stable")

@@ -1,18 +1,18 @@
-"""Telling which of a user's code one class or function depends on, so that editing the rest changes nothing for it."""
+"""The digests by which the runs and predictors of earlier releases know a user's code. Nothing new gets one."""
 
 import ast
-import hashlib
 from functools import cache
 
-from tune_hmc.learners.own_code.sources import EVERY_NAME, OwnCode
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+from tune_hmc.learners.own_code.sources import EVERY_NAME, OwnCode, digest
 
 
 @cache
-def digest_behind(name: str, code: OwnCode) -> str:
+def old_digests(name: str, code: OwnCode) -> set[str]:
+    return {digest(code[0].text), _of_definitions(name, code[:1]), _of_definitions(name, code)}
+
+
+def _of_definitions(name: str, code: OwnCode) -> str:
+    """Of those that this name leads to."""
     files = {file.module: file for file in code}
     wanted = {code[0].module: {name}}
     used: dict[str, str] = {}
