@@ -34,6 +34,31 @@ available_node_types:
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 120, VolumeType: gp3}
+      # A node that nobody uses shuts itself down: a GPU worker after 10 minutes, and the head after 60.
+      # This runs at the first boot and needs nothing of Ray, so it outlives Ray, a failed `ray up` and a restart.
+      UserData: &idle_watch |
+        #!/bin/bash
+        sudo tee /usr/local/bin/tune-hmc-idle >/dev/null <<'WATCH'
+        #!/bin/bash
+        has_login() { ss -Htn state established sport = :22 | grep -q .; }
+        has_program() { pgrep -u ubuntu -af 'python|tune-hmc' | grep -qv /ray/; }
+        has_worker() { ss -Htn state established sport = :6379 | sed -E 's/:[0-9]+( |$)/ /g' | awk '$3 != $4' | grep -q .; }
+        is_worker() { pgrep -x raylet >/dev/null && ! pgrep -x gcs_server >/dev/null; }
+        nvidia-smi -L >/dev/null 2>&1 && limit=10 || limit=60
+        for ((idle = 0; idle < limit; idle++)); do
+          sleep 60
+          if has_login || has_program || has_worker || is_worker; then idle=-1; fi
+        done
+        shutdown -h now
+        WATCH
+        sudo tee /etc/systemd/system/tune-hmc-idle.service >/dev/null <<'UNIT'
+        [Service]
+        ExecStart=/bin/bash /usr/local/bin/tune-hmc-idle
+        Restart=on-failure
+        [Install]
+        WantedBy=multi-user.target
+        UNIT
+        sudo systemctl enable --now tune-hmc-idle
   gpu:
     min_workers: 0
     max_workers: 8  # EDIT
@@ -48,6 +73,8 @@ available_node_types:
       SecurityGroupIds: *groups
       KeyName: *key
       BlockDeviceMappings: *disk
+      UserData: *idle_watch
+      InstanceInitiatedShutdownBehavior: terminate  # the head only stops, and keeps its disk
 
 file_mounts:
   ~/tune_hmc/tune_hmc: tune_hmc
@@ -57,6 +84,7 @@ file_mounts:
   ~/tune_hmc/README.md: README.md
 rsync_exclude: ["**/__pycache__"]
 
+initialization_commands: [*idle_watch]  # for a head that an earlier version of this file has launched
 # These replace Ray's defaults, which install a nightly Ray and open the dashboard on every address.
 setup_commands: []  # the head's autoscaler would add these to a worker's own a second time
 head_setup_commands: &setup
@@ -68,15 +96,15 @@ head_setup_commands: &setup
     build-essential python3-dev python3-venv tmux
   - python3 -m venv ~/tune_hmc/env
   - grep -q tune_hmc/env ~/.bashrc || echo 'export PATH=~/tune_hmc/env/bin:$PATH' >> ~/.bashrc
-  - ~/tune_hmc/env/bin/pip install --quiet --constraint ~/tune_hmc/constraints.txt ray==2.61.0 boto3 ~/tune_hmc
+  # The image's own cuDNN would take the place of the one that torch brings.
+  - grep -q 'unset LD_LIBRARY_PATH' ~/.bashrc || echo 'unset LD_LIBRARY_PATH' >> ~/.bashrc
+  - ~/tune_hmc/env/bin/pip install --quiet --constraint ~/tune_hmc/constraints.txt ray==2.61.0 boto3 ~/tune_hmc'[text]'
 worker_setup_commands: *setup
 head_start_ray_commands:
   - ray stop
   - >-
     ulimit -n 65536; ray start --head --port=6379 --num-cpus=0 --include-dashboard=false --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
-  # After 60 minutes without a search, a worker or a login, the head stops. Its disk stays.
-  - nohup sh -c 'python -m tune_hmc.search.ray.idle 60 && sudo shutdown -h now' >~/idle.log 2>&1 </dev/null & sleep 1
 worker_start_ray_commands:
   - ray stop
   - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

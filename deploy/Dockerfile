@@ -8,7 +8,7 @@ COPY pyproject.toml constraints.txt README.md /opt/tune_hmc/
 COPY search_spaces /opt/tune_hmc/search_spaces
 COPY tune_hmc /opt/tune_hmc/tune_hmc
 # PyPI's torch brings its own CUDA libraries, so the node needs only the driver.
-RUN pip install --no-cache-dir --constraint /opt/tune_hmc/constraints.txt "/opt/tune_hmc[jobs]"
+RUN pip install --no-cache-dir --constraint /opt/tune_hmc/constraints.txt "/opt/tune_hmc[jobs,text]"
 
 ENV RAY_USAGE_STATS_ENABLED=0
 # GKE mounts the driver and nvidia-smi here, and leaves it to the image to look there.

@@ -41,5 +41,6 @@ spec:
               - name: worker
                 image: *image
                 resources:
-                  requests: &worker {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
-                  limits: *worker
+                  # Kubernetes keeps part of a g5.xlarge's 4 cores and 16 GiB for itself. Ray goes by the limits.
+                  requests: {cpu: "3", memory: 12Gi, nvidia.com/gpu: "1"}
+                  limits: {cpu: "4", memory: 12Gi, nvidia.com/gpu: "1"}

@@ -9,6 +9,7 @@
 #SBATCH --mem=32G
 #SBATCH --time=8:00:00
 #SBATCH --requeue
+#SBATCH --no-kill
 #SBATCH --open-mode=append
 
 # With exec, Slurm's signal reaches the search, which then signs off from its backup.

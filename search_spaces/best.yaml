@@ -12,7 +12,7 @@ suits:
   neighbours: {text: false}
   whitened: {text: false}
   hmcn-f: {text: false, max_work: 2e7}
-  mlp: {max_work: 5e8}
+  mlp: {max_work: 5e8, min_rows_of_text: 2000}
   chmcnn: {text: false}
   mbm: {text: false, max_work: 2e7}
 folds: 5

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import typer
 import yaml
+from ruamel.yaml import YAML
 
 from docs import write_commands
 from tests.bare_environment import bare_python
@@ -139,7 +140,7 @@ def as_value(cell):
 
 
 def test_the_keys_of_a_space_file():
-    assert parse_space(yaml.safe_load(blocks("searching.md", "yaml")[0]), "docs").trials == 20
+    assert parse_space(YAML(typ="safe").load(blocks("searching.md", "yaml")[0]), "docs").trials == 20
     documented = {name: as_value(cell) for name, cell in table_rows(section("searching.md", "Space files"))}
     assert documented == {name: field.default or None for name, field in Space.model_fields.items()}
 

@@ -63,11 +63,11 @@ def slurm(daemon, tmp_path_factory, monkeypatch):
         "SelectType": "select/cons_tres",
         "SlurmdParameters": "config_overrides",
         "GresTypes": "gpu",
-        "NodeName": "a,b NodeHostname=localhost,localhost Port=17101-17102 CPUs=4 RealMemory=128000 Gres=gpu:2",
+        "NodeName": "a,b NodeHostname=localhost,localhost Port=17101-17102 CPUs=4 RealMemory=128000 Gres=gpu:a100:2",
         "PartitionName": "all Nodes=ALL Default=YES",
     }
     (home / "slurm.conf").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-    (home / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
+    (home / "gres.conf").write_text("Name=gpu Type=a100 File=/dev/null\nName=gpu Type=a100 File=/dev/zero\n")
     monkeypatch.setenv("SLURM_CONF", str(home / "slurm.conf"))
     files = [f"--{name}-file={home}/{name}" for name in ("key", "pid", "seed")]
     daemon("munged", "--foreground", "--force", f"--socket={home}/munge", *files)

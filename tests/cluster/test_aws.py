@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -11,6 +13,7 @@ from base64 import b64decode
 from pathlib import Path
 from urllib.parse import parse_qs
 
+import psutil
 import pytest
 import yaml
 
@@ -108,6 +111,70 @@ def test_it_asks_first_is_safe_to_repeat_and_removes_only_its_own(home, set_up, 
     assert "spot" not in (home / "second.yaml").read_text()
 
 
+def test_a_second_setup_keeps_the_head_and_the_earlier_flags(home, set_up):
+    set_up("--yes", "--on-demand", "--max-workers", 2)
+    first = (home / "my-cluster.yaml").read_text()
+    run_here("aws-setup", "--region", REGION, "--ssh-from", "203.0.113.7", cwd=home)  # which could find no image
+    assert (home / "my-cluster.yaml").read_text() == first
+    other = client("ec2").describe_images()["Images"][1]["ImageId"]
+    assert "replaces the head and deletes its disk" in set_up("--image", other, "--yes")
+
+
+def test_a_stack_that_could_not_be_deleted_is_not_ready_and_a_mistyped_profile_is_named(set_up, monkeypatch):
+    from tune_hmc.aws.account import Account
+
+    set_up("--yes")
+    stack = Account.stack
+    monkeypatch.setattr(Account, "stack", lambda self: stack(self) | {"StackStatus": "DELETE_FAILED"})
+    monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
+    assert "Create the CloudFormation stack" in set_up(expected=1)
+    monkeypatch.setenv("AWS_PROFILE", "mistyped")
+    assert "(mistyped) could not be found" in set_up(expected=2)
+
+
+def test_teardown_waits_for_nodes_that_are_shutting_down(home, set_up, monkeypatch):
+    from tune_hmc.aws import teardown
+
+    set_up("--yes")
+    node = yaml.safe_load((home / "my-cluster.yaml").read_text())["available_node_types"]["head"]["node_config"]
+    (head,) = client("ec2").run_instances(**node, MinCount=1, MaxCount=1)["Instances"]
+    client("ec2").terminate_instances(InstanceIds=[head["InstanceId"]])  # moto ends it at once
+    listings = iter([[head | {"State": {"Name": "shutting-down"}}]])
+    monkeypatch.setattr(teardown, "_instances", lambda _: next(listings, []))
+    assert f"Waiting for {head['InstanceId']} to shut down.\n" in tear_down()
+
+
+def test_a_node_shuts_down_once_its_ray_has_ended_and_nobody_uses_it(tmp_path, daemon, monkeypatch):
+    """The script of cluster.yaml, whose minutes take a moment here, beside a real head and a stand-in for a worker."""
+    config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+    assert config["available_node_types"]["gpu"]["node_config"]["InstanceInitiatedShutdownBehavior"] == "terminate"
+    script = config["available_node_types"]["gpu"]["node_config"]["UserData"].split("WATCH")[1].lstrip("'")
+    script = "nvidia-smi() { :; }; shutdown() { exit 7; }" + script.replace("sleep 60", "sleep 0.2")
+    assert daemon("bash", "-c", script).wait(60) == 7
+
+    monkeypatch.setenv("RAY_TMPDIR", tempfile.mkdtemp())
+    node = "ray", "start", "--block", "--node-ip-address=127.0.0.1", "--disable-usage-stats"
+    head = daemon(*node, "--head", "--include-dashboard=false")
+    wait_until(lambda: is_listening(6379) and any(process.name() == "raylet" for process in psutil.process_iter()))
+    assert daemon("bash", "-c", script).wait(60) == 7  # a head alone is not in use
+    with socket.create_connection(("127.0.0.1", 6379), source_address=("127.0.0.9", 0)):  # as a worker does
+        watch = daemon("bash", "-c", script)
+        with pytest.raises(subprocess.TimeoutExpired):
+            watch.wait(6)
+    assert watch.wait(60) == 7
+    head.terminate()
+    head.wait(60)
+
+    shutil.copy(shutil.which("sleep"), tmp_path / "raylet")
+    raylet = daemon(tmp_path / "raylet", 600)
+    watch = daemon("bash", "-c", script)
+    with pytest.raises(subprocess.TimeoutExpired):
+        watch.wait(6)
+    raylet.terminate()
+    raylet.wait()
+    assert watch.wait(60) == 7
+
+
 def test_bad_wishes_and_anothers_things_are_refused(set_up):
     assert "open SSH to the world" in set_up("--ssh-from", "0.0.0.0/0", expected=2)
     assert "your public IPv4 address" in set_up("--ssh-from", "home", expected=2)
@@ -135,7 +202,7 @@ def test_a_missing_right_is_named(set_up, monkeypatch):
 def test_a_quota_that_is_too_low_is_told_with_what_to_ask_for():
     from tune_hmc.aws.setup import Wishes, quota_lines
 
-    spot, on_demand = quota_lines({"spot": 0.0, "on-demand": 8.0}, Wishes("", Path()), 4, REGION)
+    spot, on_demand = quota_lines({"spot": 0.0, "on-demand": 8.0}, Wishes("", Path(), 8), 4, REGION)
     assert "allows 0 of the 8 workers. Ask for 32 vCPUs" in spot
     assert on_demand == "The on-demand GPU quota allows 2 workers."
 
@@ -182,11 +249,7 @@ def test_up_spot_workers_down(tmp_path, home, set_up, daemon, monkeypatch):
 
     wait_until(lambda: "ray start" in " ".join(commands()))
     assert sum("pip install" in command for command in commands()) == 1
-    watchdog = daemon("python", "-m", "tune_hmc.search.ray.idle", 0.05)
-    with pytest.raises(subprocess.TimeoutExpired):
-        watchdog.wait(20)
     search.terminate()
-    assert watchdog.wait(90) == 0
     head.terminate()
     head.wait(60)
 

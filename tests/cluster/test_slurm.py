@@ -111,7 +111,15 @@ def count_resources(folder, asked):
 
 @pytest.mark.parametrize(
     ("asked", "n_gpus"),
-    [("--gpus-per-node=2", 4), ("--ntasks-per-node=2 --gpus-per-task=1", 4), ("-n4 --gpus=4", 4), ("--gpus=3", 3)],
+    [
+        ("--gpus-per-node=2", 4),
+        ("--ntasks-per-node=2 --gpus-per-task=1", 4),
+        ("-n4 --gpus=4", 4),
+        ("--gpus=3", 3),
+        ("--gpus-per-node=a100:1", 2),
+        ("--exclusive --gpus-per-node=1", 4),
+        ("--sockets-per-node=1 --gpus-per-socket=1", 2),
+    ],
 )
 def test_ray_gets_every_gpu_and_a_store_that_fits_the_jobs_memory(tmp_path, asked, n_gpus):
     out, log = count_resources(tmp_path, asked)
@@ -126,3 +134,14 @@ def test_it_stops_at_once_if_a_step_gets_fewer_gpus_than_were_granted(tmp_path, 
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     out, log = count_resources(tmp_path, "--ntasks-per-node=2 --gpus-per-task=1")
     assert (out, "Slurm has granted 2 GPUs, but Ray would get 1" in log) == ("", True)
+
+
+def test_a_lost_node_does_not_end_the_job(tmp_path):
+    write_space(tmp_path, trials=3000, method="random", seeds=1)
+    job = submit(tmp_path)
+    wait_until(lambda: n_trials(tmp_path / "run") >= 5)
+    subprocess.run(["scontrol", "update", "NodeName=b", "State=DOWN", "Reason=test"], check=True)
+    n_before = n_trials(tmp_path / "run")
+    wait_until(lambda: n_trials(tmp_path / "run") >= n_before + 50)
+    assert "Restarts=0" in subprocess.getoutput(f"scontrol show job {job}")
+    assert state(job) == "RUNNING"

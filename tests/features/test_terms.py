@@ -55,9 +55,15 @@ def test_label_names_are_trained_on_and_never_scored(tmp_path):
     )
     for phase in "search", "final":
         before, after = (phase_data(dataset, phase, PLAIN, CPU) for dataset in (plain, named))
-        assert (len(after.training), len(after.held_out)) == (len(before.training) + 1, len(before.held_out))
-        assert after.training.features.width == before.training.features.width + 2
-        assert after.training.labels[[-1]].indices.tolist() == [named.taxonomy.index["owl"]]
+        assert before.training.n_names == 2  # the labels' own words
+        assert (len(after.training), len(after.held_out)) == (len(before.training) + 2, len(before.held_out))
+        assert after.training.features.width == before.training.features.width + 3
+        assert [named.taxonomy.labels[label] for label in after.training.labels[-4:].indices] == [
+            "cod",
+            "elk",
+            "owl",
+            "owl",
+        ]
 
 
 def titled(folder):
@@ -74,7 +80,7 @@ def titled(folder):
 def test_pooled_texts_share_their_words(tmp_path, monkeypatch, much_text, by_themselves):
     monkeypatch.setattr("tune_hmc.features.preparation.MUCH_TEXT", much_text)
     dataset = titled(tmp_path)
-    data = phase_data(dataset, "search", PLAIN._replace(pool_texts=True, char_ngrams=3), CPU)
+    data = phase_data(dataset, "search", PLAIN._replace(pool_texts=True, char_ngrams=3, label_names=False), CPU)
     train, valid = (split.features["title"] + " " + split.features["body"] for split in (dataset.train, dataset.valid))
     pooled = TfidfVectorizer(sublinear_tf=True).fit(train).transform(valid).toarray()
     own, last = np.hsplit(data.held_out.features.dense(), [data.preparation.width - pooled.shape[1]])

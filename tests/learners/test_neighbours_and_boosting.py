@@ -62,10 +62,9 @@ def test_a_last_batch_of_one_row_does_no_harm():
 
 
 def test_the_stored_rows_are_bounded_and_keep_the_rare_labels(monkeypatch):
-    monkeypatch.setattr("tune_hmc.learners.classic.base.MAX_STORED_ROWS", 500)
     labels = np.r_[np.zeros(4950, int), np.arange(1, 51)]
     rows = Examples(Features.of([np.zeros((5000, 1))]), CPU, sparse.csr_array(np.eye(51, dtype=bool)[labels]))
-    kept = stored_rows(rows, seed=0)
+    kept = stored_rows(rows, 0, 500)
     assert len(kept) == 500
     assert kept.label_counts()[1:].sum() > 35  # of which a plain sample would keep five
     monkeypatch.setattr("tune_hmc.learners.classic.base.MAX_STORED_ROWS", 50)

@@ -6,14 +6,22 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.metrics import average_precision_score, f1_score, precision_recall_fscore_support
 
+from tune_hmc.data.decisions import Decisions
 from tune_hmc.data.taxonomy import Taxonomy
+from tune_hmc.learners.device import CPU
+from tune_hmc.learners.examples import Truth
+from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.label_sets import decision_threshold, label_set_metrics, thresholds_by_frequency
+from tune_hmc.metrics.label_sets import decision_threshold, f1_scores, thresholds_by_frequency
 from tune_hmc.metrics.objectives import evaluate
 from tune_hmc.metrics.precision import _by_sorting, label_average_precision
 from tune_hmc.metrics.ranking import ranking_metrics
+from tune_hmc.models.links import Linked
+from tune_hmc.prediction.judging import Judged
+from tune_hmc.prediction.rules import Rules
 
 
 @st.composite
@@ -58,7 +66,13 @@ def test_every_metric(problem):
     sets = precision_recall_fscore_support(truth, coherent >= 1, average="micro", zero_division=0)
     by_label = [f1_score(truth[:, n], coherent[:, n] >= 1) for n in np.flatnonzero(truth.any(0))]
     hierarchy = Hierarchy(taxonomy)
-    assert evaluate(chunks, hierarchy) | label_set_metrics(chunks, hierarchy, threshold=1) == pytest.approx({
+    whole = Truth(sparse.csr_array(truth), CPU)
+    scored = Scored.of_chunks((part for part, _ in chunks), whole, Linked.of("logit"))
+    judged = Judged(Rules(taxonomy, scored.meaning, 1, Decisions()), scored).metrics()
+    assert f1_scores(chunks, hierarchy, 1) == pytest.approx({name: judged[name] for name in ("micro_f1", "macro_f1")})
+    judged = {name: value for name, value in judged.items() if name not in ("calibration_error", "fmax", "threshold")}
+    assert evaluate(chunks, hierarchy) | judged == pytest.approx({
+        "exact_match": 100 * ((coherent >= 1) == truth).all(1).mean(),
         **ranking_metrics(chunks, torch.tensor([not graph.out_degree(label) for label in sorted(graph)])),
         "map": by_row(scores, truth),
         "cmap": by_row(coherent, truth),
@@ -89,8 +103,8 @@ def test_the_threshold_has_the_best_f1(problem):
     threshold = decision_threshold(chunks, hierarchy)
     assert (threshold is None) == (not truth.any())
     if truth.any():
-        f1 = {cut: label_set_metrics(chunks, hierarchy, cut)["h_f1"] for cut in np.unique(scores).tolist()}
-        assert label_set_metrics(chunks, hierarchy, threshold)["h_f1"] == pytest.approx(max(f1.values()))
+        f1 = {cut: f1_scores(chunks, hierarchy, cut)["micro_f1"] for cut in np.unique(scores).tolist()}
+        assert f1_scores(chunks, hierarchy, threshold)["micro_f1"] == pytest.approx(max(f1.values()))
 
 
 @given(problems())

@@ -116,7 +116,10 @@ def tagged(tmp_path_factory):
 )
 def test_a_confidence_is_the_chance_of_the_answer_as_it_is_given_or_is_refused(shop, tagged, options):
     for predictor, rows in (load_predictor(shop / "run"), NEW[:2000]), tagged:
-        if predictor is tagged[0] and options not in ({"leaves": True}, {"paths": 3}):
+        are_suggestions = "top_k" in options or options.get("paths", 1) > 1
+        if are_suggestions:
+            assert list(predictor.answer(rows[:9], **options)) == ["labels", "probabilities"]
+        if are_suggestions or (predictor is tagged[0] and "leaves" not in options):
             with pytest.raises(InputError, match="only for its usual label sets"):
                 predictor.confidence(rows, **options)
             continue
@@ -174,7 +177,7 @@ def test_review_finds_planted_errors_in_every_part_of_the_file(tmp_path):
     assert list(pd.read_parquet(tmp_path / "review.parquet")) == ["sku", "labels", "suggested", "suspicion"]
     assert sorted(found["sku"]) == sorted(rows["sku"])
     assert found["sku"][:30].isin(rows["sku"][planted]).sum() >= 26
-    with pytest.raises(InputError, match="would overwrite the data"):
+    with pytest.raises(InputError, match="would overwrite an input"):
         review_labels(tmp_path / "run", out=tmp_path / "items.csv")
 
 

@@ -99,7 +99,7 @@ def test_evaluate_leaves_out_the_rows_that_were_trained_on(first, tmp_path):
     assert predictor.evaluate(month(0), include_seen=True).rows == 400
     with pytest.raises(InputError, match=r"trained on all.*--include-seen"):
         refit(first, tmp_path / "v2").evaluate(month(0))
-    assert "Left out 320 further rows" in run_here("evaluate", first, tmp_path / "all.csv")[1]
+    assert "Left out 320 rows" in run_here("evaluate", first, tmp_path / "all.csv")[1]
 
 
 def test_a_refit_keeps_the_columns_and_the_names(first, tmp_path):
@@ -133,7 +133,7 @@ def test_rows_are_added_month_after_month_and_a_later_label_wins(first, tmp_path
     run_here("refit", first, "--add", second, "--encoding", "cp1252", "--out", tmp_path / "v2")
     third = refit(tmp_path / "v2", tmp_path / "v3", add=saved(month(2, 50), tmp_path / "3.csv"))
     shares = dict(zip(third.taxonomy.labels, third.manifest.members[0].label_frequencies, strict=True))
-    assert shares["g0/café"] == pytest.approx(30.5 / 551)
+    assert shares["g0/café"] == pytest.approx(31.5 / 552)  # its name is one more row
     assert third.manifest.decisions.ends_at_leaves
     with pytest.raises(InputError, match="already"):
         refit(tmp_path / "v3", tmp_path / "v4", add=second)

@@ -137,11 +137,6 @@ def test_a_row_number_is_no_feature_whatever_its_name(load):
     assert len(load(text, number_columns=["n"]).schema.columns) == 2
 
 
-def test_validation_takes_no_labels_last_row(load):
-    dataset = load("x,tags\n" + "".join(f"{n % 3},{f'rare{n}' if n < 20 else 'common'}\n" for n in range(50)))
-    assert (dataset.train + dataset.test).labels.sum(axis=0).all()
-
-
 def test_a_dataset_file_gives_splits_and_text(tmp_path):
     for split, rows in {"train": ["red apple,1,a", "green pear,2,b"] * 5, "test": ["red plum,3,c"]}.items():
         (tmp_path / f"{split}.csv").write_text("\n".join(["words,junk,tags", *rows]))

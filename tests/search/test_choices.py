@@ -170,11 +170,11 @@ def test_a_subclass_gets_its_parents_space_and_trials(tmp_path):
     assert (set(trials["Scaled"]["layers"]), trials["Scaled"]["volume_temperature"].nunique() > 1) == ({2}, True)
 
 
-def test_editing_one_class_leaves_the_files_other_models_valid(tmp_path):
+def test_an_edit_counts_for_every_model_of_its_file(tmp_path):
     (own := tmp_path / "own.py").write_text(ABLATION)
     drive(tmp_path / "run", models=[f"{own}:Same", f"{own}:Scaled"], trials=1, seeds=1)
     own.write_text("import math\n" + ABLATION.replace("SCALE = 1", "SCALE = math.e"))
-    assert not drive(tmp_path / "run", models=[f"{own}:Same"], trials=1, seeds=1)
+    assert drive(tmp_path / "run", models=[f"{own}:Same"], trials=1, seeds=1)
     assert load_predictor(tmp_path / "run", model=f"{own}:Same").manifest.models == "Same"
     with pytest.raises(InputError, match="has changed since this model was trained"):
         load_predictor(tmp_path / "run", model=f"{own}:Scaled")

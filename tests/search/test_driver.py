@@ -91,8 +91,8 @@ def test_final_runs_take_the_winners_choices_and_do_not_wait_for_other_settings(
 
 def test_a_changed_space_is_refused_with_what_differs(tmp_path):
     drive(tmp_path, trials=1, seeds=0)
-    with pytest.raises(InputError, match="max_epochs was 3, and is now 4; layers was 1, and is now 2"):
-        drive(tmp_path, max_epochs=4, parameters=TINY_SPACE["parameters"] | {"layers": 2})
+    with pytest.raises(InputError, match="max_epochs was 3, and is now 2; layers was 1, and is now 2"):
+        drive(tmp_path, max_epochs=2, parameters=TINY_SPACE["parameters"] | {"layers": 2})
 
 
 def test_changed_data_is_refused_and_never_merged(tmp_path):

@@ -21,6 +21,7 @@ from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Truth
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.kept_scores import KeptScores
+from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.links import Linked
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.training.ensemble import selection
@@ -64,7 +65,7 @@ def selected(noises, n_rows=2000, copies=1, shifts=0, max_members=12):
     noisy = logits + np.reshape(noises, (-1, 1, 1)) * random.normal(size=(len(noises), *logits.shape))
     scores = list(torch.tensor(noisy + np.reshape(shifts, (-1, 1, 1))).float()) * copies
     votes = [Vote.of(Scored(KeptScores({"scores": each}), truth, Linked())) for each in scores]
-    return select(votes, Taxonomy.from_edges([], map(str, range(12))), "map", max_members)
+    return select(votes, Taxonomy.from_edges([], map(str, range(12))), mean_average_precision, max_members)
 
 
 def test_better_votes_weigh_more_and_a_copy_is_left_out():

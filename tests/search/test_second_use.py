@@ -234,7 +234,7 @@ def test_a_folder_that_has_lost_its_record_is_refused(space, run, lose):
 def test_a_report_overwrites_only_a_report(run):
     (run / "report").mkdir()
     (run / "report/results.csv").write_text("mine")
-    with pytest.raises(InputError, match=r"results\.csv is not of an earlier report"):
+    with pytest.raises(InputError, match=r"results\.csv is not of an earlier output"):
         build_report(run)
     assert [path.read_text() for path in (run / "report").iterdir()] == ["mine"]
 

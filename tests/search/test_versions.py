@@ -63,7 +63,7 @@ def test_an_edit_of_an_imported_file_is_a_new_version_of_the_models_that_use_it(
     search(project)
     before = scores(project)
     edit(project, 0)
-    assert {job.model.name for job in search(project)} == {"Own"}
+    assert {job.model.name for job in search(project)} == {"Own", "Other"}
     assert "Own has been edited. Its results so far are kept as Own@1" in capsys.readouterr().err
     after = scores(project, models="all")
     assert (after["Own@1"], after["Other"]) == (before["Own"], before["Other"])

@@ -31,12 +31,14 @@ def test_best_takes_the_models_that_suit_the_data_unless_they_are_named(tmp_path
     of_numbers, of_text = settings(datasets="digits"), settings(datasets=tmp_path / "t.csv", label_column="tags")
     assert (list(of_numbers), list(of_text)) == (
         ["linear", "kernel", "forest", "boosting", "neighbours", "whitened", "mlp", "chmcnn", "hmcn-f", "mbm"],
-        ["linear", "kernel", "mlp"],
+        ["paths", "linear", "kernel"],
     )
+    of_text = settings(datasets=tmp_path / "t.csv", label_column="tags", models="mlp")
     assert of_text["mlp"].parameters.keys() - of_numbers["mlp"].parameters.keys() == {
         "word_ngrams",
         "char_ngrams",
         "max_terms",
+        "label_names",
     }
     (tmp_path / "names.csv").write_text("label,name\na/0,even\n")
     assert "names" in settings(datasets=tmp_path / "t.csv", label_column="tags", label_names=tmp_path / "names.csv")

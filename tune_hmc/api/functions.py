@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from tune_hmc.support.errors import InputError, explain, needing_extra
+from tune_hmc.support.formatting import split_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -172,7 +173,9 @@ def report_on(
 
     if not runs and not scores:
         raise InputError("name a run folder, or a file of scores with --scores")
-    results = chosen(Results.read(runs, scores, lower_is_better), **choice)
+    metrics = choice.get("metrics") or ()
+    results = Results.read(runs, scores, lower_is_better, split_names(metrics) if isinstance(metrics, str) else metrics)
+    results = chosen(results, **choice)
     if out is None and (len(runs) != 1 or scores):
         raise InputError("say with --out where a report of several sources or of a score file should go")
     return results, write_report(results, out or Path("." if is_uri(runs[0]) else runs[0], "report"), control)

@@ -161,6 +161,7 @@ def predict_file(
     """
     schema = predictor.manifest.columns
     wanted = Wanted(**options)
+    confidence = confidence or (wanted.min_confidence is not None and predictor.rules.has_confidence(wanted))
     prefix = "" if predictor.gives_probabilities else "score:"
 
     def frames() -> Iterator[pd.DataFrame]:

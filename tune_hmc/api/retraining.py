@@ -71,10 +71,12 @@ def retraining(
         members.append(Configured(spec, hyperparameters(spec.learner(), member.hyperparameters, folder), member.seed))
     added = [file.expanduser().resolve() for file in add]
     spec_of_data = _data(manifest, data, added, {k: value for k, value in table_options.items() if value is not None})
+    if added and not data:
+        earlier = spec_of_data.model_copy(update={"added": spec_of_data.added[: -len(added)]})
+        _check_files(earlier, _rows(earlier, manifest, data_dir, False), added, manifest)
     rows = _rows(spec_of_data, manifest, data_dir, only_training_rows)
-    if spec_of_data.train and not (data or only_training_rows):
-        earlier = spec_of_data.model_copy(update={"added": spec_of_data.added[: len(spec_of_data.added) - len(added)]})
-        _check_files(earlier, _rows(earlier, manifest, data_dir, False) if added else rows, added, manifest)
+    if spec_of_data.train and not (added or data or only_training_rows):
+        _check_files(spec_of_data, rows, [], manifest)
 
     def say(line: str) -> None:
         if not quiet:

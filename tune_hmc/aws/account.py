@@ -23,8 +23,9 @@ class Account:
     def __init__(self, region: str, name: str) -> None:
         self.region = region
         self.name = name
-        self._session = boto3.Session(region_name=region)
         self._last_call = ""
+        with self.explaining():
+            self._session = boto3.Session(region_name=region)
         self._session.events.register("before-call", self._note_call)
 
     def client(self, service: str) -> Any:

@@ -22,11 +22,14 @@ def template() -> dict[str, Any]:
     return config
 
 
-def check_is_ours(path: Path) -> None:
-    if path.exists():
-        first_line, _, rest = read_text(path).partition("\n")
-        if first_line != _heading(rest):
-            raise InputError(f"{path} was not written by aws-setup, or has been edited since; choose another --out")
+def earlier(path: Path) -> dict[str, Any] | None:
+    """What the last `aws-setup` wrote there."""
+    if not path.exists():
+        return None
+    first_line, _, rest = read_text(path).partition("\n")
+    if first_line != _heading(rest):
+        raise InputError(f"{path} was not written by aws-setup, or has been edited since; choose another --out")
+    return read_yaml(path)
 
 
 def write(config: dict[str, Any], path: Path) -> None:

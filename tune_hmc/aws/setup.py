@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import resources
 from pathlib import Path
@@ -14,6 +14,7 @@ from botocore.exceptions import ClientError
 from tune_hmc.aws import cluster_file
 from tune_hmc.aws.account import TAG, Account, if_there
 from tune_hmc.support.errors import InputError
+from tune_hmc.support.formatting import quoted
 from tune_hmc.support.storing import replacing
 
 IMAGE = "/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id"
@@ -24,11 +25,18 @@ TEMPLATE = resources.files(__package__).joinpath("stack.yaml").read_text(encodin
 
 @dataclass(frozen=True)
 class Wishes:
+    """Those that are None stay as the cluster file has them."""
+
     ssh_from: str
     out: Path
-    max_workers: int = 8
-    on_demand: bool = False
+    max_workers: int | None = None
+    on_demand: bool | None = None
     image: str | None = None
+
+    def completed_by(self, config: dict[str, Any]) -> "Wishes":
+        is_on_demand = "InstanceMarketOptions" not in config["available_node_types"]["gpu"]["node_config"]
+        on_demand = is_on_demand if self.on_demand is None else self.on_demand
+        return replace(self, max_workers=self.max_workers or config["max_workers"], on_demand=on_demand)
 
 
 def set_up(account: Account, wishes: Wishes, agree: Callable[[list[str]], None], say: Callable[[str], None]) -> None:
@@ -37,17 +45,23 @@ def set_up(account: Account, wishes: Wishes, agree: Callable[[list[str]], None],
         raise InputError("--name takes up to 30 small letters, digits and hyphens, and begins with a letter")
     ssh_from = _address_range(wishes.ssh_from)
     config = cluster_file.template()
-    cluster_file.check_is_ours(wishes.out)
+    earlier = cluster_file.earlier(wishes.out)
+    if earlier and (earlier["cluster_name"], earlier["provider"]["region"]) != (account.name, account.region):
+        raise InputError(f"{wishes.out} is of another cluster or region, and `ray down` needs it; choose another --out")
+    wishes = wishes.completed_by(earlier or config)
+    last_head = earlier["available_node_types"]["head"]["node_config"] if earlier else {}
     head, worker = (config["available_node_types"][role] for role in ("head", "gpu"))
     worker_type = worker["node_config"]["InstanceType"]
     with account.explaining():
         bucket, has_bucket = account.bucket()
-        image = wishes.image or _image(account)
+        image = wishes.image or last_head.get("ImageId") or _image(account)
         zones = _zones(account, [head["node_config"]["InstanceType"], worker_type])
         parameters = {"Vpc": _network(account), "SshFrom": ssh_from, "Bucket": bucket, "WorkerType": worker_type}
         for line in quota_lines(_quotas(account), wishes, worker["resources"]["CPU"], account.region):
             say(line)
         changes = _changes(account, parameters, has_bucket=has_bucket, needs_spot=not wishes.on_demand)
+        if last_head.get("ImageId", image) != image:
+            changes["Change the image, so that the next `ray up` replaces the head and deletes its disk"] = lambda: None
         if changes:
             agree(list(changes))
         for change in changes.values():
@@ -59,13 +73,14 @@ def set_up(account: Account, wishes: Wishes, agree: Callable[[list[str]], None],
     config["max_workers"] = worker["max_workers"] = wishes.max_workers
     config["provider"] |= {"region": account.region, "availability_zone": ",".join(zones)}
     config["auth"]["ssh_private_key"] = str(account.key_file(key_pair))
+    head["node_config"] = last_head or head["node_config"]  # `ray up` replaces a head whose settings have changed
     for node in head, worker:
         node["node_config"] |= {"ImageId": image, "SecurityGroupIds": [outputs["Group"]], "KeyName": account.name}
     head["node_config"]["IamInstanceProfile"] = {"Arn": outputs["Profile"]}
     if wishes.on_demand:
         del worker["node_config"]["InstanceMarketOptions"]
     cluster_file.write(config, wishes.out)
-    say(f"The account is ready, and the bucket for backups is s3://{bucket}. Next: ray up {wishes.out}")
+    say(f"The account is ready, and the bucket for backups is s3://{bucket}. Next: ray up {quoted(wishes.out)}")
 
 
 def quota_lines(quotas: dict[str, float | str], wishes: Wishes, worker_cpus: int, region: str) -> list[str]:
@@ -76,7 +91,7 @@ def quota_lines(quotas: dict[str, float | str], wishes: Wishes, worker_cpus: int
         page = f"https://{region}.console.aws.amazon.com/servicequotas/home/services/ec2/quotas/{QUOTAS[market]}"
         if isinstance(quota, str):
             lines.append(f"Warning: the {market} GPU quota is unknown ({quota}). Look it up at {page}")
-        elif market == used and quota < (needed := wishes.max_workers * worker_cpus):
+        elif market == used and quota < (needed := (wishes.max_workers or 1) * worker_cpus):
             lines.append(
                 f"Warning: the {market} GPU quota allows {quota // worker_cpus:.0f} of the {wishes.max_workers} "
                 f"workers. Ask for {needed} vCPUs at {page}"
@@ -94,7 +109,7 @@ def _changes(
     stack = account.stack()
     key_pair = account.key_pair()
     current = {each["ParameterKey"]: each["ParameterValue"] for each in stack["Parameters"]} if stack else {}
-    is_working = bool(stack and stack.get("Outputs"))
+    is_working = _is_working(stack)
     if not is_working or current != parameters or _template_of(account) != TEMPLATE:
         what = f"a security group with SSH from {parameters['SshFrom']} alone, and the head's role and instance profile"
         verb = "Change" if is_working else "Create"
@@ -120,23 +135,35 @@ def _changes(
     return changes
 
 
+def _is_working(stack: dict[str, Any] | None) -> bool:
+    status = stack["StackStatus"] if stack else ""
+    if status.endswith("IN_PROGRESS"):
+        raise InputError(f"the stack is {status}; run this again once CloudFormation has finished")
+    return status in ("CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE")
+
+
 def _template_of(account: Account) -> object:
     return account.client("cloudformation").get_template(StackName=account.name)["TemplateBody"]
 
 
 def _deploy(account: Account, parameters: dict[str, str]) -> None:
-    if (stack := account.stack()) and not stack.get("Outputs"):  # its creation failed, so it cannot be updated
+    if (stack := account.stack()) and not _is_working(stack):  # then it cannot be updated
         account.delete_stack(stack)
         stack = None
     client = account.client("cloudformation")
-    started = (client.update_stack if stack else client.create_stack)(
-        StackName=account.name,
-        TemplateBody=TEMPLATE,
-        Parameters=[{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()],
-        Capabilities=["CAPABILITY_IAM"],
-        Tags=[TAG],
-    )
-    account.wait_for("update" if stack else "create", started["StackId"])
+    try:
+        started = (client.update_stack if stack else client.create_stack)(
+            StackName=account.name,
+            TemplateBody=TEMPLATE,
+            Parameters=[{"ParameterKey": key, "ParameterValue": value} for key, value in parameters.items()],
+            Capabilities=["CAPABILITY_IAM"],
+            Tags=[TAG],
+        )
+    except ClientError as error:
+        if "No updates are to be performed" not in str(error):  # as where only a comment of the template differs
+            raise
+    else:
+        account.wait_for("update" if stack else "create", started["StackId"])
 
 
 def _make_key(account: Account) -> None:

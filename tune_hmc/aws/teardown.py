@@ -17,6 +17,10 @@ def tear_down(
         key_pair = account.key_pair()
         outputs = {output["OutputKey"]: output["OutputValue"] for output in (stack or {}).get("Outputs", ())}
         nodes = [node for node in _instances(ec2) if outputs.get("Group") in _groups(node)]
+        if ending := [node["InstanceId"] for node in nodes if node["State"]["Name"] == "shutting-down"]:
+            say(f"Waiting for {', '.join(ending)} to shut down.")
+            ec2.get_waiter("instance_terminated").wait(InstanceIds=ending)
+            nodes = [node for node in nodes if node["InstanceId"] not in ending]
         if nodes and not with_nodes:
             raise InputError(
                 f"the cluster still has nodes, which cost money: {', '.join(map(_described, nodes))}. Fetch any "

@@ -9,7 +9,7 @@ import typer
 from tune_hmc.cli import options
 from tune_hmc.cli.options import option
 from tune_hmc.cli.output import print_table, tell
-from tune_hmc.support.formatting import counted
+from tune_hmc.support.formatting import counted, quoted
 from tune_hmc.support.outputs import output_folder
 
 MAX_EDGES_SHOWN = 10
@@ -114,4 +114,4 @@ def extract(
     if made.dropped_edges:
         print(f"Dropped {counted(len(made.dropped_edges), 'edge')} to break cycles ({out / 'dropped_edges.csv'}):")
         print(*(f"  {parent} -> {child}" for parent, child in made.dropped_edges[:MAX_EDGES_SHOWN]), sep="\n")
-    print(f"Next: tune-hmc search --datasets {out / 'dataset.yaml'}")
+    print(f"Next: tune-hmc search --datasets {quoted(out / 'dataset.yaml')}")

@@ -22,13 +22,20 @@ def aws_setup(
     region: Region,
     ssh_from: Annotated[str, option("Your public address, or a range. No other can reach the nodes.", metavar="CIDR")],
     out: Annotated[Path, option("The cluster file to write.")] = Path("my-cluster.yaml"),
-    max_workers: Annotated[int, option("The most GPU workers that you will pay for.", min=1)] = 8,
-    on_demand: Annotated[bool, typer.Option("--on-demand", help="Take no spot workers.")] = False,
-    image: Annotated[str | None, option("An Ubuntu AMI. Default: AWS's latest with NVIDIA's driver.")] = None,
+    max_workers: Annotated[
+        int | None, option("The most GPU workers that you will pay for. At first: 8.", min=1)
+    ] = None,
+    on_demand: Annotated[
+        bool | None, typer.Option("--on-demand/--spot", help="The workers' market. At first: spot.")
+    ] = None,
+    image: Annotated[str | None, option("An Ubuntu AMI. At first: AWS's latest with NVIDIA's driver.")] = None,
     name: Name = "tune-hmc",
     yes: Yes = False,
 ) -> None:
-    """Make what `ray up` needs in an AWS account, check the GPU quotas, and write the cluster file."""
+    """Make what `ray up` needs in an AWS account, check the GPU quotas, and write the cluster file.
+
+    Run again, it keeps what the file has, except for what you name.
+    """
     with needing_extra("aws", "aws-setup"):
         from tune_hmc.aws.account import Account
         from tune_hmc.aws.setup import Wishes, set_up

@@ -54,6 +54,8 @@ class Column(BaseModel, frozen=True):
     date_order: DateOrder | None = None
     separator: str = "|"
     """Between the values of a list."""
+    joins_tokens: bool = False
+    """Of a text: whether a cell that is a list holds its words."""
     na_is_missing: bool = False
     """Whether a string such as NA counts as an empty cell."""
 

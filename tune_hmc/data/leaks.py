@@ -85,7 +85,9 @@ def row_digests(split: Split, schema: Schema) -> NDArray[np.int64]:
         parts = np.array_split(np.arange(len(split)), math.ceil(len(split) / HASHED_ROWS))
         return np.concatenate([row_digests(split.take(rows), schema) for rows in parts])
     columns = {} if split.times is None else {"": pd.Series(split.times)}
-    for name, column in schema.columns_of(split.features.columns).items():
+    known = set(schema.names)  # a refit may have more
+    names = (name for name in split.features.columns if name in known or name.rpartition("[")[0] in known)
+    for name, column in schema.columns_of(names).items():
         values = split.features[name].reset_index(drop=True)
         if column.kind == "sparse":
             columns[name] = values.map(lambda row: row.indices + row.values)

@@ -75,7 +75,9 @@ class Predictor:
 
     def confidence(self, rows: Rows, **options: Any) -> pd.Series:
         """The chance that the label set which `predict` gives a row, with these options, is exactly right."""
-        return self._column("confidence", rows, _wanted(**options))
+        wanted = _wanted(**options)
+        self.rules.check_confidence(wanted)
+        return self._column("confidence", rows, wanted)
 
     def scores(self, rows: Rows, *, coherent: bool = True) -> pd.DataFrame:
         """A column per label: probabilities if `gives_probabilities`, else scores that only rank."""
@@ -99,10 +101,11 @@ class Predictor:
             columns["labels"] += [self._names[numbers].tolist() for numbers in label_sets]
             if (wanted.top_k or wanted.paths) and self.gives_probabilities:
                 columns["probabilities"] += self.rules.chances_of(scores, label_sets, wanted) if label_sets else []
-            if confidence or wanted.min_confidence is not None:
+            if confidence and not wanted.are_suggestions:
                 columns["confidence"] += self.rules.confidence_in(scores, label_sets, wanted).tolist()
-        if wanted.min_confidence is not None:
-            columns["needs_review"] = [chance < wanted.min_confidence for chance in columns["confidence"]]
+            if wanted.min_confidence is not None:  # which was chosen for the usual answers
+                usual = self.rules.confidence(self.rules.support(scores, self.rules.chosen(scores)))
+                columns["needs_review"] += (usual < wanted.min_confidence).tolist()
         return dict(columns)
 
     def score_table(self, features: pd.DataFrame, *, coherent: bool = True) -> pd.DataFrame:

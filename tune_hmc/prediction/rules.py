@@ -47,6 +47,10 @@ class Wanted(BaseModel):
         return self.coherent and not self.stop_at_parent and all(limit is None for limit in limits)
 
     @property
+    def are_suggestions(self) -> bool:
+        return self.only_ranks and self.paths != 1
+
+    @property
     def only_ranks(self) -> bool:
         """Whether a row gets its best few labels, however unlikely they are."""
         return bool(self.top_k or self.paths) and self.threshold is None and self.precision is None
@@ -144,23 +148,29 @@ class Rules:
         return np.asarray(special.expit(calibrated_logits(log_odds(support), "logit", self.decisions.confidence)))
 
     def has_confidence(self, wanted: Wanted) -> bool:
-        """It is calibrated for the usual answers. Of others it is known only where each row has one leaf."""
-        is_known = wanted.has_usual_sets or wanted.only_ranks or self.decisions.ends_at_leaves
+        """It is calibrated for the usual answers, and known of others where each row has one leaf.
+
+        Several suggestions are no answer that could be exactly right. Each has its own probability instead.
+        """
+        is_known = wanted.has_usual_sets or (self.decisions.ends_at_leaves and not wanted.are_suggestions)
         return bool(self.decisions.confidence) and is_known
 
-    def confidence_in(self, scores: Array, label_sets: list[Indices], wanted: Wanted) -> Array:
-        """[rows]: the chance that each of these answers is exactly right. Beside suggestions, that the usual one is."""
+    def check_confidence(self, wanted: Wanted) -> None:
         if self.decisions.confidence and not self.has_confidence(wanted):
             raise InputError(
                 f"{self.name} knows the chance of being right only for its usual label sets. Leave out the confidence, "
-                "or the options that change those sets"
+                "or the options that change those sets. Suggestions have their `probabilities`, in `answer`"
             )
+
+    def confidence_in(self, scores: Array, label_sets: list[Indices], wanted: Wanted) -> Array:
+        """[rows]: the chance that each of these answers is exactly right."""
+        self.check_confidence(wanted)
         given = self._as_matrix(label_sets)
         sets = self.walks.max_of_descendants(given)
         usual = sets if wanted.has_usual_sets else self.chosen(scores)
         usual_support = self.support(scores, usual)
         confidence = self.confidence(usual_support)
-        if wanted.has_usual_sets or wanted.only_ranks:
+        if wanted.has_usual_sets:
             return confidence
         deepest = self.walks.deepest(sets)
         is_possible = ((deepest if wanted.leaves else sets) == given).all(1) & (sets & self.is_leaf).any(1)

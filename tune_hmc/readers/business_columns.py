@@ -15,6 +15,7 @@ from tune_hmc.tables.typed import values_in
 SAMPLED_CELLS = 500
 LONGEST_AMOUNT = 80  # in characters; also of a date or a code
 MAX_VALUE_LENGTH = 30  # the mean, in a list
+MIN_TOKENS = 6  # the mean, in a document
 MONTH_AND_YEAR = re.compile(r"(0[1-9]|1[0-2])\.(19|20)\d\d")
 POSTCODE_NAME = re.compile(r"(?i)(^|[\W_])(zip|post(al)?|plz)[\W_]?(code)?\d*$")
 _POSTCODE = re.compile(r"[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{4} [A-Z]{2}")  # GB, CA and NL
@@ -38,6 +39,8 @@ def recognised(table: Table, name: str) -> Column | None:
             return as_number(table, name)
         if share(cells, _DIGITS_AND_MARKS.fullmatch) > 0.8 and share(cells, NUMBER.fullmatch) <= 0.5:
             return Column(name=name, kind="code")  # such as a telephone's number
+    if _are_tokens(cells):
+        return Column(name=name, kind="text", joins_tokens=True)
     separator = _separator(cells)
     return Column(name=name, kind="list", separator=separator) if separator else None
 
@@ -99,6 +102,15 @@ def _is_amount(cells: Counter[str]) -> bool:
     if all(is_currency(unit) or unit in ("", "%") for unit in set(units)):
         return len(units) > cells.total() / 2
     return len(units) == cells.total() and len(set(units)) == 1
+
+
+def _are_tokens(cells: Counter[str]) -> bool:
+    """Whether the cells are documents, each as a list of its words. Lists of tags are shorter, and repeat none."""
+    lists = [items for cell in cells if cell[0] == "[" and (items := printed_lists.items(cell))]
+    tokens = [token for items in lists for token in items]
+    if len(lists) <= len(cells) / 2 or fmean(" " in token or not token.strip("0123456789") for token in tokens) > 0.2:
+        return False
+    return len(tokens) >= MIN_TOKENS * len(lists) or fmean(len(set(items)) < len(items) for items in lists) > 0.1
 
 
 def _separator(cells: Counter[str]) -> str | None:

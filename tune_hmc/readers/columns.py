@@ -87,7 +87,8 @@ def _guessed(table: Table, name: str, features: list[str], spec: DatasetSpec) ->
     guess = _guess(table, name, features)
     may_be_more = guess in ("number", "text", "category", "distinct") or (guess == "vector" and _are_ids(table, name))
     if may_be_more and (column := recognised(table, name)):
-        return column.kind, column.model_copy(update={"na_is_missing": column.kind not in ("number", "date")})
+        kind = _OF_TEXT[spec.text_features] if column.kind == "text" else column.kind
+        return kind, column.model_copy(update={"kind": kind, "na_is_missing": kind not in ("number", "date")})
     if guess == "id" or guess == "index" or guess == "empty" or guess == "distinct":
         return guess, None
     return guess, _column(table, name, guess, spec, is_guessed=True)

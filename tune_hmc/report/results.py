@@ -39,7 +39,11 @@ class Results:
 
     @classmethod
     def read(
-        cls, runs: Sequence[str | Path], scores: Sequence[Path] = (), lower_is_better: Sequence[str] = ()
+        cls,
+        runs: Sequence[str | Path],
+        scores: Sequence[Path] = (),
+        lower_is_better: Sequence[str] = (),
+        metrics: Sequence[str] = (),
     ) -> "Results":
         record = Record()
         folders = dict[tuple[str, str], str]()
@@ -50,7 +54,7 @@ class Results:
         taken = {key for key, setting in record.settings.items() if setting.results}
         frames = []
         for path in scores:
-            frames.append(read_scores(path))
+            frames.append(read_scores(path, metrics and [*metrics, *lower_is_better]))
             given = set(zip(frames[-1]["dataset"], frames[-1]["model"], strict=True))
             if twice := sorted(given & taken):
                 raise InputError(f"{path}: {' / '.join(twice[0])} already has results; rename the model in this file")

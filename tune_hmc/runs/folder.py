@@ -17,6 +17,10 @@ def writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:
+        if not (folder / ".lock").exists():
+            raise RunError(
+                f"{folder} has been moved or deleted during the search. Resume it with --out at its new place."
+            ) from error
         raise RunError(
             f"cannot write to {folder}: {getattr(error, 'strerror', None) or error}. Is the disk full? What has "
             "finished is recorded; make room, then run the same command again."

@@ -9,6 +9,7 @@ from tune_hmc.runs.artefacts import is_copy
 from tune_hmc.runs.entries import ENSEMBLE, EnsembleEntry, FinalEntry, Key, SettingEntry, TrialEntry
 from tune_hmc.runs.record import Record, SettingRecord
 from tune_hmc.support.errors import InputError
+from tune_hmc.support.formatting import quoted
 from tune_hmc.support.storing import setting_path
 
 # The mean of one model's seeds has that model's validation score. It is still the better predictor, so it wins a tie.
@@ -109,10 +110,10 @@ def find_predictor(run: Path, record: Record, dataset: str | None, model: str | 
     rivals = [setting for setting in record.settings_of(dataset) if setting.entry.model == model] if model else latest
     if not found and (stand_in := _best_trial_that_predicts(record, rivals)):
         message = f"{run}: no final run has ended, so this is trial {stand_in.trial} of {stand_in.model}, untested."
-        warnings.warn(f"{message} `tune-hmc search --out {run}` makes a better predictor.", stacklevel=2)
+        warnings.warn(f"{message} `tune-hmc search --out {quoted(run)}` makes a better predictor.", stacklevel=2)
         return run / record.artefacts[stand_in.key]
     has_failed = any(isinstance(job, FinalEntry) and job.error for setting in rivals for job in setting.jobs)
-    remedy = f"`tune-hmc search --out {run} --save-models{' --retry-failed' if has_failed else ''}` makes it"
+    remedy = f"`tune-hmc search --out {quoted(run)} --save-models{' --retry-failed' if has_failed else ''}` makes it"
     if not any(setting.entry.n_seeds for setting in rivals):
         remedy += ", given --seeds 1 or more"
     folder = _folder_of(run, record, found.key) if found and found.is_saved else None

@@ -93,6 +93,8 @@ class Suits(BaseModel):
     label_names: bool = False
     """Whether the dataset must have those."""
     max_rows: Bound = math.inf
+    min_rows_of_text: Bound = 0
+    """Where there is text."""
     max_characters: Bound = math.inf
     """Of all the training texts."""
     min_work: Bound = 0
@@ -102,7 +104,7 @@ class Suits(BaseModel):
     def __call__(self, n_rows: int, n_labels: int, n_characters: int = 0, *, is_sparse: bool) -> bool:
         return (
             self.text in (None, is_sparse)
-            and n_rows <= self.max_rows
+            and is_sparse * self.min_rows_of_text <= n_rows <= self.max_rows
             and n_characters <= self.max_characters
             and self.min_work < n_rows * n_labels <= self.max_work
         )

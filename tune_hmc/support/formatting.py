@@ -1,5 +1,6 @@
 """Figures in sentences."""
 
+import shlex
 import textwrap
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -50,3 +51,8 @@ def failed_promises(lines: Iterable[Mapping[str, Any]], rows: str) -> list[str]:
     """Of the lines of a table of acceptance."""
     failure = "The promise of {promised:g}% {rows}: {accuracy:.1f}% of the rows that it accepts are right."
     return [failure.format(rows=rows, **line) for line in lines if line.get("fails")]
+
+
+def quoted(argument: object) -> str:
+    """For a command that a user may paste."""
+    return shlex.quote(str(argument))

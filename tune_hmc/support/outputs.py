@@ -4,12 +4,13 @@ A command never replaces a file that it reads, or that a run or a predictor depe
 only what it has written there itself, and leaves nothing of that which is out of date.
 """
 
+import errno
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tune_hmc.support.errors import InputError
+from tune_hmc.support.errors import InputError, RunError
 from tune_hmc.support.storing import PARTIAL
 
 
@@ -29,7 +30,8 @@ def output_folder(folder: Path, kind: str, needed: Iterable[Path] = ()) -> Itera
             yield Path(draft)
             _replace_files(Path(draft), folder, folder / f".{kind}-files", list(needed))
     except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}; choose another --out") from error
+        kind_of_error = RunError if error.errno == errno.ENOSPC else InputError
+        raise kind_of_error(f"cannot write the {kind} to {folder}: {error.strerror}") from error
 
 
 def _replace_files(draft: Path, folder: Path, listing: Path, needed: list[Path]) -> None:

@@ -31,13 +31,16 @@ _DATE = (
     rf"(?i)^(((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({'|'.join(_DATES)})((t|,? +|,? at ){_TIME}{_ZONE})?|{_TIME})$"
 )
 _YEAR_LAST = r"^(\d\d?)[/.-](\d\d?)[/.-]"
+_BEFORE_YEAR = r"(?i)^((?:[a-z]+,? )?(?:\d\d?[/.-]\d\d?[/.-]|\d\d?(?:st|nd|rd|th|\.)?[ /-]?[a-z]{3,9}\.?[ ,/-]*))"
 # Towards ISO 8601. Each is made only where its pattern is found.
 _REWRITES = [
     (r" \([^)]*\)$", ""),
     (r"(?:GMT|UTC) ?([+-]\d)", r"\1"),
     (r"(\d|[AP]M) [A-Z]{3,4}$", r"\1"),
-    (r"^(\d\d?[/.-]\d\d?[/.-])([0-6]\d)\b", r"\120\2"),
-    (r"^(\d\d?[/.-]\d\d?[/.-])([7-9]\d)\b", r"\119\2"),
+    (r"(?i)(:\d\d(?: ?[ap]m)?) [a-z]{3,4} (\d{4})$", r"\1 \2"),
+    (r"(:\d\d),(\d)", r"\1.\2"),
+    (rf"{_BEFORE_YEAR}([0-6]\d)($|[^\d:])", r"\120\2\3"),
+    (rf"{_BEFORE_YEAR}([7-9]\d)($|[^\d:])", r"\119\2\3"),
     (r"^(\d\d?)[/.-](\d{4})$", r"\2-\1-1"),
     (r"^(\d{4})[/.](\d\d?)[/.](\d\d?)", r"\1-\2-\3"),
     (r"^(\d\d?:)", r"1970-01-01 \1"),
@@ -112,7 +115,10 @@ def _seconds(strings: pa.Array, order: DateOrder) -> NDArray[np.float64]:
         # pandas' lenient parser is slow, and would swap a month of 13 with the day. So it gets only named months.
         guessed = filter(None, map(guess_datetime_format, texts[names_its_month].iloc[:1]))
         for left, forms in (
-            (texts[~names_its_month], ["ISO8601", "%Y-%m-%d %I:%M %p", "%Y-%m-%d %I:%M:%S %p"]),
+            (
+                texts[~names_its_month],
+                ["ISO8601", "%Y-%m-%d %I:%M %p", "%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M:%S.%f %p"],
+            ),
             (texts[names_its_month], [*guessed, "mixed"]),
         ):
             for form in forms:

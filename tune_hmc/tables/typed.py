@@ -71,6 +71,8 @@ def _check_for_objects(table: Table, name: str) -> None:
 def _tidied(text: str, column: Column) -> str:
     if column.na_is_missing and text in PANDAS_MISSING:
         return ""
+    if column.joins_tokens and (tokens := printed_lists.items(text)) is not None:
+        return " ".join(tokens)
     if column.kind == "list":
         return VALUE_BREAK.join(values_in(text, column.separator))
     # Spreadsheets and pandas take the leading zeros off a code.

@@ -50,5 +50,5 @@ def unread_parameters(spec: ModelSpec, parameters: Parameters, dataset: Dataset)
         return set()
     if read & WAYS_TO_READ_ALL:
         return set()
-    read.update(*(re.findall(r"\.(\w+)", file.text) for file in spec.code))
+    read.update(*(re.findall(r"(?<!self)\.(\w+)", file.text) for file in spec.code))
     return parameters.keys() - read - {*CommonHyperparameters.model_fields, *OF_TEXT}

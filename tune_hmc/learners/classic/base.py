@@ -14,7 +14,6 @@ from torch import Tensor
 from tune_hmc.data.taxonomy import Indices, Taxonomy
 from tune_hmc.features.blocks import Block, Features
 from tune_hmc.learners.base import Fitted, Learner
-from tune_hmc.learners.classic.nearest import MAX_STORED_ROWS
 from tune_hmc.learners.classic.scoring import Arrays, Stored, for_scikit_learn
 from tune_hmc.learners.examples import Examples, Inputs
 from tune_hmc.models.base import Task
@@ -99,7 +98,7 @@ def commonest_labels(examples: Examples, n_labels: int) -> Indices:
     return np.sort(np.argsort(-examples.label_counts().numpy(), kind="stable")[:n_labels])
 
 
-def stored_rows(examples: Examples, seed: int, n_most: int = MAX_STORED_ROWS) -> Examples:
+def stored_rows(examples: Examples, seed: int, n_most: int) -> Examples:
     """Those that a model of neighbours keeps. Of very many, rows with a rare label are the likelier to be drawn."""
     if len(examples) <= n_most:
         return examples

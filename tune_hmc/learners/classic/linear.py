@@ -19,6 +19,9 @@ NEGLIGIBLE = 0.002  # of a label's largest weight. Most words' weights are below
 # A large model drops more: on TIB's classes, two thirds of what is left, for 0.04 of validation MAP.
 MANY_WEIGHTS = 2e8
 NEGLIGIBLE_AMONG_MANY = 0.01
+# With a few rows for each of many labels, the model would be many times larger than its rows.
+WEIGHTS_PER_VALUE = 2
+FEW_WEIGHTS = 500_000
 PASSES = 15
 LOGITS_PER_MARGIN = 4.0  # roughly; a search calibrates it
 
@@ -67,8 +70,16 @@ class Linear(ClassicLearner):
 
         if examples.features.is_wide_and_sparse:
             weights, bias = side_by_side(in_threads(solved, blocks_of(0, examples.n_labels)))
+            _keep_largest(weights, max(FEW_WEIGHTS, WEIGHTS_PER_VALUE * features.size))
         else:
             dense = solve_dense(examples.features.dense(), examples.labels, c, is_logistic=is_logistic)
             weights, bias = side_by_side([kept(slice(None), np.arange(width), dense)])
         prior = np.log((counts + 0.5) / (n_rows - counts + 0.5))
         return stored("weights", weights) | {"bias": np.where(varies, bias, prior).astype(np.float32)}
+
+
+def _keep_largest(weights: sparse.csr_array, count: int) -> None:
+    if weights.nnz > count:
+        sizes = np.abs(weights.data)
+        weights.data[sizes < np.partition(sizes, -count)[-count]] = 0
+        weights.eliminate_zeros()

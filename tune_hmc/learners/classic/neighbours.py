@@ -109,7 +109,7 @@ class Neighbours(ArrayLearner):
         self, examples: Examples, taxonomy: Taxonomy, hyper: DistanceHyperparameters, seed: int
     ) -> Iterator[Fitted]:
         trainer = Trainer(Embedding, Hyperparameters(**hyper.model_dump()), examples, taxonomy, seed)
-        kept = stored_rows(examples, seed)
+        kept = stored_rows(examples, seed, MAX_STORED_ROWS)
         while True:
             loss = trainer.run_epoch()
             assert isinstance(trainer.model, Embedding)

@@ -55,7 +55,7 @@ class Whitened(ClassicLearner):
     def solve(self, examples: Examples, taxonomy: Taxonomy, hyper: WhitenedHyperparameters, seed: int) -> Arrays:
         from scipy import linalg
 
-        kept = stored_rows(examples, seed)
+        kept = stored_rows(examples, seed, MAX_STORED_ROWS)
         features = kept.features.dense().astype(np.float64)
         centre = features.mean(axis=0)
         features -= centre

@@ -8,8 +8,8 @@ import pandas as pd
 from tune_hmc.support.files import read_text
 from tune_hmc.tables.table import LABEL_BREAK, LABELS, TEXT, column_key
 
-# Some files put a comma between labels, or after the last, with or without a space.
-_LABEL = re.compile(r"(?:(?<!\S)|(?<=[,;|]))__label__(\S+?)(?:[,;|](?=__label__)|,?(?!\S))")
+# Some files put a comma between labels, or after the last, and some leave out the space.
+_LABEL = re.compile(r"__label__(\S+?)(?:[,;|]?(?=__label__)|,?(?!\S))")
 
 
 def fits(top: list[str], header_names: list[str]) -> bool:

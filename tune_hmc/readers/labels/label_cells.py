@@ -131,6 +131,9 @@ def from_levels(table: Table, columns: list[str]) -> LabelSets:
     for cells in dict.fromkeys(rows):
         names = ["" if name in NO_LABEL else name for name in cells]
         paths[cells] = path = list(filter(None, names))
+        for column, cell in zip(columns, cells, strict=True):
+            if path and cell in NO_LABEL - _NULLS:
+                raise table.error(rows.index(cells), f"{column!r} is {cell}; correct it, or empty it to end the path")
         if names[: len(path)] != path:
             raise table.error(rows.index(cells), f"{columns[names.index('')]!r} is empty, but a level below it is not")
     return list(map(paths.__getitem__, rows))

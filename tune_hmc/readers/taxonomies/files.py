@@ -1,7 +1,7 @@
 """Taxonomies from files: a parent/child table, a list of paths or of children, Mulan's XML, OBO or RDF."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -27,10 +27,7 @@ _LANGUAGE_TAG = r"@[a-z]{2,3}(?:-[A-Za-z0-9]+)*$"
 def read_graph(path: Path) -> Graph:
     readers = {".obo": obo.read, ".xml": _read_xml, ".taxonomy": _read_children, **dict.fromkeys(rdf.FORMATS, rdf.read)}
     with reading(path):
-        if read := readers.get(format_of(path)):
-            graph = read(path)
-        else:
-            graph = _read_paths(path) if _lists_paths(path) else _read_table(path)
+        graph = (readers.get(format_of(path)) or _reader_of_text(path))(path)
     if not graph.labels:
         raise InputError(f"{path}: no labels in this file")
     with naming(path):
@@ -58,7 +55,11 @@ def _read_table(path: Path) -> Graph:
     table = read_table(path, ["child", *_PARENT_COLUMNS])
     parent = table.require(next(filter(table.find, _PARENT_COLUMNS), "parent"))
     others = [name for name in table.cells if name != parent]
-    child = table.find("child") or next(filter(_ID_COLUMN.search, others), None) or table.require("child")
+    parents = {text.removesuffix(".0") for text in table.texts(parent)}
+    n_named = {name: len(parents.intersection(table.texts(name).str.removesuffix(".0")) - {""}) for name in others}
+    likeliest = max(others, key=lambda name: (n_named[name], bool(_ID_COLUMN.search(name))), default="")
+    is_clear = likeliest and (n_named[likeliest] or _ID_COLUMN.search(likeliest) or len(others) == 1)
+    child = table.find("child") or (likeliest if is_clear else table.require("child"))
     graph = _of_edges(list(zip(table.cells.index, *(_untagged(table.texts(c)) for c in (parent, child)), strict=True)))
     for column in filter(_DESCRIBING_COLUMN.search, others) if len(others) > 1 else ():
         texts = zip(table.texts(child).str.removesuffix(".0"), table.texts(column), strict=True)
@@ -96,13 +97,19 @@ def _of_edges(rows: list[tuple[int, str, str]]) -> Graph:
     return graph
 
 
-def _lists_paths(path: Path) -> bool:
+def _reader_of_text(path: Path) -> Callable[[Path], Graph]:
+    """Without a header, a line is a path, or a parent and a child with a tab between them."""
     if format_of(path) not in ("", ".txt", ".csv", ".tsv"):
-        return False
+        return _read_table
     with open_text(path) as file:
         top = file.read(2**16).lower()
-    has_header = re.search(r"(?m)^(?=.*\bparent)(?=.*(\bchild|id|\bcode)\b)[^>/\n]*$", top)
-    return not has_header and bool(re.search(">" if format_of(path) in (".csv", ".tsv") else "[>/]", top))
+    if re.search(r"(?m)^(?=.*\bparent)(?=.*(\bchild|id|\bcode)\b)[^>/\n]*$|(?:^|[,;\t])\"?parent\"?(?:[,;\t]|$)", top):
+        return _read_table
+    if ">" not in top and (pairs := re.findall(r"(?m)^([^\t\n]+)\t([^\t\n]+)$", top)):
+        parents, children = map(set, zip(*pairs, strict=True))
+        if len(parents) < len(pairs) or parents & children or "/" not in top:  # else they are ids, each with its path
+            return _read_children
+    return _read_paths if re.search(">" if format_of(path) in (".csv", ".tsv") else "[>/]", top) else _read_table
 
 
 def _read_paths(path: Path) -> Graph:
@@ -112,10 +119,11 @@ def _read_paths(path: Path) -> Graph:
     ]
     mark = ">" if any(">" in line for line in lines) else "/"
     numbered = [re.fullmatch(r"(\d+)(?: [-–—] |[\t,;])(.+)", line) for line in lines]
-    if not all(numbered[1:]):
+    below_header = slice(len(lines) > 1, None)  # the first of several may be a header
+    if not all(numbered[below_header]):
         named = [re.fullmatch(r"([^\s,;>]+)(?: *: +|\t| [-–—] )(.+)", line) for line in lines]
         numbered = named if len({match and match[1] for match in named}) == len(named) else numbered
-    has_ids = all(numbered[1:])  # the first may be a header
+    has_ids = all(numbered[below_header])
     entries = [(match[1], match[2]) for match in numbered if match] if has_ids else [("", line) for line in lines]
     ids = {ARROW.join(map(str.strip, text.strip('" ').split(mark))): number for number, text in entries}
     edges = path_edges(ids, ARROW)

@@ -32,7 +32,7 @@ from tune_hmc.search.request import Request
 from tune_hmc.spaces.hyperparameters import MUCH_TEXT
 from tune_hmc.spaces.space import SET_ASIDE_BY, Space, Suits, parse_space
 from tune_hmc.support.errors import InputError, naming
-from tune_hmc.support.formatting import counted
+from tune_hmc.support.formatting import counted, quoted
 from tune_hmc.training.own_metrics import OwnMetric
 
 
@@ -188,7 +188,7 @@ def _check_recorded_files(specs: list[DatasetSpec], request: Request) -> None:
                 keys = json.dumps(spec.source, ensure_ascii=False)
                 raise InputError(
                     f"{path}: {spec.name} was read from this file, which is gone. If it has moved, put these keys "
-                    f"into a dataset file, with the new path, and resume with `--out {request.out} --datasets "
+                    f"into a dataset file, with the new path, and resume with `--out {quoted(request.out)} --datasets "
                     f"FILE.yaml`: {keys}"
                 )
 

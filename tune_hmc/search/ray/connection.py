@@ -89,10 +89,46 @@ def _session(address: str | None, own_ip: str, store_bytes: int | None = None) -
             ray_processes = set(psutil.Process().children()) - others
             if threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, on_termination or signal.SIG_DFL)  # Ray has put its own in
-        yield
+        with _telling_of_deaths():
+            yield
     finally:
         _shut_down(ray_processes)
         ray._private.worker._worker_logs_enabled = logs_workers
+
+
+@contextmanager
+def _telling_of_deaths() -> Iterator[None]:
+    """Without its raylet or its GCS, Ray ends this process from C++, and says nothing."""
+    import ray
+
+    node: Any = ray._private.worker.global_worker.node
+    session = node.get_session_dir_path()
+    found = (each for each in psutil.process_iter(["name", "cmdline"]) if each.info["name"] in ("raylet", "gcs_server"))
+    vital = [each for each in found if session in " ".join(each.info["cmdline"] or ())]
+    is_over = threading.Event()
+
+    def is_alive(process: psutil.Process) -> bool:
+        with suppress(psutil.NoSuchProcess):
+            return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+        return False
+
+    def watch() -> None:
+        while all(map(is_alive, vital)):
+            if is_over.wait(0.1):
+                return
+        names = " and ".join(each.info["name"] for each in vital if not is_alive(each))
+        print(
+            f"Error: Ray's {names} has died, perhaps for lack of memory; its logs are in {session}/logs. What has "
+            "finished is recorded; the same command goes on from there.",
+            file=sys.__stderr__,
+            flush=True,
+        )
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
 
 
 def _shut_down(ray_processes: set[psutil.Process]) -> None:

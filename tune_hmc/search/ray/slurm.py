@@ -24,8 +24,8 @@ from tune_hmc.support.errors import InputError, RunError
 ADDRESS = "slurm"
 JOINING_SECONDS = 300
 LEAVING_SECONDS = 20
-# srun would read these as limits for one task. Here one task takes all that its node has granted.
-_PER_TASK = ("_CPUS_PER_TASK", "_TRES_PER_TASK", "_GPUS_PER_TASK", "_NTASKS_PER_", "_BIND")
+# srun would read these as limits for a task, a socket or a node. A step takes all that its node has granted.
+_PER_TASK = ("_CPUS_PER_TASK", "_TRES_PER_TASK", "_GPUS_PER_", "_NTASKS_PER_", "_BIND")
 OBJECT_STORE_SHARE = 0.2  # of the job's memory on a node. The first node has two stores, the head's and a worker's
 LEAST_OBJECT_STORE_BYTES = 2**27
 

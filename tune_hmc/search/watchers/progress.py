@@ -10,7 +10,6 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from tune_hmc.runs.columns import METRICS
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.search.capacity import NO_WORKER, describe
 from tune_hmc.search.scheduling.scheduler import Scheduler
@@ -112,6 +111,7 @@ def _conclusion(setting: SettingRecord) -> str:
     objective = objective_title(setting.entry.protocol.objective)
     figures = [f"validation {objective} {best.score:.2f} after {counted(len(setting.trials), 'trial')}"] if best else []
     if setting.results:
-        metric = METRICS[key if (key := setting.entry.protocol.objective) in setting.results[0].metrics else "map"]
-        figures.append(f"test {metric.title} {fmean(final.metrics[metric.key] for final in setting.results):.2f}")
+        key = setting.entry.protocol.objective
+        key = key if key in setting.results[0].metrics else "map"
+        figures.append(f"test {objective_title(key)} {fmean(final.metrics[key] for final in setting.results):.2f}")
     return f"{setting.name}: {', '.join(figures) or 'left out, for lack of time'}"
