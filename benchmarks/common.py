@@ -12,8 +12,8 @@ from tune_hmc import kernels
 from tune_hmc.kernels import reference
 from tune_hmc.learners.device import processor_name
 from tune_hmc.learners.neural.trainer import Trainer
+from tune_hmc.learners.registry import MODELS
 from tune_hmc.models.base import Task
-from tune_hmc.models.registry import MODELS
 from tune_hmc.readers.loading import load
 from tune_hmc.readers.spec import resolve
 from tune_hmc.spaces.hyperparameters import PLAIN

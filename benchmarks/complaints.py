@@ -49,9 +49,11 @@ def main(history, future, run):
         refitted = refit_predictor(run, out=Path(folder, "refit"), quiet=True)
     print(f"The pipeline: {(theirs.predict(rows) == paths_of(rows)).mean():.1%} of {len(rows)} paths are exact.")
     for name, predictor in {ours.manifest.models: ours, "Its refit": refitted}.items():
-        answers = predictor.evaluate(future).answers
+        found = predictor.evaluate(future)
+        answers = found.answers
         right, confidence = answers[["right", "confidence"]].mean()
         print(f"{name}: {right:.1%} of {len(answers)}, at a mean confidence of {confidence:.1%}.")
+        print(found.acceptance.round(2).to_string(index=False))
     scoring = side_by_side(lambda: ours.predict(rows), lambda: theirs.predict(rows))
     loading = side_by_side(lambda: load_dataset(history, **options), lambda: pd.read_csv(history))
     print(f"Scoring takes {scoring[0] / scoring[1]:.1f} times as long as the pipeline's {scoring[1]:.3f} s.")

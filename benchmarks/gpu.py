@@ -6,8 +6,7 @@ import torch
 from common import benchmark_data, hardware, hyperparameters, our_step, plain_step, side_by_side
 
 from tune_hmc.learners.device import CUDA_CONTEXT_BYTES, GIB
-from tune_hmc.learners.registry import LEARNERS
-from tune_hmc.models.registry import MODELS, PAPER_MODELS
+from tune_hmc.learners.registry import LEARNERS, MODELS, PAPER_MODELS
 from tune_hmc.readers.benchmarks.catalogue import PAPER
 from tune_hmc.search.checks.device import measured_peak_bytes
 from tune_hmc.spaces.space import Protocol

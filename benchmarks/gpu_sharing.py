@@ -31,8 +31,8 @@ import torch
 from common import benchmark_data, hardware, hyperparameters
 
 from tune_hmc.learners.neural.trainer import Trainer
+from tune_hmc.learners.registry import MODELS
 from tune_hmc.models.base import Model
-from tune_hmc.models.registry import MODELS
 from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.training.phases import phase_data
 

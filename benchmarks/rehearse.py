@@ -4,8 +4,8 @@
     python benchmarks/rehearse.py --address auto             # on your Ray cluster
     python benchmarks/rehearse.py --sbatch "" --backup URI   # on Slurm, with any options for sbatch in the quotes
 
-On Slurm it also rehearses a disaster: midway it cancels the job and deletes the run folder, and then submits the same
-command again. Other flags go to `tune-hmc search`. The scores mean nothing.
+It also rehearses a disaster: midway it kills the search, and then gives the same command again. On Slurm it deletes
+the run folder too. Other flags go to `tune-hmc search`. The scores mean nothing.
 """
 
 import argparse
@@ -49,8 +49,18 @@ def on_slurm(options, flags, folder):
     job = submit()
     while is_queued(job):
         time.sleep(2)
-    after = finished_jobs(folder)
-    print(f"Cancelled after {len(before)} of {len(after)} jobs; {len(before.items() - after.items())} were repeated.")
+    return before
+
+
+def here(flags, folder):
+    command = [sys.executable, "-m", "tune_hmc.search", *flags]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as search:
+        while search.poll() is None and record_so_far(folder).status()["finals_finished"] < 48:
+            time.sleep(2)
+        search.kill()
+    before = finished_jobs(folder)
+    subprocess.run(command, stdout=subprocess.DEVNULL)
+    return before
 
 
 def main():
@@ -62,10 +72,9 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="rehearsal-", dir="runs"))
     datasets = ",".join(options.expr_go if name == "expr_go" else name for name in catalogue.PAPER)
     flags, start = [*BUDGET, "--datasets", datasets, "--out", folder, *flags], time.monotonic()
-    if options.sbatch is None:
-        subprocess.run([sys.executable, "-m", "tune_hmc.search", *flags], stdout=subprocess.DEVNULL)
-    else:
-        on_slurm(options.sbatch, flags, folder)
+    before = here(flags, folder) if options.sbatch is None else on_slurm(options.sbatch, flags, folder)
+    after = finished_jobs(folder)
+    print(f"Cancelled after {len(before)} of {len(after)} jobs; {len(before.items() - after.items())} were repeated.")
 
     results = load_results(folder)
     n_settings, n_failed = len(results.results.groupby(["dataset", "model"])), results.record.status()["failed_jobs"]

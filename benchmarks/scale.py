@@ -14,9 +14,9 @@ from common import hardware, hyperparameters
 from tune_hmc import load_dataset
 from tune_hmc.learners.neural.learner import Network
 from tune_hmc.learners.neural.trainer import Trainer
+from tune_hmc.learners.registry import MODELS
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.objectives import evaluate
-from tune_hmc.models.registry import MODELS
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.training.phases import phase_data

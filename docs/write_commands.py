@@ -1,39 +1,27 @@
 """Prints commands.md, from the command line's own help. `make docs` runs it."""
 
+from itertools import groupby
+
 import typer
 
 from tune_hmc.cli import app
 
 OPENING = """# Commands
 
-`tune-hmc COMMAND --help` prints the same, and `tune-hmc --version` the version. The flags that describe
-[your own table](#your-own-table) are at the end.
-"""
-TABLE_PANEL = "Your own table"
+`tune-hmc COMMAND --help` lists a command's flags. Results go to standard output, and progress to standard error. The
+exit status is 2 for bad input, and 1 if a setting has no result or a run cannot go on.
 
-
-def as_table(parameters):
-    rows = []
-    for parameter in parameters:
-        is_argument = parameter.param_type_name == "argument"
-        names = [parameter.metavar] if is_argument else parameter.opts + parameter.secondary_opts
-        meaning = parameter.help.replace("|", r"\|")
-        if parameter.required and not is_argument:
-            meaning += " Required."
-        elif parameter.default is not None and not getattr(parameter, "is_flag", False):
-            meaning += f" Default: {parameter.default}."
-        rows.append(f"| {', '.join(f'`{name}`' for name in names)} | {meaning} |")
-    return "\n".join(["| Name | Meaning |", "|---|---|", *rows])
+No command replaces a file that it reads, or that a run or a predictor depends on. In an output folder, it replaces only
+the files that it wrote there before, and deletes those of them that are out of date."""
 
 
 def page():
-    parts, table_flags = [OPENING.strip()], []
-    for name, command in typer.main.get_command(app).commands.items():
-        shared = [parameter for parameter in command.params if parameter.rich_help_panel == TABLE_PANEL]
-        also = " It also takes the flags for [your own table](#your-own-table)." if shared else ""
-        parts += [f"## {name}", command.help + also, as_table(each for each in command.params if each not in shared)]
-        table_flags = shared or table_flags
-    return "\n\n".join([*parts, f"## {TABLE_PANEL}", as_table(table_flags)])
+    parts = [OPENING]
+    commands = typer.main.get_command(app).commands.values()
+    for panel, group in groupby(commands, lambda command: command.rich_help_panel):
+        rows = [f"| `{command.name}` | {command.help.splitlines()[0]} |" for command in group]
+        parts += [f"## {panel}", "\n".join(["| Command | What it does |", "|---|---|", *rows])]
+    return "\n\n".join(parts)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 from tests.driving import drive
 from tune_hmc import load_dataset, load_predictor, load_results
 from tune_hmc.features.blocks import Features
-from tune_hmc.learners.classic import clustering
+from tune_hmc.learners.classic import label_tree
 from tune_hmc.learners.classic.label_tree import LabelTree, TreeHyperparameters
 from tune_hmc.learners.classic.scoring import N_NEIGHBOURS, Paths
 from tune_hmc.learners.classic.solvers import solve_dense, solve_sparse
@@ -41,7 +41,7 @@ def test_both_solvers_find_liblinears_weights(is_logistic):
 def test_a_tree_holds_each_label_once_even_if_all_look_alike(max_children, follows_taxonomy, density, seed):
     taxonomy = load_dataset("synthetic_dag").taxonomy
     profiles = sparse.random_array((len(taxonomy), 5), density=density, format="csr", dtype=np.float32, rng=seed)
-    parents, nodes = clustering.grow(taxonomy, profiles, max_children, follows_taxonomy=follows_taxonomy, seed=seed)
+    parents, nodes = label_tree.grow(taxonomy, profiles, max_children, follows_taxonomy=follows_taxonomy, seed=seed)
     assert len(set(nodes)) == len(taxonomy)
     assert (parents < np.arange(len(parents))).all()
     assert np.bincount(parents[parents >= 0], minlength=1).max() <= max_children

@@ -67,7 +67,8 @@ def test_the_stored_rows_are_bounded_and_keep_the_rare_labels(monkeypatch):
     kept = stored_rows(rows, 0, 500)
     assert len(kept) == 500
     assert kept.label_counts()[1:].sum() > 35  # of which a plain sample would keep five
-    monkeypatch.setattr("tune_hmc.learners.classic.base.MAX_STORED_ROWS", 50)
+    for name in "neighbours", "whitened":
+        monkeypatch.setattr(f"tune_hmc.learners.classic.{name}.MAX_STORED_ROWS", 50)
     assert {len(fitted(name).state()["rows"]) for name in ("neighbours", "whitened")} == {50}
 
 

@@ -16,9 +16,8 @@ from tune_hmc.learners.examples import Truth
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.label_sets import decision_threshold, f1_scores, thresholds_by_frequency
-from tune_hmc.metrics.objectives import evaluate
+from tune_hmc.metrics.objectives import evaluate, ranking_metrics
 from tune_hmc.metrics.precision import _by_sorting, label_average_precision
-from tune_hmc.metrics.ranking import ranking_metrics
 from tune_hmc.models.links import Linked
 from tune_hmc.prediction.judging import Judged
 from tune_hmc.prediction.rules import Rules

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import ndcg_score
 
-from tune_hmc.metrics.kept_scores import MAX_WHOLE_CELLS, N_BEST, KeptScores
-from tune_hmc.metrics.ranking import ranking_metrics
+from tune_hmc.learners.scored import MAX_WHOLE_CELLS, N_BEST, KeptScores
+from tune_hmc.metrics.objectives import ranking_metrics
 
 
 @given(st.integers(0, 999), st.integers(3, 12), st.sampled_from([2, 5, 10**6]))

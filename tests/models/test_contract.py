@@ -9,9 +9,8 @@ import torch
 from tests.helpers import ROOT
 from tune_hmc import models
 from tune_hmc.learners.neural.trainer import Trainer
-from tune_hmc.learners.registry import resolve_models
+from tune_hmc.learners.registry import MODELS, resolve_models
 from tune_hmc.metrics.precision import mean_average_precision
-from tune_hmc.models.registry import MODELS
 from tune_hmc.prediction.saving import from_files
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.spaces.hyperparameters import PLAIN

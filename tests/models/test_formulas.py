@@ -7,13 +7,12 @@ import torch
 from torch.nn import functional
 
 from tune_hmc import kernels, load_dataset
-from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.learners.registry import MODELS, ModelSpec
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.base import Task
 from tune_hmc.models.box_sampling import MIN_ESTIMATED_ROWS
 from tune_hmc.models.boxe import margin_terms
-from tune_hmc.models.registry import MODELS
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.training.final import final_run

@@ -204,10 +204,10 @@ def test_with_a_time_column_the_latest_rows_are_held_out(tmp_path, spell):
 @pytest.mark.slow
 def test_the_command_line(shop, tmp_path):
     run_here("predict", shop / "run", shop / "new.csv", "--paths", 2, "--confidence", "--out", tmp_path / "out.parquet")
-    assert list(pd.read_parquet(tmp_path / "out.parquet")) == ["sku", "labels", "confidence"]
+    assert list(pd.read_parquet(tmp_path / "out.parquet")) == ["sku", "labels", "probabilities"]
     other = shop / "run/models/items/mlp"
     out, _ = run_here("evaluate", shop / "run", shop / "new.csv", "--against", other, "--out", tmp_path, "--json")
-    assert json.loads(out)["against"]["metrics"][0]["metric"] == "map"
+    assert json.loads(out)["against"]["metrics"][0]["metric"] == "exact_match"
     out, _ = run_here("evaluate", shop / "run", shop / "new.csv", "--against", other)
     assert "The labels whose F1" in out
     assert not re.search(r"\.\d{6}", out)

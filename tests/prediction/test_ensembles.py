@@ -74,8 +74,8 @@ def test_the_ensemble_is_coherent_as_it_is_scored(data):
 
 
 def test_an_ensemble_is_chosen_from_each_rows_best_scores_where_there_are_too_many(data, tmp_path, monkeypatch):
-    monkeypatch.setattr("tune_hmc.metrics.kept_scores.MAX_WHOLE_CELLS", 100)
-    monkeypatch.setattr("tune_hmc.metrics.kept_scores.N_BEST", 5)
+    monkeypatch.setattr("tune_hmc.learners.scored.MAX_WHOLE_CELLS", 100)
+    monkeypatch.setattr("tune_hmc.learners.scored.N_BEST", 5)
     search(tmp_path, data, models=["linear", "kernel"], seeds=1)
     assert {load_file(file)["scores"].shape[1] for file in tmp_path.rglob("validation.safetensors")} == {5}
     record = read_record(tmp_path)
@@ -136,13 +136,14 @@ def test_macro_f1_gets_a_threshold_per_label(data, tmp_path):
 def test_evaluate_agrees_with_the_run_and_with_scikit_learn(data, tmp_path):
     predictor = load_predictor(data / "run", model="mlp")
     rows, truth = rows_and_truth(data, predictor)
-    rows.assign(tags=rows["tags"].where(rows.index > 2, rows["tags"] + "|novel")).to_csv(tmp_path / "new.tsv", sep="\t")
+    rows.to_csv(tmp_path / "new.tsv", sep="\t")
     out, said = run_here("evaluate", data / "run", tmp_path / "new.tsv", "--model", "mlp", "--json", "--out", tmp_path)
     recorded = load_results(data / "run").results.query("model == 'mlp' and seed == 0").iloc[0]
     for key in "map", "cmap", "cv", "auprc", "micro_f1", "macro_f1", "calibration_error", "threshold":
         assert json.loads(out)[key] == pytest.approx(recorded[key], abs=1e-3)
-    assert "'novel' (3 rows)" in said
-    assert f"at a threshold of {recorded['threshold']:.3g}" in said
+    novel = predictor.evaluate(rows.assign(tags=rows["tags"].where(rows.index > 2, rows["tags"] + "|novel")))
+    assert (novel.unknown_labels, novel.metrics["map"] < recorded["map"]) == ({"novel": 3}, True)
+    assert "With mlp" in said
     labels = pd.read_csv(tmp_path / "labels.csv").fillna({"precision": 0})
     precision, recall, _, support = precision_recall_fscore_support(
         truth, indicators(predictor, predictor.predict(rows)), zero_division=0
@@ -178,6 +179,7 @@ def test_wide_sparse_text_goes_the_whole_way(tmp_path, monkeypatch, model):
         "trees": 20,
     }
     parameters |= {"volume_temperature": 0.5, "label_lr_factor": 1, "width_lr_factor": 3}
+    parameters["label_init_scale"] = 2  # or so few boxes may all hold every row from the start, which gives no gradient
     source = {"name": "t", "train": tmp_path / "t.csv", "label_column": "tags"}
     drive(tmp_path, datasets=[source], models=[model], parameters=parameters, trials=1, seeds=1, max_epochs=12)
     found = load_predictor(tmp_path).evaluate(tmp_path / "t.csv", include_seen=True)

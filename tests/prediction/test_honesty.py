@@ -14,8 +14,7 @@ from tests.driving import drive_request
 from tests.helpers import run_here
 from tune_hmc import load_dataset, load_predictor, load_results, refit_predictor
 from tune_hmc.data.splitting import folds_of
-from tune_hmc.prediction.answers import interval
-from tune_hmc.prediction.promises import promises
+from tune_hmc.prediction.answers import interval, promises
 from tune_hmc.support.errors import InputError
 
 

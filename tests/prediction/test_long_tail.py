@@ -111,27 +111,18 @@ def test_a_path_may_end_above_a_leaf(tmp_path):
 def test_each_suggestion_has_its_probability_in_python_in_files_and_over_http(run, tmp_path):
     predictor = load_predictor(run)
     rows = NEW[100:]
-    answers = predictor.answer(rows, paths=3, leaves=True, min_confidence=0.7)
+    lowest = predictor.confidence(rows).median()
+    answers = predictor.answer(rows, paths=3, leaves=True, min_confidence=lowest)
     scores = predictor.scores(rows)
     for row, answer in answers.iterrows():
         assert answer["probabilities"] == pytest.approx(scores.loc[row, answer["labels"]].tolist())
-    assert answers["needs_review"].tolist() == (predictor.confidence(rows) < 0.7).tolist()
+    assert answers["needs_review"].tolist() == (predictor.confidence(rows) < lowest).tolist()
     assert answers["needs_review"].nunique() == 2
 
     rows.to_csv(tmp_path / "new.csv", index=False)
+    flags = "--paths", 3, "--leaves", "--min-confidence", lowest
     for name in "out.parquet", "out.csv":
-        run_here(
-            "predict",
-            run,
-            tmp_path / "new.csv",
-            "--paths",
-            3,
-            "--leaves",
-            "--min-confidence",
-            0.7,
-            "--out",
-            tmp_path / name,
-        )
+        run_here("predict", run, tmp_path / "new.csv", *flags, "--out", tmp_path / name)
     assert np.allclose(
         pd.read_parquet(tmp_path / "out.parquet")["probabilities"].tolist(), answers["probabilities"].tolist()
     )
@@ -139,7 +130,7 @@ def test_each_suggestion_has_its_probability_in_python_in_files_and_over_http(ru
 
     question = {"rows": rows.to_dict("records"), "paths": 3, "leaves": True}
     export_predictor(run, out=tmp_path / "export")
-    server = start("serve", tmp_path / "export", "--port", 0, "--min-confidence", 0.7)
+    server = start("serve", tmp_path / "export", "--port", 0, "--min-confidence", lowest)
     try:
         address = server.stderr.readline().split()[-1]
         with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2]))) as leaving:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tune_hmc import InputError, load_dataset
-from tune_hmc.readers.ontology.extraction import break_cycles, cut_out, extract
+from tune_hmc.readers.extraction import break_cycles, cut_out, extract
 
 BASE = "http://dbpedia.org/resource/"
 EDGES = [("Top", "Law"), ("Law", "AC/DC"), ("AC/DC", "Law"), ("Law", "Rare"), ("AC/DC", "Deep"), ("Deep", "Too_deep"),

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.catalogue import catalogue, tune
 from tests.driving import drive, drive_request
 from tests.helpers import RELEASED, ROOT, TINY_SPACE, run_here
 from tests.made_up import made_up_run
 from tune_hmc import build_report, load_results
-from tune_hmc.models.registry import PAPER_MODELS
+from tune_hmc.learners.registry import PAPER_MODELS
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")]
 HOSTILE = ["</script><img src=x onerror=alert(1)>", "very_long_name_" * 9, "'\"$(ls)"]
@@ -59,6 +59,7 @@ SHAPES = {
 
 RUNS = SHAPES | {
     "published": lambda folder: Path(shutil.copy(ROOT / "docs/run/record.sqlite", folder)).parent,
+    "26 models": lambda folder: made_up_run(folder, ["a", "b"], [f"model_{n}" for n in range(26)], 1),
     "half finished": lambda folder: shutil.copytree(RELEASED / "half_finished", folder, dirs_exist_ok=True),
     "ensemble": lambda folder: tune(folder, catalogue(2000), ["whitened", "mlp"], max_epochs=6),
 }
@@ -161,6 +162,28 @@ def test_printing_keeps_the_last_columns_of_closed_tables(visit, tmp_path):
     assert min(float(bottom) - float(top) for top, bottom in heights) > 7
 
 
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
+def test_a_table_of_many_models_is_printed_legibly(visit, tmp_path):
+    page = visit("26 models")
+    n_tables = page.locator("table").count()
+    page.pdf(path=tmp_path / "page.pdf", format="A4")
+    boxes = subprocess.check_output(["pdftotext", "-bbox", tmp_path / "page.pdf", "-"], text=True)
+    heights = re.findall(r'yMin="([\d.]+)".*yMax="([\d.]+)">model_25<', boxes)
+    assert min(float(bottom) - float(top) for top, bottom in heights) > 6
+    assert page.locator("table").count() == n_tables
+
+
+def test_a_link_may_spell_a_model_in_any_way_and_a_name_can_be_clicked_twice(visit):
+    page = visit("many")
+    page.goto(f"{page.url}#dataset=cellcycle_2&model=mbm")
+    expect(page.locator("#study h4")).to_have_text("MBM on cellcycle_2")
+    page.goto(page.url.replace("mbm", "other"))
+    expect(page.locator("#study")).to_contain_text("This run has no other on cellcycle_2")
+    for _ in range(2):
+        page.locator("#leaderboard tbody a").first.click()
+        expect(page.locator("#study h4")).to_be_in_viewport()
+
+
 def test_back_and_a_link_keep_the_setting(visit):
     page = visit("many")
     page.locator("select").first.select_option("cellcycle_3")
@@ -201,7 +224,8 @@ def test_the_published_run_claims_no_more_than_it_knows(visit):
     opening, whole = page.inner_text("header"), page.text_content("body")
     for words in "C-HMCNN has the best average rank", "The lead is not established", "The budget was 3 to 10 trials":
         assert words in opening
-    assert page.locator("#leaderboard tbody th").last.inner_text() == "Ensemble"
+    assert "nsemble" not in page.inner_text("#answer") + page.inner_text("#leaderboard")
+    assert "In the paper, MBM's MAP is above MVM's on 12 of these 12 datasets, but here on 5." in whole
     assert re.search("In MAP, C-HMCNN is significantly ahead of MBM-T and MBM. That is by Wilcoxon's test", whole)
     assert "Boxes against vectors" in whole
     assert "CV" in page.inner_text("#means thead")

@@ -19,8 +19,7 @@ from tune_hmc import build_report, load_dataset, load_predictor, refit_predictor
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.examples import Truth
-from tune_hmc.learners.scored import Scored
-from tune_hmc.metrics.kept_scores import KeptScores
+from tune_hmc.learners.scored import KeptScores, Scored
 from tune_hmc.metrics.precision import mean_average_precision
 from tune_hmc.models.links import Linked
 from tune_hmc.runs.record_file import read_record

@@ -16,8 +16,8 @@ from tune_hmc.models.mlp import MLP
 from tune_hmc.search.capacity import Capacity, Node
 from tune_hmc.search.checks import machine
 from tune_hmc.search.checks.device import examine
-from tune_hmc.search.checks.findings import DeviceReport, NodeReport, Problem
 from tune_hmc.search.checks.fit_nodes import FitNodes
+from tune_hmc.search.checks.machine import DeviceReport, NodeReport, Problem
 from tune_hmc.search.driver import dry_run
 from tune_hmc.search.request import Request
 from tune_hmc.search.scheduling.deadline import Deadline

@@ -1,11 +1,15 @@
 """What a search optimises, and on which rows."""
 
-from typing import get_args
-
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import average_precision_score, f1_score, label_ranking_average_precision_score, ndcg_score
+from sklearn.metrics import (
+    accuracy_score,
+    average_precision_score,
+    f1_score,
+    label_ranking_average_precision_score,
+    ndcg_score,
+)
 
 from tests.driving import drive, drive_request
 from tests.helpers import write_space
@@ -14,7 +18,7 @@ from tune_hmc.learners.registry import LEARNERS
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.runs.record_file import read_record
 from tune_hmc.spaces.hyperparameters import PLAIN
-from tune_hmc.spaces.space import Objective, Protocol
+from tune_hmc.spaces.space import OBJECTIVE_TITLES, Protocol
 from tune_hmc.training.phases import phase_data, search_phases
 from tune_hmc.training.trial import SearchTrial
 
@@ -22,7 +26,7 @@ CPU, DATASET = torch.device("cpu"), make_dataset(n_rows=300, n_labels=20, dag=Tr
 
 
 @pytest.mark.parametrize("folds", [1, 3])
-@pytest.mark.parametrize("objective", get_args(Objective))
+@pytest.mark.parametrize("objective", OBJECTIVE_TITLES)
 def test_the_best_epoch_is_scikit_learns_best_in_the_objective(objective, folds):
     hyper, rules = LEARNERS["mvm"].Hyper(hidden_dim=16, lr=3e-2), {"objective": objective, "folds": folds}
     trial = SearchTrial(DATASET, LEARNERS["mvm"], hyper, Protocol(max_epochs=12, patience=3, **rules), CPU)
@@ -36,6 +40,7 @@ def test_the_best_epoch_is_scikit_learns_best_in_the_objective(objective, folds)
         "p_at_1": ndcg_score(*leaves, k=1),
         "p_at_5": leaves[0].gather(1, leaves[1].topk(5).indices).double().mean().item(),
         "ndcg_at_5": ndcg_score(*leaves, k=5),
+        "exact_match": accuracy_score(truth, predicted),
         "map": label_ranking_average_precision_score(truth, scores),
         "cmap": label_ranking_average_precision_score(truth, coherent),
         "auprc": average_precision_score(truth, scores, average="micro"),

@@ -13,8 +13,8 @@ from tests.helpers import ROOT, TINY_SPACE, run_here, write_space
 from tune_hmc import build_report, load_dataset, load_predictor, load_results
 from tune_hmc.learners.device import CPU
 from tune_hmc.learners.neural.learner import NeuralLearner
+from tune_hmc.learners.registry import MODELS
 from tune_hmc.metrics.precision import PrecisionRecall
-from tune_hmc.models.registry import MODELS
 from tune_hmc.spaces.hyperparameters import PLAIN
 from tune_hmc.support.errors import InputError
 from tune_hmc.training.fitting import fit

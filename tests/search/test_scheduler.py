@@ -15,7 +15,7 @@ from tune_hmc.runs.record_file import read_record
 from tune_hmc.search.planning.planned_setting import PlannedSetting
 from tune_hmc.search.scheduling.deadline import GRACE, Deadline
 from tune_hmc.search.watchers.progress import Progress
-from tune_hmc.search.watchers.time_left import seconds_left
+from tune_hmc.search.watchers.status import seconds_left
 
 NAME = "synthetic_tree"
 KEYS = {"models": ["mlp", "mhm", "mvm"], "trials": 1000, "seeds": 1, "method": "random", "rungs": [], "max_epochs": 20}

@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from tune_hmc.learners.parameters import setting_parameters
-from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.models.registry import MODELS
+from tune_hmc.learners.registry import MODELS, ModelSpec
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.runs.entries import Key
 from tune_hmc.spaces.space import Protocol, load_preset, start_configuration

@@ -33,6 +33,7 @@ def test_best_takes_the_models_that_suit_the_data_unless_they_are_named(tmp_path
         ["linear", "kernel", "forest", "boosting", "neighbours", "whitened", "mlp", "chmcnn", "hmcn-f", "mbm"],
         ["paths", "linear", "kernel"],
     )
+    assert "lr" not in of_text["linear"].parameters
     of_text = settings(datasets=tmp_path / "t.csv", label_column="tags", models="mlp")
     assert of_text["mlp"].parameters.keys() - of_numbers["mlp"].parameters.keys() == {
         "word_ngrams",
@@ -41,8 +42,9 @@ def test_best_takes_the_models_that_suit_the_data_unless_they_are_named(tmp_path
         "label_names",
     }
     (tmp_path / "names.csv").write_text("label,name\na/0,even\n")
-    assert "names" in settings(datasets=tmp_path / "t.csv", label_column="tags", label_names=tmp_path / "names.csv")
-    assert "lr" not in of_text["linear"].parameters
+    named = {"datasets": tmp_path / "t.csv", "label_column": "tags", "label_names": tmp_path / "names.csv"}
+    assert "names" not in settings(**named)  # on so few rows, `paths` matches the names
+    assert "names" in settings(**named, models="names")
     assert list(settings(datasets="digits", models="linear")) == ["linear"]
 
 

@@ -16,10 +16,9 @@ from tune_hmc.data.sparse_rows import as_column
 from tune_hmc.features import blocks
 from tune_hmc.kernels import backend_for
 from tune_hmc.learners.neural.trainer import Trainer
-from tune_hmc.learners.registry import ModelSpec
+from tune_hmc.learners.registry import MODELS, ModelSpec
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.objectives import evaluate
-from tune_hmc.models.registry import MODELS
 from tune_hmc.prediction.saving import from_files
 from tune_hmc.readers.benchmarks.builtin import make_dataset
 from tune_hmc.runs.entries import Key

@@ -12,8 +12,7 @@ from tune_hmc.features import blocks
 from tune_hmc.learners.neural.embeddings import label_scores
 from tune_hmc.learners.neural.optimisers import AdamW
 from tune_hmc.learners.neural.trainer import _weights
-from tune_hmc.learners.registry import LEARNERS, ModelSpec
-from tune_hmc.models.registry import MODELS
+from tune_hmc.learners.registry import LEARNERS, MODELS, ModelSpec
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.saving import files_of, from_files
 from tune_hmc.readers.benchmarks.builtin import make_dataset

@@ -26,8 +26,7 @@ from tune_hmc.tables.records import Rows
 
 if TYPE_CHECKING:
     from tune_hmc.learners.registry import ModelSpec
-    from tune_hmc.prediction.comparison import Comparison
-    from tune_hmc.prediction.evaluation import Evaluation
+    from tune_hmc.prediction.evaluation import Comparison, Evaluation
 
 
 Labelled: TypeAlias = str | Path | Rows
@@ -51,7 +50,7 @@ class FilePredictor(Predictor):
         self, other: "FilePredictor", path: Labelled, *, include_seen: bool = False, **options: Any
     ) -> "Comparison":
         """On the rows that neither was trained on."""
-        from tune_hmc.prediction.comparison import compare, newer_of
+        from tune_hmc.prediction.evaluation import compare, newer_of
 
         order = 1 if newer_of(self, other) is self else -1
         splits, taxonomy, _ = _unseen([self, other][::order], path, include_seen, **options)
@@ -94,7 +93,7 @@ def _unseen(
 
 def load(path: Path, dataset: str | None, model: str | None, code: Sequence[str], seed: int | None) -> FilePredictor:
     if seed is not None:
-        from tune_hmc.api.one_seed import predictor_of_seed
+        from tune_hmc.api.single_run import predictor_of_seed
 
         loaded = predictor_of_seed(path, dataset, *own_models(model, code), seed)
     elif exported.is_export(path):

@@ -6,11 +6,11 @@ import time
 import warnings
 from importlib import metadata
 from types import FrameType
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from tune_hmc.cli import data, evaluate, machines, predict, production, runs, search
+from tune_hmc.cli import data, evaluate, machines, predict, runs, search
 from tune_hmc.support.errors import InputError, RunError
 
 CLEAN_UP_SECONDS = 10
@@ -23,11 +23,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (search.search, search.train, runs.status, runs.report, predict.predict, evaluate.evaluate,
-                production.review, production.refit, production.export, production.serve, predict.relations,
-                data.inspect, data.download, data.extract, machines.doctor, machines.aws_setup,
-                machines.aws_teardown):  # fmt: skip
-    app.command()(command)
+COMMANDS: dict[str, list[Any]] = {
+    "Start here": [data.inspect, search.search, runs.status],
+    "Ship a predictor": [
+        predict.predict,
+        evaluate.evaluate,
+        predict.review,
+        predict.refit,
+        predict.export,
+        predict.serve,
+    ],
+    "Compare models for a paper": [runs.report, search.train, predict.relations, data.download, data.extract],
+    "Machines": [machines.doctor, machines.aws_setup, machines.aws_teardown],
+}
+for panel, commands in COMMANDS.items():
+    for function in commands:
+        app.command(rich_help_panel=panel)(function)
 
 
 def _print_version(is_asked: bool) -> None:

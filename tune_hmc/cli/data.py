@@ -105,7 +105,7 @@ def extract(
     language: Annotated[str, option("Of the texts in N-Triples.")] = "en",
 ) -> None:
     """Cut a dataset out of a large category graph."""
-    from tune_hmc.readers.ontology import extraction
+    from tune_hmc.readers import extraction
 
     made = extraction.extract(
         graph, assignments, texts, out, start=start, max_hops=max_hops, min_items=min_items, language=language

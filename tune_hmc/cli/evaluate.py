@@ -15,8 +15,7 @@ from tune_hmc.support.outputs import output_folder
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tune_hmc.prediction.comparison import Comparison
-    from tune_hmc.prediction.evaluation import Evaluation
+    from tune_hmc.prediction.evaluation import Comparison, Evaluation
 
 N_SHOWN = 10
 

@@ -47,11 +47,6 @@ class Audit:
     def labels_per_row(self) -> Indices:
         return np.asarray(self._labels.sum(axis=1))
 
-    @property
-    def branches_per_row(self) -> Indices:
-        """A row's most specific labels: those of which it has no child."""
-        return self.dataset.taxonomy.n_branches(self._labels.astype(bool))
-
     def levels(self) -> list[dict[str, int]]:
         taxonomy = self.dataset.taxonomy
         is_leaf = taxonomy.n_descendants == 0
@@ -70,7 +65,7 @@ class Audit:
         found = []
         if n_rare := np.count_nonzero(self.rows_per_label < FEW_ROWS):
             found.append(f"{n_rare:,} of {len(self.rows_per_label):,} labels have under {FEW_ROWS} rows.")
-        if self.branches_per_row.max() <= 1:
+        if self.dataset.taxonomy.n_branches(self._labels.astype(bool)).max() <= 1:
             found.append("Not truly multi-label: every row lies on a single branch of the taxonomy.")
         if n_empty := np.count_nonzero(self.labels_per_row == 0):
             found.append(f"No label on {counted(int(n_empty), 'row')}; such a row counts as 0 in MAP.")

@@ -16,16 +16,25 @@ from tune_hmc.learners.classic.neighbours import Neighbours
 from tune_hmc.learners.classic.paths import PathLearner
 from tune_hmc.learners.classic.whitened import Whitened
 from tune_hmc.learners.neural.learner import NeuralLearner
-from tune_hmc.learners.own_code import read_code
-from tune_hmc.learners.own_code.old_digests import old_digests
-from tune_hmc.learners.own_code.running import module_of
-from tune_hmc.learners.own_code.sources import OwnCode, digest_of
+from tune_hmc.learners.old_digests import old_digests
+from tune_hmc.learners.own_code import OwnCode, digest_of, module_of, read_code
 from tune_hmc.models.base import Model
-from tune_hmc.models.registry import MODELS, PAPER_MODELS
+from tune_hmc.models.boxe import BoxE
+from tune_hmc.models.chmcnn import CHMCNN
+from tune_hmc.models.hmcnf import HMCNF
+from tune_hmc.models.mbm import MBM, MBMT
+from tune_hmc.models.mhm import MHM, MHMT
+from tune_hmc.models.mlp import MLP
+from tune_hmc.models.mvm import MVM, MVMT
+from tune_hmc.models.prior import Prior
 from tune_hmc.runs.entries import ENSEMBLE
 from tune_hmc.spaces.sweeps import Point, point_of
 from tune_hmc.support.errors import InputError
 
+PAPER_MODELS: dict[str, type[Model]] = {
+    "boxe": BoxE, "mvm": MVM, "mhm": MHM, "mbm": MBM, "mvm-t": MVMT, "mhm-t": MHMT, "mbm-t": MBMT, "chmcnn": CHMCNN,
+}  # fmt: skip
+MODELS = PAPER_MODELS | {"hmcn-f": HMCNF, "mlp": MLP, "prior": Prior}
 LEARNERS: dict[str, Learner] = {name: NeuralLearner(model) for name, model in MODELS.items()}
 LEARNERS |= {"linear": Linear(), "kernel": Kernel(), "forest": Forest(), "label-tree": LabelTree()}
 LEARNERS |= {"neighbours": Neighbours(), "whitened": Whitened(), "boosting": Boosting(), "names": Names()}

@@ -79,17 +79,8 @@ class Hierarchy(nn.Module):
             return -self._walk(-scores, None, *self.edges.flip(0))
         return -self._scatter(-scores, None, *self.pairs.flip(0))
 
-    def deepest(self, chosen: Tensor) -> Tensor:
-        """Of boolean label sets: the labels that have no child in their set."""
-        parents, children = self.edges
-        n_children = torch.zeros(chosen.shape, device=chosen.device).index_add_(1, parents, chosen[:, children].float())
-        return chosen & (n_children == 0)
-
-    def violations(self, scores: Tensor) -> int:
-        """How many (row, ancestor, descendant) have the descendant strictly above the ancestor."""
-        return int(self.violations_by_row(scores).sum())
-
     def violations_by_row(self, scores: Tensor) -> Tensor:
+        """How many pairs of each row have the descendant strictly above the ancestor."""
         if scores.is_cpu:
             return torch.from_numpy(_count_violations(scores.T.contiguous().numpy(), self.pairs.numpy()))
         steps = self.pairs.split(max(1, _CHUNK_ELEMENTS // len(scores)), dim=1)

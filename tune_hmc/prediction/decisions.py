@@ -13,9 +13,8 @@ from tune_hmc.metrics.label_sets import label_thresholds, thresholds_by_frequenc
 from tune_hmc.metrics.objectives import objective_score, threshold_for
 from tune_hmc.metrics.precision import Mapped, PrecisionRecall
 from tune_hmc.models.links import Linked
-from tune_hmc.prediction.answers import Answers
+from tune_hmc.prediction.answers import Answers, promises
 from tune_hmc.prediction.calibration import fit_calibration, fit_confidence
-from tune_hmc.prediction.promises import promises
 from tune_hmc.prediction.rules import Rules, log_odds
 from tune_hmc.spaces.space import Objective, Protocol
 

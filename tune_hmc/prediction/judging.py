@@ -17,9 +17,8 @@ from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.by_label import label_errors
 from tune_hmc.metrics.cafa import CafaSums
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.objectives import evaluate, violation_metrics
+from tune_hmc.metrics.objectives import RANKING_METRICS, evaluate, ranking_by_row, violation_metrics
 from tune_hmc.metrics.precision import NEVER, Chunks, Mapped, PrecisionRecall, row_average_precision
-from tune_hmc.metrics.ranking import RANKING_METRICS, ranking_by_row
 from tune_hmc.prediction.answers import Answers
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.probabilities import Array

@@ -1,6 +1,7 @@
 """`predictor.json`: all of a saved predictor but its weights. These fields are the format."""
 
 import json
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -15,11 +16,12 @@ from tune_hmc.data.decisions import Calibration, Decisions
 from tune_hmc.data.leaks import are_row_numbers, id_digests, row_digests, telling_digests
 from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.features.preparation import Preparation
-from tune_hmc.prediction import migrations
+from tune_hmc.runs.artefacts import INDEX
+from tune_hmc.runs.migrations import DAMAGE, in_effect
 from tune_hmc.runs.packing import DIGESTS, packed, unpacked
 from tune_hmc.support.errors import InputError, explain
 from tune_hmc.support.files import read_bytes
-from tune_hmc.support.storing import REMEDY, Files, checksum, followed, parse_index, with_index
+from tune_hmc.support.storing import REMEDY, Files, Json, checksum, damaged, followed, parse_index, with_index
 
 FORMAT_VERSION = 4
 MANIFEST = "predictor.json"
@@ -142,7 +144,7 @@ class Manifest(BaseModel):
         fields = parse_index(content, folder / MANIFEST, FORMAT_VERSION, checked_since=3)
         try:
             if fields["format_version"] < 3:
-                fields = migrations.predictor(fields, folder, content)
+                fields = _from_format_1_or_2(fields, folder, content)
             if isinstance(fields.get("source"), dict):
                 fields["source"] = followed(fields["source"], folder)
             return cls.model_validate(fields | {"checksum": checksum(content)})
@@ -167,3 +169,23 @@ def _seen_rows(dataset: Dataset) -> dict[str, Any]:
 
 def _digests(text: str) -> NDArray[np.int64]:
     return unpacked(text, DIGESTS) if text else np.zeros(0, np.int64)
+
+
+def _from_format_1_or_2(fields: Json, folder: Path, content: bytes) -> Json:
+    """`content` is the bytes of its `predictor.json`."""
+    # Format 1 had its one member's fields at the top.
+    members: list[Json] = fields["members"] if fields["format_version"] == 2 else [fields | {"label_frequencies": None}]
+    # Only a run's index has their checksum. Users were told to edit those of their own models.
+    if not any(member["model_code"] for member in members):
+        saved = None
+        with suppress(*DAMAGE):
+            saved = json.loads((folder / INDEX).read_bytes())["sha256"][MANIFEST]
+        if saved and saved != checksum(content):
+            raise damaged(folder / MANIFEST)
+    sums = {weights_file(number): member.get("weights_sha256") for number, member in enumerate(members)}
+    members = [member | {"hyperparameters": in_effect(member["hyperparameters"], member)} for member in members]
+    decisions = fields.get("decisions", {})
+    is_favouring = decisions.get("favours_rare_labels", False)
+    objective = "macro_f1" if decisions.get("label_thresholds") and not is_favouring else "map"
+    fields = fields | {"decisions": decisions | {"objective": objective, "may_favour_rare_labels": is_favouring}}
+    return fields | {"members": members, "sha256": {name: saved for name, saved in sums.items() if saved}}

@@ -20,9 +20,9 @@ from tune_hmc.readers.spec import DatasetSpec
 from tune_hmc.support.errors import InputError
 from tune_hmc.tables.dates import order_of
 from tune_hmc.tables.numbers import MISSING, NUMBER, OTHER_MARK, NumberReader, marked_cells
+from tune_hmc.tables.printed_lists import as_vector
 from tune_hmc.tables.table import MAX_COLUMNS, Table, as_text, is_saved_index, is_unnamed, listed
 from tune_hmc.tables.typed import PANDAS_MISSING
-from tune_hmc.tables.vectors import as_vector
 
 Guess = Kind | Literal["id", "index", "empty", "distinct"]
 _NO_FEATURE = {"index": "looks like a saved index", "id": "looks like an id", "empty": "is empty"}

@@ -114,6 +114,13 @@ def resolve(sources: Iterable[str | Path | dict[str, Any]], **options: Any) -> l
     return list(specs.values())
 
 
+def is_own(source: Any) -> bool:
+    """Whether it is a user's data, and not a benchmark, a suite or a built-in dataset."""
+    if isinstance(source, dict):
+        return "train" in source
+    return not (isinstance(source, str) and source.lower() in (*catalogue.suites(), *catalogue.files(), *BUILT_IN))
+
+
 def _named(name: str, keys: dict[str, Any]) -> DatasetSpec:
     """A benchmark or a built-in dataset, which is read in one way only."""
     spec = _spec(name, keys | {"name": name})
@@ -136,10 +143,8 @@ def _resolve(source: str | Path | dict[str, Any], options: dict[str, Any]) -> li
         if str(keys.get("name")).lower() not in (*catalogue.files(), *BUILT_IN):
             raise InputError(f"{keys.get('name', 'dataset')}: `train` must name the file with the rows")
         return [_named(keys["name"].lower(), keys | seed)]
-    if isinstance(source, str):
-        name = source.lower()
-        if name in catalogue.suites() or name in catalogue.files() or name in BUILT_IN:
-            return [_named(member, seed) for member in catalogue.suites().get(name, [name])]
+    if not is_own(source):
+        return [_named(member, seed) for member in catalogue.suites().get(str(source).lower(), [str(source).lower()])]
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"a dataset is a name, a path, a DataFrame or a dict of keys, and not a {type(source).__name__}"

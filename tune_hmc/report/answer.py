@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from tune_hmc.readers.spec import is_own
 from tune_hmc.report.glossary import title, titles
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.differences import gap_between
 from tune_hmc.report.statistics.significance import ALPHA, Comparison
 from tune_hmc.report.statistics.studies import edges
 from tune_hmc.report.sweeps import sweep_findings
-from tune_hmc.report.tables.difference_table import interval_cell
+from tune_hmc.report.tables.score_tables import interval_cell
 from tune_hmc.report.tables.search_tables import edge_table
 from tune_hmc.report.tables.table import p_value
 from tune_hmc.report.verdicts import BY_INTERVALS, verdict
@@ -73,7 +74,7 @@ def _in_use(results: Results) -> tuple[list[str], list[str]]:
         return [], promises if results.aims_at_ensembles else []
     ((name, usage),) = usages.items()
     entry = results.record.datasets[name]
-    if not (usage.right and isinstance(entry.source, dict) and "train" in entry.source):
+    if not (usage.right and is_own(entry.source)):
         return [], promises
     kept = [line for line in usage.acceptance if not line["fails"] and line["accepted"]]
     promise = (

@@ -16,12 +16,18 @@ from tune_hmc.report.shipments import ensemble_table, member_table
 from tune_hmc.report.statistics.significance import Comparison
 from tune_hmc.report.sweeps import sweep_items
 from tune_hmc.report.tables import search_tables
-from tune_hmc.report.tables.difference_table import difference_table
-from tune_hmc.report.tables.means import against_the_paper, findings, mean_table
-from tune_hmc.report.tables.published_tables import auprc_table, epoch_table, published_table
+from tune_hmc.report.tables.published_tables import (
+    against_the_paper,
+    auprc_table,
+    epoch_table,
+    findings,
+    mean_table,
+    published_table,
+)
 from tune_hmc.report.tables.score_tables import (
     Layout,
     chosen_table,
+    difference_table,
     holm_table,
     metric_table,
     wilcoxon_table,

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from importlib import resources
 
+from tune_hmc.readers.spec import is_own
 from tune_hmc.report.glossary import about, title, titles
 from tune_hmc.report.results import Results
 from tune_hmc.runs.entries import DatasetEntry
@@ -57,7 +58,7 @@ def _cite(keys: str | None) -> str:
 
 
 def _dataset(entry: DatasetEntry) -> str:
-    is_ours = not isinstance(entry.source, dict) or "train" not in entry.source  # a user's file may have any name
+    is_ours = not is_own(entry.source)  # a user's file may have any name
     source = next((keys for name, keys in _DATASET_SOURCES.items() if is_ours and re.fullmatch(name, entry.name)), None)
     rows = "{train:,} training, {valid:,} validation and {test:,} test rows".format(**entry.rows)
     return f"{entry.name}{_cite(source)} ({rows}; {entry.labels:,} labels)"

@@ -11,7 +11,7 @@ from tune_hmc.report.figures.drawing import Picture, add_legend, look, panels
 from tune_hmc.report.glossary import title
 from tune_hmc.report.results import Results
 from tune_hmc.report.statistics.differences import difference
-from tune_hmc.report.tables.difference_table import INTERVALS, interval_cell
+from tune_hmc.report.tables.score_tables import INTERVALS, interval_cell
 from tune_hmc.report.tables.table import Cell, Column, ReportTable, with_digits
 from tune_hmc.runs.columns import Metric
 from tune_hmc.spaces.sweeps import point_of, unswept

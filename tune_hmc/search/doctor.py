@@ -6,7 +6,7 @@ from typing import Any
 
 from tune_hmc.search.capacity import declared_capacity
 from tune_hmc.search.checks import machine
-from tune_hmc.search.checks.findings import NodeReport
+from tune_hmc.search.checks.machine import NodeReport
 from tune_hmc.search.ray import connection
 from tune_hmc.search.request import Request
 from tune_hmc.search.watchers.progress import Progress

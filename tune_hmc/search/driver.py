@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Protocol
 
 from tune_hmc.data.dataset import Dataset
-from tune_hmc.readers.spec import as_file
+from tune_hmc.learners.device import GIB
+from tune_hmc.readers.spec import as_file, is_own
 from tune_hmc.runs.backup.copying import read_run
 from tune_hmc.runs.entries import ENSEMBLE
 from tune_hmc.runs.folder import exclusive
+from tune_hmc.runs.record import Record
 from tune_hmc.runs.record_file import record_so_far
 from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.capacity import Capacity, declared_capacity, describe, is_billed_by_aws
 from tune_hmc.search.checks import machine
-from tune_hmc.search.planning.dry_run import describe_plan
 from tune_hmc.search.planning.plan import Plan, make_plan
 from tune_hmc.search.planning.recording import check, enter
 from tune_hmc.search.planning.resuming import NO_BACKUP, backup_of
@@ -24,10 +25,9 @@ from tune_hmc.search.ray.cluster import RayCluster
 from tune_hmc.search.request import Request
 from tune_hmc.search.scheduling.deadline import Deadline
 from tune_hmc.search.scheduling.scheduler import Scheduler
-from tune_hmc.search.watchers.activity import ActivityFile
 from tune_hmc.search.watchers.backup import Backup
-from tune_hmc.search.watchers.meter import GpuMeter
 from tune_hmc.search.watchers.progress import Progress
+from tune_hmc.search.watchers.status import ActivityFile, GpuMeter
 from tune_hmc.search.watchers.tracker import Tracker
 from tune_hmc.support.errors import InputError, RunError
 from tune_hmc.support.formatting import counted, duration
@@ -168,7 +168,44 @@ def _default_preset(request: Request, cluster: Cluster, deadline: Deadline, prog
 
 
 def _preset_for(request: Request, capacity: Capacity) -> tuple[str, str]:
-    """Its name, and the reason."""
+    """Its name, and the reason. Models that are named are to be compared, which takes equal budgets."""
+    has_own_data = any(map(is_own, request.datasets or ()))
+    if has_own_data and not request.models:
+        return "best", "No preset given: taking `best`, for the best predictor of your data."
+    hint = " For the best predictor, give --preset best." if has_own_data else ""
     if request.gpus_per_trial != 0 and (capacity.has_gpus if request.cluster_address else machine.has_working_cards()):
-        return "full", "No preset given: taking `full`, since there are GPUs."
-    return "laptop", "No preset given: taking `laptop`, since no GPU is in use."
+        return "full", f"No preset given: taking `full`, since there are GPUs.{hint}"
+    return "laptop", f"No preset given: taking `laptop`, since no GPU is in use.{hint}"
+
+
+def describe_plan(plan: Plan, record: Record) -> list[str]:
+    space = plan.space
+    pairs = [(setting, record.settings.get(setting.key)) for setting in plan.settings]
+    lines = [
+        plan.summary(),
+        f"Datasets: {', '.join(dict.fromkeys(setting.entry.dataset for setting in plan.settings))}",
+        f"Models: {', '.join(dict.fromkeys(setting.entry.name for setting in plan.settings))}",
+        f"Method: {space.method}" + ("" if space.method == "fixed" else f", at most {space.max_epochs} epochs"),
+    ]
+    if record.n_jobs:
+        n_trials, n_finals = map(sum, zip(*(setting.work_left(recorded) for setting, recorded in pairs), strict=True))
+        lines.append(f"Left to do: {counted(n_trials, 'search run')}, {counted(n_finals, 'final run')}")
+    on_cpu, on_gpu = (
+        sum(setting.total_seconds(recorded, on_gpu=on_gpu) for setting, recorded in pairs) for on_gpu in (False, True)
+    )
+    lines.append(
+        f"Compute, roughly: {duration(on_cpu)} on one CPU core, or {duration(on_gpu)} on one H100 without MPS."
+    )
+    if price := plan.asked.gpu_price:
+        lines.append(
+            f"Cost, roughly: {on_gpu / 3600 * price:,.2f} at {price:g} for an hour of a GPU that is as fast as that. "
+            "A slower card, the head and the workers' idle minutes add to it."
+        )
+    if largest := max(setting.gpu_bytes or 0 for setting in plan.settings):
+        lines.append(f"Estimated GPU memory per trial: up to {largest / GIB:.1f} GiB.")
+    neediest = max(plan.settings, key=lambda setting: setting.memory_bytes)
+    if neediest.memory_bytes > 0.1 * GIB:
+        lines.append(
+            f"A trial of {neediest.entry.model} takes about {neediest.memory_bytes / GIB:.1f} GiB besides its data."
+        )
+    return lines + plan.notes()

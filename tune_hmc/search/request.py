@@ -30,7 +30,7 @@ class Request(BaseModel):
 
     preset: str | None = flag(
         "A ready-made search: best for your own data, or demo, laptop, laptop-best, full, paper-grid or paper-best. "
-        "Default: full with GPUs, else laptop."
+        "Default: best for your own data without --models; otherwise full with GPUs, and laptop without."
     )
     space: Path | None = flag("A space file, instead of a preset.")
     datasets: list[Any] | None = flag(

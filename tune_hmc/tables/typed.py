@@ -12,8 +12,8 @@ from tune_hmc.support.errors import InputError, together
 from tune_hmc.tables import printed_lists
 from tune_hmc.tables.dates import date_features, read_dates
 from tune_hmc.tables.numbers import LARGEST, NumberReader
+from tune_hmc.tables.printed_lists import read_vectors
 from tune_hmc.tables.table import Table, listed
-from tune_hmc.tables.vectors import read_vectors
 
 # What `pandas.read_csv` turns into NaN. A file can only be answered like its DataFrame if these are missing in both.
 PANDAS_MISSING = frozenset(

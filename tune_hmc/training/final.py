@@ -18,12 +18,12 @@ from tune_hmc.learners.registry import ModelSpec
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.by_label import level_errors, rare_label_metrics
 from tune_hmc.metrics.cafa import information_accretion
+from tune_hmc.prediction.answers import acceptance, without_failed
 from tune_hmc.prediction.decisions import even_odds
 from tune_hmc.prediction.judging import Judged
 from tune_hmc.prediction.manifest import Manifest
 from tune_hmc.prediction.predictor import Predictor
 from tune_hmc.prediction.probabilities import Array
-from tune_hmc.prediction.promises import acceptance, without_failed
 from tune_hmc.prediction.saving import UnfaithfulError, agree, files_of, from_files
 from tune_hmc.runs.entries import Usage
 from tune_hmc.runs.packing import DIGESTS, GROUPS, packed

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import torch
 
@@ -17,8 +18,7 @@ from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.training.phases import Phase, PhaseData, Share, phase_data
 
 
-@dataclass(frozen=True)
-class Configured:
+class Configured(NamedTuple):
     """A model before it has weights."""
 
     spec: ModelSpec
@@ -56,9 +56,7 @@ def fit(
 
 def train(dataset: Dataset, configured: Configured, phase: Phase, device: torch.device) -> Trained:
     """For the number of epochs that its hyperparameters give."""
-    spec = configured.spec
-    hyper = configured.hyper
-    seed = configured.seed
+    spec, hyper, seed = configured
     data = phase_data(dataset, phase, hyper.recipe, device, Share.of(hyper, seed))
     models = fit(dataset, data, spec.learner(), hyper, seed)
     start = time.perf_counter()

@@ -11,9 +11,7 @@ import numpy as np
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.data.decisions import Decisions
 from tune_hmc.data.taxonomy import Taxonomy
-from tune_hmc.learners.own_code import read_code
-from tune_hmc.learners.own_code.running import module_of, place_of
-from tune_hmc.learners.own_code.sources import OwnCode, digest_of
+from tune_hmc.learners.own_code import OwnCode, digest_of, module_of, place_of, read_code
 from tune_hmc.learners.scored import Scored
 from tune_hmc.metrics.coherence import Hierarchy
 from tune_hmc.metrics.precision import Chunks

@@ -80,7 +80,7 @@ class Retraining:
         votes: list[Vote] = []
         for number, configured in enumerate(self.members):
             # As in a search, one seed of each configuration stands for all.
-            first = [replace(other, seed=configured.seed) for other in self.members].index(configured)
+            first = [other._replace(seed=configured.seed) for other in self.members].index(configured)
             if first < number:
                 votes.append(votes[first])
                 continue

@@ -17,7 +17,7 @@ import torch
 from tune_hmc.data.dataset import Dataset
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.device import CPU, CUDA_CONTEXT_BYTES, processor_name
-from tune_hmc.learners.own_code.running import place_of
+from tune_hmc.learners.own_code import place_of
 from tune_hmc.prediction.judging import scored
 from tune_hmc.prediction.manifest import MANIFEST
 from tune_hmc.prediction.saving import UnfaithfulError, files_of, from_files, saved_tensors

@@ -5,6 +5,8 @@ with the depth of the tree, and not with the number of labels. A label's probabi
 and several trees are averaged. A row's nearest training rows may vote too.
 """
 
+import math
+from collections import deque
 from itertools import pairwise
 from typing import Any
 
@@ -15,19 +17,25 @@ from scipy import sparse
 from tune_hmc.data.dataset import Size
 from tune_hmc.data.sparse_rows import unit_rows
 from tune_hmc.data.taxonomy import Indices, Taxonomy
+from tune_hmc.features.blocks import MAX_DENSE_WIDTH
 from tune_hmc.learners.base import SECONDS_PER_OPERATION
-from tune_hmc.learners.classic import clustering
 from tune_hmc.learners.classic.base import ClassicLearner, in_threads
 from tune_hmc.learners.classic.scoring import ROOT, Arrays, Paths, stored
 from tune_hmc.learners.classic.solvers import Floats, blocks_of, pruned, side_by_side, solve_sparse
 from tune_hmc.learners.examples import Examples
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
+from tune_hmc.support import pulse
 
 PASSES = 6
 NEGLIGIBLE = 0.08  # a weight, times the square root of `c`; dropping these makes the model many times smaller
 # Neighbours are not sought by a feature that is on more rows than both of these. It says little, and costs most.
 COMMON_SHARE = 0.02
 COMMON_ROWS = 100
+CLUSTERED_FEATURES = 40_000
+LABELS_AT_ONCE = 2000
+ROUNDS = 6
+TOO_COMMON = 0.1
+NEGLIGIBLE_IN_PROFILE = 0.02  # of its length
 
 
 class TreeHyperparameters(CommonHyperparameters):
@@ -58,7 +66,7 @@ class LabelTree(ClassicLearner):
     def solve(self, examples: Examples, taxonomy: Taxonomy, hyper: TreeHyperparameters, seed: int) -> Arrays:
         rows = sparse.csr_array(examples.features.matrix())
         scale = 1 / max(1e-6, float(np.sqrt(rows.data @ rows.data / rows.shape[0])))
-        parents, nodes = _grow_trees(clustering.label_profiles(rows, examples.labels), taxonomy, hyper, seed)
+        parents, nodes = _grow_trees(label_profiles(rows, examples.labels), taxonomy, hyper, seed)
         reached = _reached(examples.labels, parents, nodes).tocsc()
 
         def solved(siblings: slice) -> tuple[sparse.csc_array, Floats]:
@@ -87,9 +95,7 @@ def _grow_trees(
 
     def grown(tree: int) -> tuple[Indices, Indices]:
         follows = hyper.use_taxonomy and tree == 0
-        return clustering.grow(
-            taxonomy, profiles, hyper.max_children, follows_taxonomy=follows, seed=1000 * seed + tree
-        )
+        return grow(taxonomy, profiles, hyper.max_children, follows_taxonomy=follows, seed=1000 * seed + tree)
 
     n_trees = hyper.label_trees if len(taxonomy) > hyper.max_children or taxonomy.edges.size else 1
     all_parents = []
@@ -120,3 +126,75 @@ def _by_rare_feature(rows: sparse.csr_array) -> sparse.csr_array:
     """[features, rows], without the values of common features. What is left of each row has unit length."""
     is_rare = np.bincount(rows.indices, minlength=rows.shape[1]) <= max(COMMON_SHARE * rows.shape[0], COMMON_ROWS)
     return unit_rows(rows @ sparse.diags_array(is_rare, dtype=np.float32)).T.tocsr()
+
+
+def label_profiles(features: sparse.csr_array, truth: sparse.csr_array) -> sparse.csr_array:
+    """[labels, features]: the direction of the mean row of each label, in the commonest features.
+
+    A sparse feature that very many rows have, such as their language, would outweigh what the labels are about.
+    """
+    n_rows = np.bincount(features.indices, minlength=features.shape[1])
+    if features.shape[1] > MAX_DENSE_WIDTH:
+        n_rows[n_rows > TOO_COMMON * features.shape[0]] = 0
+    commonest = np.argsort(-n_rows, kind="stable")[: np.count_nonzero(n_rows)]
+    rows = features[:, np.sort(commonest[:CLUSTERED_FEATURES])]
+    by_label = truth.T.tocsr().astype(np.float32)
+    parts = []
+    for start in range(0, by_label.shape[0], LABELS_AT_ONCE):
+        pulse.beat()
+        part = unit_rows(by_label[start : start + LABELS_AT_ONCE] @ rows)
+        part.data[np.abs(part.data) < NEGLIGIBLE_IN_PROFILE] = 0
+        part.eliminate_zeros()
+        parts.append(part.copy())
+    return sparse.vstack(parts, format="csr")
+
+
+def grow(
+    taxonomy: Taxonomy, profiles: sparse.csr_array, max_children: int, *, follows_taxonomy: bool, seed: int
+) -> tuple[Indices, Indices]:
+    """Each node's parent, and each label's node. Parents come before their children, and siblings lie together."""
+    n_labels = len(taxonomy)
+    random = np.random.RandomState(seed)
+    above = np.full(n_labels, ROOT)
+    if follows_taxonomy:
+        above[taxonomy.edges[1]] = taxonomy.edges[0]  # of several parents, the deepest
+    order = np.argsort(above, kind="stable")
+    tops, *below = np.split(order, np.searchsorted(above[order], np.arange(n_labels)))
+    is_inner = taxonomy.n_descendants[tops] > 0
+    # Away from the taxonomy, a general label would draw all its descendants' rows into its cluster.
+    groups = [tops] if follows_taxonomy else [tops[is_inner], tops[~is_inner]]
+    parents = list[int]()
+    nodes = np.empty(n_labels, np.int64)
+    waiting = deque((ROOT, labels) for labels in groups)
+    while waiting:
+        parent, labels = waiting.popleft()
+        if len(labels) > max_children:
+            n_clusters = min(max_children, math.ceil(2 * len(labels) / max_children))
+            for cluster in _clusters(profiles[labels], n_clusters, random):
+                waiting.append((len(parents), labels[cluster]))
+                parents.append(parent)
+            continue
+        for label in labels:
+            nodes[label] = len(parents)
+            waiting.append((len(parents), below[label]))
+            parents.append(parent)
+    return np.array(parents), nodes
+
+
+def _clusters(profiles: sparse.csr_array, n_clusters: int, random: np.random.RandomState) -> list[Indices]:
+    """Spherical k-means. Clusters may differ in size, as in Bonsai (Khandagale et al., 2020)."""
+    n_labels = profiles.shape[0]
+    profiles = profiles[:, np.unique(profiles.indices)]
+    at_random = random.permutation(n_labels) % n_clusters
+    centres = profiles[random.permutation(n_labels)[:n_clusters]]
+    for _ in range(ROUNDS):
+        pulse.beat()
+        similarities = profiles @ unit_rows(centres).T.toarray(order="C")
+        nearest = np.where(similarities.any(axis=1), similarities.argmax(axis=1), at_random)
+        members = sparse.csr_array(
+            (np.ones(n_labels, np.float32), (nearest, np.arange(n_labels))), (n_clusters, n_labels)
+        )
+        centres = members @ profiles
+    if np.bincount(nearest).max() > 0.9 * n_labels:  # they are all alike, and the tree must still end
+        nearest = at_random
+    return [np.flatnonzero(nearest == cluster) for cluster in np.unique(nearest)]

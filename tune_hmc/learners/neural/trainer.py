@@ -2,6 +2,9 @@
 
 import copy
 import math
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -11,7 +14,6 @@ from tune_hmc.data.taxonomy import Taxonomy
 from tune_hmc.learners.base import DivergedError
 from tune_hmc.learners.examples import Examples
 from tune_hmc.learners.neural.fine_tuned import build
-from tune_hmc.learners.neural.graphs import StepGraphs
 from tune_hmc.learners.neural.optimisers import AdamW, optimiser_for
 from tune_hmc.learners.randomness import RandomStream
 from tune_hmc.models.base import Model
@@ -19,6 +21,9 @@ from tune_hmc.spaces.hyperparameters import Hyperparameters
 from tune_hmc.support import pulse
 
 ALIGNMENT = 64  # in values. Matrix products are slower on weights that start elsewhere
+# Graphs use the cuBLAS workspace of the stream that recorded them. Newer torch frees it with the first of them, so
+# live trainers must not share a stream; older torch never frees it, so streams are used again.
+_spare_streams: defaultdict[torch.device, list[torch.cuda.Stream]] = defaultdict(list)
 
 
 class Trainer:
@@ -115,3 +120,29 @@ def _weights(model: Model, *, as_one: bool) -> list[Tensor]:
     for weight, part in zip(model.parameters(), whole.split(sizes), strict=True):
         weight.data = part[: weight.numel()].view_as(weight).copy_(weight.data)
     return [whole]
+
+
+class StepGraphs:
+    """Records a step the first time that it sees a batch size, and from then on replays it in one launch."""
+
+    def __init__(self, device: torch.device) -> None:
+        spare = _spare_streams[device]
+        self._stream = spare.pop() if spare else torch.cuda.Stream(device)
+        weakref.finalize(self, spare.append, self._stream)
+        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
+        self._pool = torch.cuda.graph_pool_handle()  # shared, as no step leaves a tensor behind
+
+    def run(self, step: Callable[[Tensor], None], rows: Tensor) -> None:
+        if len(rows) in self._graphs:
+            graph, recorded_rows = self._graphs[len(rows)]
+            recorded_rows.copy_(rows)
+            graph.replay()
+            return
+        graph = torch.cuda.CUDAGraph()
+        recorded_rows = rows.clone()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(self._stream):
+            step(rows)  # the real one: it also loads the kernels, which a recording may not do
+        with torch.cuda.graph(graph, self._pool, self._stream):
+            step(recorded_rows)
+        self._graphs[len(rows)] = graph, recorded_rows

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tune_hmc.readers.formats import annif, arff, arrays, delimited, excel, fasttext, json_lines, libsvm, parquet
+from tune_hmc.readers.formats import arff, arrays, delimited, excel, json_lines, libsvm, parquet, text_lines
 from tune_hmc.support.errors import InputError
 from tune_hmc.support.files import format_of, lines_of, open_text, reading, with_progress
 from tune_hmc.tables.table import MAX_CELL_CHARACTERS, Table, check_rows
@@ -60,7 +60,12 @@ def read_chunks(path: Path, header_names: Iterable[str], n_rows: int, *, keep_em
 def marks_its_labels(path: Path) -> bool:
     """Whether the format itself says where the labels are."""
     with reading(path):
-        return _frames_of(shards(path)[0], []) in (arrays.frames, libsvm.frames, fasttext.frames, annif.frames)
+        return _frames_of(shards(path)[0], []) in (
+            arrays.frames,
+            libsvm.frames,
+            text_lines.fasttext_frames,
+            text_lines.annif_frames,
+        )
 
 
 def _frames_of(path: Path, names: list[str]) -> Frames | None:
@@ -69,11 +74,11 @@ def _frames_of(path: Path, names: list[str]) -> Frames | None:
         return _BY_SUFFIX.get(suffix)
     with open_text(path) as file:
         top = [line for _ in range(5) if (line := file.readline(MAX_CELL_CHARACTERS).strip())]
-    if annif.fits(top):
-        return annif.frames
+    if text_lines.is_annif(top):
+        return text_lines.annif_frames
     if suffix != ".tsv" and libsvm.fits(top):
         return libsvm.frames
-    return fasttext.frames if suffix != ".tsv" and fasttext.fits(top, names) else None
+    return text_lines.fasttext_frames if suffix != ".tsv" and text_lines.is_fasttext(top, names) else None
 
 
 def _tables(path: Path, frames: Iterable[pd.DataFrame], n_rows: int, keep_empty: bool) -> Iterator[Table]:

@@ -13,7 +13,6 @@ from scipy import sparse
 
 from tune_hmc.data.dataset import Column
 from tune_hmc.data.sparse_rows import as_column
-from tune_hmc.readers.formats.escapes import unescaped
 from tune_hmc.support.errors import InputError
 from tune_hmc.support.files import read_text, with_progress
 from tune_hmc.tables.numbers import LARGEST
@@ -28,6 +27,8 @@ _CODE = re.compile(rf"""(?:\s*@attribute\s+[^\s{{'"%][^\s{{]*)?(?:{_QUOTED}|[^%]
 _FIELD = re.compile(rf"(?:{_QUOTED}|[^,])*")
 _WORD = re.compile(rf"(?:{_QUOTED}|[^\s,])+")
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|(.))")
+_CONTROLS = {"t": "\t", "b": "\b", "n": "\n", "r": "\r", "f": "\f"}
 
 
 @dataclass(frozen=True)
@@ -239,3 +240,15 @@ def _fields(text: str) -> list[str]:
 
 def unquote(text: str) -> str:
     return unescaped(text[1:-1]) if re.fullmatch(_QUOTED, text) else text
+
+
+def unescaped(text: str) -> str:
+    """Java writes backslash escapes into ARFF and N-Triples."""
+
+    def character(escape: re.Match[str]) -> str:
+        return _CONTROLS.get(escape[3], escape[3]) if escape[3] else chr(int(escape[1] or escape[2], 16))
+
+    if "\\" not in text:
+        return text
+    # Older dumps write a character beyond U+FFFF as two surrogates.
+    return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

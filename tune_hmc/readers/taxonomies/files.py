@@ -9,7 +9,7 @@ import pandas as pd
 
 from tune_hmc.data.taxonomy import check_size, path_edges
 from tune_hmc.readers.formats import read_chunks, read_table
-from tune_hmc.readers.taxonomies import obo, rdf
+from tune_hmc.readers.taxonomies import ontologies
 from tune_hmc.readers.taxonomies.graph import ARROW, Graph
 from tune_hmc.support.errors import InputError, naming
 from tune_hmc.support.files import format_of, open_bytes, open_text, read_text, reading
@@ -25,7 +25,12 @@ _LANGUAGE_TAG = r"@[a-z]{2,3}(?:-[A-Za-z0-9]+)*$"
 
 
 def read_graph(path: Path) -> Graph:
-    readers = {".obo": obo.read, ".xml": _read_xml, ".taxonomy": _read_children, **dict.fromkeys(rdf.FORMATS, rdf.read)}
+    readers = {
+        ".obo": ontologies.read_obo,
+        ".xml": _read_xml,
+        ".taxonomy": _read_children,
+        **dict.fromkeys(ontologies.FORMATS, ontologies.read_rdf),
+    }
     with reading(path):
         graph = (readers.get(format_of(path)) or _reader_of_text(path))(path)
     if not graph.labels:
@@ -152,7 +157,7 @@ def _read_xml(path: Path) -> Graph:
     except ElementTree.ParseError as error:
         raise InputError(f"{path}: not valid XML: {error}") from error
     if root.tag.endswith("}RDF"):
-        return rdf.read(path)
+        return ontologies.read_rdf(path)
     graph = Graph()
     for element in root.iterfind(".//{*}label[@name]"):
         graph.labels.add(name := element.attrib["name"])

@@ -1,6 +1,7 @@
 // Names from users only ever become text nodes or attributes.
 const SVG = "http://www.w3.org/2000/svg";
 const PRINTED_WIDTH = 700;
+const SMALLEST_PRINT = 0.7;
 const COLUMNS = ["trial", "state", "score", "epochs", "seconds"];
 
 function element(tag, attributes = {}, ...children) {
@@ -186,7 +187,7 @@ if (studies.length) {
   for (const name of document.querySelectorAll("#leaderboard tbody th span")) {
     const study = studies.find((study) => study.model === name.textContent);
     if (study) name.replaceChildren(element("a", { href: `#${new URLSearchParams({ dataset: study.dataset, model: study.model })}` }, study.model));
-    if (study) name.onclick = () => name.firstChild.hash === location.hash && followAddress(); // the address would not change
+    if (study) name.addEventListener("click", () => name.firstChild.hash === location.hash && followAddress()); // the address would not change
   }
   onpageshow = onhashchange = followAddress;
   followAddress();
@@ -210,15 +211,37 @@ for (const frame of document.querySelectorAll("figure > .scroll")) {
   frame.nextElementSibling.firstElementChild.href = frame.firstElementChild.src; // so that the page holds it only once
 }
 
-let closed = [];
+// A table that would be too small to read is printed in parts, each with its columns of names.
+const inParts = (table) => {
+  const heads = [...table.querySelectorAll("thead th")];
+  const names = heads.filter((head) => head.matches(".label"));
+  const room = PRINTED_WIDTH / SMALLEST_PRINT - names.reduce((sum, head) => sum + head.offsetWidth, 0);
+  const parts = [[]];
+  for (const head of heads.slice(names.length)) {
+    if (parts.at(-1).length && head.offsetLeft + head.offsetWidth - parts.at(-1)[0].offsetLeft > room) parts.push([]);
+    parts.at(-1).push(head);
+  }
+  return parts.map((part) => {
+    const copy = table.cloneNode(true);
+    const kept = [...names, ...part];
+    for (const row of copy.rows) [...row.cells].forEach((cell, column) => kept.includes(heads[column]) || cell.remove());
+    copy.style.setProperty("--fit", Math.min(1, PRINTED_WIDTH / kept.reduce((sum, head) => sum + head.offsetWidth, 0)));
+    return copy;
+  });
+};
+
+let afterPrinting = [];
 onbeforeprint = () => {
-  closed = [...document.querySelectorAll("details:not([open])")];
+  const closed = [...document.querySelectorAll("details:not([open])")];
   closed.forEach((details) => (details.open = true));
-  for (const table of document.querySelectorAll("table")) {
+  afterPrinting = closed.map((details) => () => (details.open = false));
+  for (const table of document.querySelectorAll("table:has(thead):not(#configurations *)")) {
     const asides = [...table.querySelectorAll("td small")];
     asides.forEach((aside) => (aside.style.display = "block"));
-    if (!table.closest("#configurations")) table.style.setProperty("--fit", Math.min(1, PRINTED_WIDTH / table.scrollWidth));
+    const parts = inParts(table);
     asides.forEach((aside) => aside.removeAttribute("style"));
+    table.replaceWith(...parts);
+    afterPrinting.push(() => parts.forEach((part, number) => (number ? part.remove() : part.replaceWith(table))));
   }
 };
-onafterprint = () => closed.forEach((details) => (details.open = false));
+onafterprint = () => afterPrinting.forEach((undo) => undo());

@@ -11,7 +11,7 @@ from tune_hmc.kernels.dispatch import checked_backend
 from tune_hmc.learners.device import CUDA_CONTEXT_BYTES, GIB
 from tune_hmc.learners.registry import LEARNERS, ModelSpec
 from tune_hmc.readers.benchmarks.builtin import make_dataset
-from tune_hmc.search.checks.findings import DeviceReport, Problem
+from tune_hmc.search.checks.machine import DeviceReport, Problem
 from tune_hmc.spaces.hyperparameters import CommonHyperparameters
 from tune_hmc.spaces.space import Protocol
 from tune_hmc.support.errors import first_line

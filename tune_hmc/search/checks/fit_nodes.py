@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from tune_hmc.search.capacity import Capacity, Node
-from tune_hmc.search.checks.findings import NodeReport
+from tune_hmc.search.checks.machine import NodeReport
 from tune_hmc.support.errors import RunError
 
 MAX_FAULTS = 3

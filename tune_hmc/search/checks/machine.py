@@ -14,11 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
+from typing import Literal
 
 import torch
+from pydantic import BaseModel
 
 from tune_hmc.learners.device import GIB
-from tune_hmc.search.checks.findings import DeviceReport, NodeReport, Problem
 from tune_hmc.support.formatting import counted, duration
 
 LIBRARIES = ("tune-hmc", "torch", "ray", "optuna", "numba", "numpy", "scikit-learn")
@@ -26,6 +27,48 @@ MIN_SQLITE = (3, 35)  # for the record's ON CONFLICT without a target
 LOW_DISK_GIB = 2
 CHECK_SECONDS = 600
 PACKAGE = Path(__file__).parents[2]
+
+
+class Problem(BaseModel, frozen=True):
+    message: str
+    """With its remedy."""
+    stops: Literal["everything", "gpu", "nothing"] = "nothing"
+    """Which of the node's work cannot go on."""
+
+
+class DeviceReport(BaseModel):
+    name: str
+    memory_gib: float | None = None
+    problems: list[Problem] = []
+    peak_gib: dict[str, tuple[float, float]] = {}
+    """By model: the measured peak memory of a large trial, and its estimate. From a thorough check of a card."""
+
+    @property
+    def is_usable(self) -> bool:
+        return all(problem.stops == "nothing" for problem in self.problems)
+
+
+class NodeReport(BaseModel):
+    name: str
+    versions: dict[str, str] = {}
+    cards: list[DeviceReport] = []
+    """Those that torch sees, usable or not."""
+    problems: list[Problem] = []
+    """The cards' among them."""
+    has_exclusive_cards: bool = False
+
+    @property
+    def is_working(self) -> bool:
+        return all(problem.stops != "everything" for problem in self.problems)
+
+    @property
+    def gpus_fail(self) -> bool:
+        """One is enough, since Ray chooses a trial's card."""
+        return any(problem.stops == "gpu" for problem in self.problems)
+
+    @property
+    def cards_work(self) -> bool:
+        return bool(self.cards) and self.is_working and not self.gpus_fail
 
 
 def check_machine(n_counted_gpus: int, *, thorough: bool = False) -> NodeReport:

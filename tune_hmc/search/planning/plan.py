@@ -24,9 +24,8 @@ from tune_hmc.readers.spec import DatasetSpec, resolve
 from tune_hmc.runs.entries import Asked, DatasetEntry, MetricEntry, SettingEntry
 from tune_hmc.runs.packing import WHOLE_NUMBERS, packed
 from tune_hmc.runs.record import Record, SettingRecord
-from tune_hmc.search.planning import resuming, versions
-from tune_hmc.search.planning.definition import define_setting
-from tune_hmc.search.planning.metrics import asked_metrics
+from tune_hmc.search.planning import resuming
+from tune_hmc.search.planning.definition import asked_metrics, define_setting
 from tune_hmc.search.planning.planned_setting import PlannedSetting
 from tune_hmc.search.request import Request
 from tune_hmc.spaces.hyperparameters import MUCH_TEXT
@@ -109,7 +108,7 @@ def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = 
     _check_setting_names(space, specs, space_name)
     sources = {"datasets": [spec.source for spec in specs]}
     plan = Plan(asked.model_copy(update={"choices": asked.choices.model_copy(update=sources)}))
-    plan.changed_versions = versions.mark_superseded(models, record)
+    plan.changed_versions = resuming.mark_superseded(models, record)
     edited = (each for each in plan.changed_versions if record.settings[each.dataset, each.model].has_success)
     for name, kept_as in {each.class_name: each.class_version for each in edited if each.is_superseded}.items():
         plan.warnings.append(f"{name} has been edited. Its results so far are kept as {kept_as}.")
@@ -121,9 +120,9 @@ def make_plan(request: Request, space_name: str, record: Record, *, dry: bool = 
         metric.try_on(loaded)
     for dataset in (spec.name for spec in specs if spec.name not in plan.left_out):
         for model in models:
-            recorded = versions.recorded_setting(model, dataset, record)
+            recorded = resuming.recorded_setting(model, dataset, record)
             if entry := _entry(plan, dataset, model, request, record, recorded):
-                entry.version = versions.version_of(model, record)
+                entry.version = resuming.version_of(model, record)
                 if recorded or (dataset, entry.model) in record.settings:
                     entry.model = recorded.entry.model if recorded else entry.versioned_name
                 _settle_folds(plan, entry)

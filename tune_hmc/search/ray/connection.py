@@ -104,7 +104,8 @@ def _telling_of_deaths() -> Iterator[None]:
     node: Any = ray._private.worker.global_worker.node
     session = node.get_session_dir_path()
     found = (each for each in psutil.process_iter(["name", "cmdline"]) if each.info["name"] in ("raylet", "gcs_server"))
-    vital = [each for each in found if session in " ".join(each.info["cmdline"] or ())]
+    ours = {"raylet": f"={node.raylet_socket_name} ", "gcs_server": session}  # other nodes may share the machine
+    vital = [each for each in found if ours[each.info["name"]] in " ".join(each.info["cmdline"] or ())]
     is_over = threading.Event()
 
     def is_alive(process: psutil.Process) -> bool:

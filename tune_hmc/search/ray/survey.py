@@ -8,7 +8,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from tune_hmc.search.capacity import Node
 from tune_hmc.search.checks import machine
-from tune_hmc.search.checks.findings import NodeReport, Problem
+from tune_hmc.search.checks.machine import NodeReport, Problem
 from tune_hmc.support.errors import first_line
 
 

@@ -68,9 +68,8 @@ class Deadline:
         # Where time is very short, the first trials share it.
         own = self._seconds(setting, 1)
         untried = (other for other in others if not other.record.trials)
-        owed = sum(
-            self._seconds(other, 1) for other in untried if other.n_started or stages.trials_owed(setting, other)
-        )
+        sharing = (other for other in untried if other.n_started or stages.trials_owed(setting, other))
+        owed = sum(min(left, self._seconds(other, 1)) for other in sharing)
         return min(limit, left * slots * own / ((own + owed) or 1) / (1 + per_trial * n_seeds))
 
     def allows(self, work: Work, datasets: dict[str, Stages], slots: int) -> bool:

@@ -13,7 +13,7 @@ from rich.text import Text
 from tune_hmc.runs.record import SettingRecord
 from tune_hmc.search.capacity import NO_WORKER, describe
 from tune_hmc.search.scheduling.scheduler import Scheduler
-from tune_hmc.search.watchers.time_left import open_settings, seconds_left
+from tune_hmc.search.watchers.status import open_settings, seconds_left
 from tune_hmc.spaces.space import objective_title
 from tune_hmc.support.formatting import counted, duration
 

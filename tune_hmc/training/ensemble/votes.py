@@ -11,9 +11,8 @@ from tune_hmc.data.decisions import Calibration
 from tune_hmc.data.walks import Walks
 from tune_hmc.learners.base import Fitted
 from tune_hmc.learners.registry import ModelSpec
-from tune_hmc.learners.scored import Scored
+from tune_hmc.learners.scored import KeptScores, Scored
 from tune_hmc.metrics.coherence import Hierarchy
-from tune_hmc.metrics.kept_scores import KeptScores
 from tune_hmc.metrics.objectives import threshold_for
 from tune_hmc.metrics.precision import Mapped
 from tune_hmc.models.links import Linked

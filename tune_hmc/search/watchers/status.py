@@ -1,12 +1,61 @@
-"""How long a search will still take, at its pace so far."""
+"""What `status` shows of a search: the jobs that are running, the time that is left, and the GPU hours so far."""
 
+import math
 import time
+from pathlib import Path
 
+from tune_hmc.runs import activity
+from tune_hmc.runs.activity import Activity, RunningJob
+from tune_hmc.runs.writer import RecordWriter
 from tune_hmc.search.scheduling.scheduler import Scheduler
 from tune_hmc.search.scheduling.setting import Setting
 
+REFRESH_SECONDS = 2
+WRITE_SECONDS = 60  # a kill loses no more than this
 MAX_WASTE = 4
 NEARLY_DONE = 0.9  # a job that is overdue still has a little to go
+
+
+class ActivityFile:
+    def __init__(self, scheduler: Scheduler, folder: Path) -> None:
+        self._scheduler = scheduler
+        self._folder = folder
+        self._written = -math.inf
+
+    def update(self) -> None:
+        if (now := time.monotonic()) > self._written + REFRESH_SECONDS:
+            self._written = now
+            running = [
+                RunningJob(setting=job.name, job=job.title, node=node, seconds=now - since)
+                for job, node, since in self._scheduler.running.values()
+            ]
+            left = seconds_left(self._scheduler)
+            Activity(written_at=time.time(), running=running, seconds_left=left).write(self._folder)
+
+    def close(self) -> None:
+        (self._folder / activity.FILE_NAME).unlink(missing_ok=True)
+
+
+class GpuMeter:
+    def __init__(self, scheduler: Scheduler, writer: RecordWriter) -> None:
+        self._scheduler = scheduler
+        self._writer = writer
+        self._measured = self._written = time.monotonic()
+
+    def update(self) -> None:
+        now = time.monotonic()
+        seconds = now - self._measured
+        self._measured = now
+        usage = self._writer.record.run.gpu_time
+        usage.held += seconds * self._scheduler.capacity.n_gpus_held
+        usage.used += seconds * sum(job.gpu_share for job, node, _ in self._scheduler.running.values() if node)
+        if now > self._written + WRITE_SECONDS:
+            self.close()
+
+    def close(self) -> None:
+        self._written = time.monotonic()
+        if self._writer.record.run.gpu_time.held:
+            self._writer.declare(self._writer.record.run)
 
 
 def open_settings(scheduler: Scheduler) -> list[Setting]:

@@ -3,7 +3,7 @@
 import ast
 from functools import cache
 
-from tune_hmc.learners.own_code.sources import EVERY_NAME, OwnCode, digest
+from tune_hmc.learners.own_code import EVERY_NAME, OwnCode, digest
 
 
 @cache

@@ -1,1 +1,0 @@
-"""Cutting a benchmark out of a large category graph, after Ontologue (Yang et al., NeurIPS 2022)."""
