@@ -2,7 +2,8 @@
 
 TEXTS is a folder with `shop` (history.csv, new.csv and categories.txt), `clinc150` and `tib`. The tables that are cut
 from the last two are scored on their validation rows. Each search has two minutes, with and without the list of all
-the categories. A gain is in exactly right paths, with the 95% interval of the paired difference.
+the categories. A gain is in exactly right paths, with the 95% interval of the paired difference. The run's
+own predictor has not seen a fifth of the rows, which it was tested on. Its refit has all, as `LinearSVC` does.
 """
 
 import sys
@@ -15,7 +16,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
-from tune_hmc import load_predictor, run_search
+from tune_hmc import load_predictor, refit_predictor, run_search
 
 COLUMNS = ["title", "category"]
 
@@ -61,20 +62,23 @@ def compare(name, history, new, categories, folder):
     for title, taxonomy in {"alone": None, "with the list": folder / "categories.txt"}.items():
         options = {"label_column": "category", "taxonomy": taxonomy, "time_budget": "2m", "quiet": True}
         run_search(preset="best", datasets=history, out=folder / title, **options)
-        predictor = load_predictor(folder / title)
-        answers = predictor.answer(new, leaves=True).assign(truth=new["category"])
-        answers["right"] = answers["labels"].str[0] == answers["truth"]
-        gains = 100 * (answers["right"].to_numpy() - theirs.astype(float))
-        model = "ensemble" if len(predictor.members) > 1 else predictor.manifest.members[0].model
-        size = sum(file.stat().st_size for file in (folder / title / "models/data" / model).iterdir())
-        without_rows = answers[~answers["labels"].str[0].isin(history["category"])]
-        print(
-            f"  {title}: {answers['right'].mean():.1%} right, at a confidence of {answers['confidence'].mean():.1%}; "
-            f"gain {gains.mean():+.1f} ± {1.96 * gains.std() / len(gains) ** 0.5:.1f}; {predictor.manifest.models}, "
-            f"{size / 1e6:.1f} MB. Of {len(without_rows)} answers that had no row, {without_rows['right'].mean():.0%} "
-            f"right, at {without_rows['confidence'].mean():.0%}.",
-            flush=True,
-        )
+        refit = refit_predictor(folder / title, out=folder / f"refit {title}", quiet=True)
+        size = sum(file.stat().st_size for file in (folder / f"refit {title}").glob("*.*"))
+        print(f"  {title}: {refit.manifest.models}, {size / 1e6:.1f} MB")
+        for name, predictor in {"as tested": load_predictor(folder / title), "refitted": refit}.items():
+            print(f"    {name}: {judged(predictor, history, new, theirs)}", flush=True)
+
+
+def judged(predictor, history, new, theirs):
+    answers = predictor.answer(new, leaves=True)
+    answers["right"] = answers["labels"].str[0] == new["category"]
+    gains = 100 * (answers["right"].to_numpy() - theirs.astype(float))
+    without_rows = answers[~answers["labels"].str[0].isin(history["category"])]
+    return (
+        f"{answers['right'].mean():.1%} right, at a confidence of {answers['confidence'].mean():.1%}; "
+        f"gain {gains.mean():+.1f} ± {1.96 * gains.std() / len(gains) ** 0.5:.1f}. Of {len(without_rows)} answers "
+        f"that had no row, {without_rows['right'].mean():.0%} right, at {without_rows['confidence'].mean():.0%}."
+    )
 
 
 if __name__ == "__main__":
