@@ -56,7 +56,7 @@ def test_the_weights_are_the_best_that_add_up_to_one(n_votes, seed):
     assert weights.sum() == pytest.approx(1)
 
 
-def selected(noises, n_rows=2000, copies=1, shifts=0, max_members=12):
+def selected(noises, n_rows=2000, copies=1, shifts=0, max_members=12, **limit):
     """Among votes that see the true log-odds through so much noise of their own."""
     random = np.random.RandomState(0)
     logits = random.normal(-1, 2, (n_rows, 12))
@@ -64,7 +64,7 @@ def selected(noises, n_rows=2000, copies=1, shifts=0, max_members=12):
     noisy = logits + np.reshape(noises, (-1, 1, 1)) * random.normal(size=(len(noises), *logits.shape))
     scores = list(torch.tensor(noisy + np.reshape(shifts, (-1, 1, 1))).float()) * copies
     votes = [Vote.of(Scored(KeptScores({"scores": each}), truth, Linked())) for each in scores]
-    return select(votes, Taxonomy.from_edges([], map(str, range(12))), mean_average_precision, max_members)
+    return select(votes, Taxonomy.from_edges([], map(str, range(12))), mean_average_precision, max_members, **limit)
 
 
 def test_better_votes_weigh_more_and_a_copy_is_left_out():
@@ -84,6 +84,11 @@ def test_the_number_of_members_is_limited():
 def test_members_that_add_no_more_than_noise_are_left_out():
     found = selected([0.05] * 6)
     assert np.count_nonzero(found.weights) == 1 < np.count_nonzero(found.shares)
+
+
+def test_on_few_rows_a_noisy_objective_keeps_fewer_members():
+    limited, free = (selected([1.5] * 6, n_rows=40, **limit).weights for limit in ({}, {"max_loss": np.inf}))
+    assert np.count_nonzero(free) < np.count_nonzero(limited)
 
 
 def test_the_unseen_score_is_not_flattered_by_many_candidates():

@@ -138,7 +138,7 @@ def _ensembles(results: Results, metric: Metric) -> tuple[list[str], list[str]] 
     mean = f"{metric.title} of {both.means['ensemble']:.2f} on {_where(both)}"
     if len(pairs) == 1:
         ((job, runs),) = pairs.values()
-        headline = f"The ensemble of {titles(job.weights)} has a {mean}."
+        headline = f"The ensemble of {titles(job.weights)} has {'an' if mean[0] in 'AE' else 'a'} {mean}."
         lead = f"The best single model on validation, {title(runs[0].model)}, has {both.means['single']:.2f}."
     else:
         headline = f"The ensembles have a mean {mean}."

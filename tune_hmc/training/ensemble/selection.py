@@ -28,6 +28,7 @@ POOL_SIZES = 1, 2, 3, 4, 6, 9
 N_PARTS = 8  # of the rows, whose spread tells the noise in a difference
 NEGLIGIBLE_LOSS = 0.02
 MAX_LOSS = 0.1  # that a smaller ensemble may have in the objective, however noisy that is
+NOISY = "exact_match"  # it counts whole rows, so a gain of one or two of them must not pay for a member
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,17 @@ def choose_members(
     votes = zip(candidates, votes_of(dataset, candidates) if candidates else (), strict=True)
     if not (usable := {(each.trial.model, each.trial.trial): vote for each, vote in votes if vote.gives_probabilities}):
         return {}
-    scoring = scorer(candidates[0].protocol.objective, dataset, Hierarchy(dataset.taxonomy), metrics)
-    found = select(list(usable.values()), dataset.taxonomy, scoring, max_members)
+    objective = candidates[0].protocol.objective
+    scoring = scorer(objective, dataset, Hierarchy(dataset.taxonomy), metrics)
+    found = select(
+        list(usable.values()), dataset.taxonomy, scoring, max_members, np.inf if objective == NOISY else MAX_LOSS
+    )
     shares = {candidate.trial.model: 0.0 for candidate in candidates}
     for (model, _), share in zip(usable, found.shares, strict=True):
         shares[model] += share
     weights = [(*trial, weight) for trial, weight in zip(usable, found.weights, strict=True) if weight]
     score = found.score
-    if to_beat and to_beat.score is not None and to_beat.score > score:
+    if to_beat and objective != NOISY and (to_beat.score or -np.inf) > score:
         weights = to_beat.weights
         score = to_beat.score
     useful = sorted({*compress(usable, found.is_useful), *((model, trial) for model, trial, _ in weights)})
@@ -70,7 +74,11 @@ def choose_members(
 
 
 def select(
-    votes: Sequence[Vote], taxonomy: Taxonomy, scoring: Callable[[Scored], float], max_members: int
+    votes: Sequence[Vote],
+    taxonomy: Taxonomy,
+    scoring: Callable[[Scored], float],
+    max_members: int,
+    max_loss: float = MAX_LOSS,
 ) -> Selection:
     judge = _Judge(votes, Walks(taxonomy), scoring)
     groups = np.unique(votes[0].scored.truth.group_numbers, return_inverse=True)[1]
@@ -81,7 +89,7 @@ def select(
     shares = judge.best_weights(of_all_rows, max_members)
     by_half = [judge.on(rows).best_weights(own, max_members) for rows, own in zip(halves, products, strict=True)]
     unseen = [judge.mean(weights).take(rows) for weights, rows in zip(by_half, reversed(halves), strict=True)]
-    weights, score = _smallest(shares, of_all_rows, judge, parts)
+    weights, score = _smallest(shares, of_all_rows, judge, parts, max_loss)
     return Selection(weights, shares, shares + sum(by_half) > 0, score, judge.score(Scored.joined(unseen)))
 
 
@@ -111,7 +119,9 @@ class _Judge:
         return max(distinct.values(), key=lambda weights: self.score(self.mean(weights)))
 
 
-def _smallest(weights: Floats, products: Floats, judge: _Judge, parts: NDArray[np.int64]) -> tuple[Floats, float]:
+def _smallest(
+    weights: Floats, products: Floats, judge: _Judge, parts: NDArray[np.int64], max_loss: float
+) -> tuple[Floats, float]:
     """Each member gives its weight to the one most like it, if that loses no more than noise. Also gives the score."""
 
     def judged(weights: Floats) -> tuple[float, Floats]:
@@ -129,7 +139,7 @@ def _smallest(weights: Floats, products: Floats, judge: _Judge, parts: NDArray[n
         smaller[np.where(smaller > 0, distances, np.inf).argmin()] += weights[member]
         smaller_score, smaller_parts = judged(smaller)
         noise = np.std(smaller_parts - best_parts) / np.sqrt(N_PARTS - 1)
-        if smaller_score >= best_score - np.clip(noise, NEGLIGIBLE_LOSS, MAX_LOSS):
+        if smaller_score >= best_score - np.clip(noise, NEGLIGIBLE_LOSS, max_loss):
             weights = smaller
             score = smaller_score
         if smaller_score > best_score:
