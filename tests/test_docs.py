@@ -55,7 +55,7 @@ def follow(tmp_path):
 @pytest.mark.slow
 def test_own_data(follow, tmp_path):
     output = follow("own-data.md")
-    answer = re.search(r'{"predictions".*"warnings":\[]}', output)[0]
+    answer = re.search(r'{"predictions".*"warnings":\[],"predictor":"\w+"}', output)[0]
     assert "than books-v1" in output
     assert "Humanities/History" in set(pd.read_csv(tmp_path / "errors/label_differences.csv")["label"])
     assert json.loads(answer)["predictions"][0]["labels"] == ["Fiction", "Fiction/Crime"]
@@ -82,21 +82,11 @@ def test_own_model(follow, tmp_path):
     assert set(pd.read_csv(tmp_path / "versions/tables/differences.csv")["control"]) == {"Prototypes@1"}
     paper = subprocess.check_output(["pdftotext", "-layout", tmp_path / "paper.pdf", "-"], text=True)
     assert re.search(r"Prototypes +no-dropout +MBM", paper)
-    assert all(words in paper for words in ("accuracy", "Test MAP"))
+    assert all(words in paper for words in ("accuracy", "Test MAP", "Patel"))
+    assert len(re.findall(r"\[\S*\d, \S*\d]", paper)) >= 2 * 2
+    assert "[?]" not in paper
     assert len(pd.read_csv(tmp_path / "first.csv")) == len(pd.read_csv(tmp_path / "predictions.csv"))
     assert pd.read_csv(tmp_path / "predictions.csv")["labels"].notna().mean() > 0.9
-
-
-@needs_latex
-@pytest.mark.slow
-def test_ablation(follow, tmp_path):
-    follow("ablation.md")
-    paper = subprocess.check_output(
-        ["pdftotext", "-layout", tmp_path / "runs/ablation/report/paper.pdf", "-"], text=True
-    )
-    assert all(name in paper for name in ("narrow", "cold", "Patel"))
-    assert len(re.findall(r"\[\S*\d, \S*\d]", paper)) >= 3 * 2
-    assert "[?]" not in paper
 
 
 @needs_benchmarks

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
 from tune_hmc.data.sparse_rows import unit_rows
 from tune_hmc.data.taxonomy import Indices
 from tune_hmc.data.words import Sequences, words
-from tune_hmc.support.memory import release_memory
 
 MIN_COSINE = 0.7
 RARITY_PER_DIFFERENCE = 6
@@ -46,11 +46,11 @@ def near_copies(texts: pd.DataFrame) -> Indices:
 def _rarities(texts: pd.Series) -> sparse.csr_array:
     """[rows, words]: log(rows / rows with that word), where a row has the word."""
     tokens = Sequences.of_tokens(texts)
-    release_memory()
+    pa.default_memory_pool().release_unused()
     matrix = tokens.expanded(Sequences.of(map(words, tokens.lowered_names()))).matrix()
     del tokens
+    pa.default_memory_pool().release_unused()
     matrix.sum_duplicates()
-    release_memory()
     n_rows_with = np.bincount(matrix.indices, minlength=matrix.shape[1])
     matrix.data = np.log((len(texts) + 1) / n_rows_with.clip(min=1), dtype=np.float32)[matrix.indices]
     return matrix
