@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -153,6 +154,7 @@ def test_a_node_shuts_down_once_its_ray_has_ended_and_nobody_uses_it(tmp_path, d
     assert daemon("bash", "-c", script).wait(60) == 7
 
     monkeypatch.setenv("RAY_TMPDIR", tempfile.mkdtemp())
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     node = "ray", "start", "--block", "--node-ip-address=127.0.0.1", "--disable-usage-stats"
     head = daemon(*node, "--head", "--include-dashboard=false")
     wait_until(lambda: is_listening(6379) and any(process.name() == "raylet" for process in psutil.process_iter()))

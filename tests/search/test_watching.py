@@ -96,7 +96,8 @@ def test_mlflow_gets_each_job_once_although_it_was_down(tmp_path, monkeypatch, c
 
 def test_the_bill_has_the_gpu_hours_that_were_held_and_used_over_all_searches(tmp_path, monkeypatch):
     clock = SimpleNamespace(now=0)
-    monkeypatch.setattr("tune_hmc.search.watchers.status.time", SimpleNamespace(monotonic=lambda: clock.now))
+    clock.time = clock.monotonic = lambda: clock.now
+    monkeypatch.setattr("tune_hmc.search.watchers.status.time", clock)
 
     class AnHourAJob(InProcess):
         def run(self, scheduler, datasets, tick):

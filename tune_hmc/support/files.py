@@ -156,6 +156,7 @@ def as_yaml(content: dict[str, Any]) -> str:
     yaml.version = (1, 1)
     yaml.width = 10_000
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.representer.ignore_aliases = lambda _: True  # so that equal content gives equal text
     yaml.dump(content, text := io.StringIO())
     return text.getvalue().removeprefix("%YAML 1.1\n---").lstrip()
 
