@@ -1,4 +1,8 @@
-"""On one core: whole training steps beside plain PyTorch, MAP beside scikit-learn, and the machine's limits."""
+"""On one core: whole training steps beside plain PyTorch, MAP beside scikit-learn, and the machine's limits.
+
+The models have width 500, three layers and the Gumbel intersection. Denormals are flushed on both sides. The limit is
+the step's arithmetic at the rate of a large matrix product, plus AdamW's memory traffic at the rate of a copy.
+"""
 
 import tune_hmc  # noqa: F401  # isort: skip  # before torch, as in a worker: it sets how idle threads wait
 import numpy as np

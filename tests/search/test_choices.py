@@ -206,7 +206,9 @@ def test_a_dry_run_counts_only_the_work_that_is_left(tmp_path):
 
 
 def test_own_data_gets_best_unless_models_are_named(tmp_path):
-    (table := tmp_path / "rows.csv").write_text("x,labels\n" + "".join(f"{n * 7 % 11}.5,a/{'bc'[n % 2]}\n" for n in range(40)))
+    (table := tmp_path / "rows.csv").write_text(
+        "x,labels\n" + "".join(f"{n * 7 % 11}.5,a/{'bc'[n % 2]}\n" for n in range(40))
+    )
     own = {"datasets": [table], "label_column": "labels", "gpus_per_trial": 0}
     assert "taking `best`" in dry_run(Request(**own))
     assert "taking `laptop`, since no GPU is in use. For the best" in dry_run(Request(**own, models=["mlp", "mvm"]))

@@ -1,4 +1,7 @@
-"""The Numba kernels behind autograd. Labels are shared out among torch's threads."""
+"""The Numba kernels behind autograd. Labels are shared out among torch's threads.
+
+They recompute in the backward pass, and polynomials stand in for exp and log, so that the loops vectorise.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
