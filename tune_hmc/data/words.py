@@ -72,7 +72,7 @@ class Sequences:
         column = pa.array(texts, pa.large_string())
         lists = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
         lists = pc.utf8_split_whitespace(lists)
-        tokens = pc.list_flatten(lists).dictionary_encode().combine_chunks()
+        tokens = pc.list_flatten(lists).combine_chunks().dictionary_encode()
         starts = np.r_[0, pc.list_value_length(lists).to_numpy().cumsum()].astype(np.int64)
         return cls(tokens.dictionary, tokens.indices.to_numpy(), starts)
 
