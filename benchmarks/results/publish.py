@@ -71,6 +71,7 @@ def write_files(results):
         browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1030,800"]
         subprocess.run([*browser, f"--screenshot={DOCS / 'report.png'}", (report / "index.html").as_uri()], check=True)
         space = yaml.safe_load((report / "best.yaml").read_text())
+    del space["decided"]  # the final runs' thresholds, which only the scores of label sets depend on
     # The winners on the rebuilt file serve for the real one, which is what users download.
     space["per_setting"]["expr_go"] = space["per_setting"].pop("expr_go_rebuilt")
     space["datasets"] = list(space["per_setting"])

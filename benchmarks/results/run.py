@@ -37,7 +37,7 @@ def keep_record(run, kept):
     with closing(sqlite3.connect(shutil.copy(run / RECORD, kept), isolation_level=None)) as copy:
         copy.create_function("without_folders", 1, lambda body: re.sub(r'"/[^"]*/', '"', body))
         copy.execute("UPDATE jobs SET body = json_set(body, '$.device', 'CPU')")  # without the host's name
-        for table in "run", "datasets":  # and without the folders of a dataset's files
+        for table in "run", "datasets", "settings":  # and without this machine's folders
             copy.execute(f"UPDATE {table} SET body = without_folders(body)")
         copy.execute("VACUUM")
 
