@@ -36,6 +36,7 @@ def test_the_best_epoch_is_scikit_learns_best_in_the_objective(objective, folds)
     predicted, seen = coherent >= best.threshold, np.flatnonzero(truth.any(0))
     is_leaf = trial.folds[0].hierarchy.is_leaf
     leaves = [table[truth[:, is_leaf].any(1)][:, is_leaf] for table in (truth, scores)]
+    truth, predicted = truth.numpy(), predicted.numpy()
     expected = {
         "p_at_1": ndcg_score(*leaves, k=1),
         "p_at_5": leaves[0].gather(1, leaves[1].topk(5).indices).double().mean().item(),
