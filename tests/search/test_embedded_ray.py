@@ -124,6 +124,34 @@ def test_a_disk_that_takes_no_more_leaves_the_record_readable(tmp_path):
     assert n_before <= n_trials(out) < 2000
 
 
+def test_a_run_that_is_moved_during_its_search_is_told_so(tmp_path):
+    out = tmp_path / "run"
+    driver = start("search", "--space", write_space(tmp_path, trials=2000, method="random"), "--out", out)
+    n_before = wait_until(lambda: n_trials(out))
+    out.rename(tmp_path / "moved")
+    log = finish(driver, 1)[1]
+    assert "has been moved or deleted" in log
+    assert "Traceback" not in log
+    assert n_trials(tmp_path / "moved") >= n_before
+
+
+@pytest.mark.parametrize("name", ["raylet", "gcs_server"])
+def test_the_death_of_a_ray_process_is_named(tmp_path, name):
+    out = tmp_path / "run"
+    driver = start("search", "--space", write_space(tmp_path, trials=2000, method="random"), "--out", out)
+    wait_until(lambda: n_trials(out))
+    family = psutil.Process(driver.pid).children(recursive=True)
+    next(process for process in survivors(family) if process.name() == name).kill()
+    try:
+        assert any(f"Ray's {name} has died" in line for line in driver.stderr)
+    finally:  # Ray would wait a minute for its GCS to come back
+        driver.kill()
+        for orphan in survivors(family):
+            with suppress(psutil.NoSuchProcess):
+                orphan.kill()
+        driver.communicate()
+
+
 def test_a_ray_that_cannot_start_gets_a_message(tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_TMPDIR", "/dev/null")
     log = run("search", "--space", write_space(tmp_path), "--out", tmp_path / "run", expected=1)[1]

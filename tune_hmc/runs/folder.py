@@ -46,9 +46,9 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-        if made and {path.name for path in folder.iterdir()} <= {".lock", "data"}:
-            (folder / ".lock").unlink(missing_ok=True)
-            shutil.rmtree(folder / "data", ignore_errors=True)  # the copy of a DataFrame
-            with suppress(OSError):  # another run may have begun beside it
+        with suppress(OSError):  # it may have been moved, or another run may have begun beside it
+            if made and {path.name for path in folder.iterdir()} <= {".lock", "data"}:
+                (folder / ".lock").unlink(missing_ok=True)
+                shutil.rmtree(folder / "data", ignore_errors=True)  # the copy of a DataFrame
                 for path in made:
                     path.rmdir()
