@@ -66,7 +66,7 @@ def choose_members(
         shares[model] += share
     weights = [(*trial, weight) for trial, weight in zip(usable, found.weights, strict=True) if weight]
     score = found.score
-    if to_beat and objective != NOISY and (to_beat.score or -np.inf) > score:
+    if to_beat and objective != NOISY and to_beat.score is not None and to_beat.score > score:
         weights = to_beat.weights
         score = to_beat.score
     useful = sorted({*compress(usable, found.is_useful), *((model, trial) for model, trial, _ in weights)})
