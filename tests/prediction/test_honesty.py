@@ -120,7 +120,7 @@ def test_a_promise_that_fails_on_the_test_split_is_withdrawn(tmp_path):
     assert not load_predictor(run).manifest.decisions.acceptance
     out = " ".join(run_here("report", run)[0].split())
     assert out.startswith("0.0% of the 80 test rows")
-    assert "is withdrawn, since it fails on the test split" in out
+    assert "Withdrawn for failing on the test split" in out
     assert "withdrawn</span>" in (run / "report/index.html").read_text()
 
 

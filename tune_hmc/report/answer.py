@@ -68,7 +68,7 @@ def _in_use(results: Results) -> tuple[list[str], list[str]]:
     promises = [
         sentence
         for name, usage in usages.items()
-        for sentence in failed_promises(usage.acceptance, f"is withdrawn, since it fails on the test split of {name}")
+        for sentence in failed_promises(usage.acceptance, f"Withdrawn for failing on the test split of {name}")
     ]
     if len(results.datasets) > 1 or not usages or results.compared:
         return [], promises if results.aims_at_ensembles else []

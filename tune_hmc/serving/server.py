@@ -141,7 +141,7 @@ def _parts(features: pd.DataFrame, n_labels: int) -> Iterator[pd.DataFrame]:
     """Memory grows with a part's characters and with its scores."""
     lengths = np.zeros(len(features), np.int64)
     for _, column in features.select_dtypes(exclude="number").items():
-        lengths += [len(cell) for cell in column]
+        lengths += [len(cell) for cell in column.tolist()]
     for row in np.flatnonzero(lengths > MAX_ROW_CHARACTERS):
         raise InputError(f"{SOURCE}, row {row}: it has more than the limit of {MAX_ROW_CHARACTERS:,} characters")
     numbers = (lengths / MAX_ROW_CHARACTERS + 1 / chunk_rows(n_labels)).cumsum().astype(int)

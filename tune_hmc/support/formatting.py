@@ -47,10 +47,10 @@ def how_often_right(levels: Sequence[Mapping[str, float]], rows: str) -> list[st
     return [whole, *(down_to.format(**level) for level in levels[:-1])]
 
 
-def failed_promises(lines: Iterable[Mapping[str, Any]], rows: str) -> list[str]:
-    """Of the lines of a table of acceptance."""
-    failure = "The promise of {promised:g}% {rows}: {accuracy:.1f}% of the rows that it accepts are right."
-    return [failure.format(rows=rows, **line) for line in lines if line.get("fails")]
+def failed_promises(lines: Iterable[Mapping[str, Any]], lead: str) -> list[str]:
+    """A sentence on the lines of a table of acceptance that fail, if any do."""
+    failures = ["{promised:g}% promised, {accuracy:.1f}% right".format(**line) for line in lines if line.get("fails")]
+    return [f"{lead}: {'; '.join(failures)}."] if failures else []
 
 
 def quoted(argument: object) -> str:
