@@ -58,7 +58,8 @@ def evaluate(
         return
     if "exact_match" in found.metrics:
         lead = how_often_right(found.right.to_dict("records"), counted(found.rows, "row"))
-        print(*map(wrapped, lead + failed_promises(found.acceptance.to_dict("records"), "Not kept on these rows")), sep="\n")
+        failures = failed_promises(found.acceptance.to_dict("records"), "Not kept on these rows")
+        print(*map(wrapped, lead + failures), sep="\n")
     if comparison:
         _print_comparison(comparison, against)
     else:
