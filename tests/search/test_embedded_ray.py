@@ -38,6 +38,13 @@ def is_loopback(address):
     return (getattr(ip, "ipv4_mapped", None) or ip).is_loopback
 
 
+def end_orphans(family):
+    """Ray's agents would take a minute to notice that their driver is gone."""
+    for orphan in survivors(family):
+        with suppress(psutil.NoSuchProcess):
+            orphan.kill()
+
+
 def test_kills_lose_nothing(tmp_path):
     out = tmp_path / "run"
     space = write_space(tmp_path, trials=40, models=["mlp", "mbm"], max_epochs=6)
@@ -49,9 +56,7 @@ def test_kills_lose_nothing(tmp_path):
         driver.kill()
         finish(driver, -signal.SIGKILL)
         kept = [job for setting in read_record(out).settings.values() for job in setting.jobs]
-        for orphan in survivors(family):  # Ray's agents would take a minute to notice
-            with suppress(psutil.NoSuchProcess):
-                orphan.kill()
+        end_orphans(family)
     assert len(kept) < 80
 
     printed, log = run(*command)
@@ -146,9 +151,7 @@ def test_the_death_of_a_ray_process_is_named(tmp_path, name):
         assert any(f"Ray's {name} has died" in line for line in driver.stderr)
     finally:  # Ray would wait a minute for its GCS to come back
         driver.kill()
-        for orphan in survivors(family):
-            with suppress(psutil.NoSuchProcess):
-                orphan.kill()
+        end_orphans(family)
         driver.communicate()
 
 
