@@ -72,9 +72,15 @@ class Sequences:
         column = pa.array(texts, pa.large_string())
         lists = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
         lists = pc.utf8_split_whitespace(lists)
-        tokens = pc.list_flatten(lists).combine_chunks().dictionary_encode()
+        tokens = pc.list_flatten(lists)
+        # Joining the chunks first would copy every token, but pyarrow 23 cannot join the codes of none.
+        codes = (
+            tokens.dictionary_encode().combine_chunks()
+            if len(tokens)
+            else pa.array([], tokens.type).dictionary_encode()
+        )
         starts = np.r_[0, pc.list_value_length(lists).to_numpy().cumsum()].astype(np.int64)
-        return cls(tokens.dictionary, tokens.indices.to_numpy(), starts)
+        return cls(codes.dictionary, codes.indices.to_numpy(), starts)
 
     @classmethod
     def of_characters(cls, strings: list[str]) -> "Sequences":
